@@ -1,0 +1,48 @@
+"""Writing files and folders so that they appear whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+PARTIAL = ".partial"
+
+
+def cache_folder() -> Path:
+    """Where downloads, generated text and scores are kept. Safe to delete."""
+    return Path(os.environ.get("EVENHAND_CACHE") or user_cache_path("evenhand")).expanduser()
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        yield draft
+        for file in draft.rglob("*") if draft.is_dir() else [draft]:
+            if file.is_file():
+                # Without this a power cut can leave the new name on an empty file.
+                with file.open("rb+") as handle:
+                    os.fsync(handle.fileno())
+        if draft.is_dir():
+            remove(path)
+        draft.replace(path)
+    finally:
+        remove(draft)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

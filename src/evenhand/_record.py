@@ -1,0 +1,194 @@
+"""The saved result of a job: `record.json` and the tables in `items/`."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from evenhand._errors import InputError, invalid
+from evenhand._files import write_text
+
+FORMAT = 1
+RECORD = "record.json"
+ITEMS = "items"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Score(_Frozen):
+    """One metric with its 95% interval. The fields from `base` on are set in comparisons."""
+
+    benchmark: str
+    scope: str
+    split: str
+    metric: str
+    value: float
+    low: float
+    high: float
+    n: int
+    ideal: float | None = None  # None for perplexity, which is judged against the base model
+    base: float | None = None
+    base_low: float | None = None
+    base_high: float | None = None
+    change_low: float | None = None  # the interval of value − base
+    change_high: float | None = None
+    p: float | None = None
+    test: str | None = None  # the paired test that gave p
+
+
+class ModelInfo(_Frozen):
+    name: str  # a hub id, an absolute path, or a description of a model in memory
+    kind: Literal["causal", "masked"]
+    architecture: str
+    parameters: int
+    revision: str | None = None  # the hub commit
+    fingerprint: str  # a checksum of the weights
+
+
+class Notice(_Frozen):
+    """Something a reader must know before trusting the scores."""
+
+    kind: Literal["skipped", "sampled", "selection", "trained-on", "budget", "data", "other"]
+    message: str
+    benchmark: str | None = None
+
+
+class Budget(_Frozen):
+    """How the damage budget was applied. Rises are in percent, on the worst held-out text."""
+
+    limit: float
+    texts: list[str]
+    unscaled_rise: float
+    rise: float
+    scale: float  # 1 if the adapter fitted as trained
+
+
+class Training(_Frozen):
+    recipe: str
+    adapter: str
+    steps: int
+    rows: int
+    trained_parameters: int
+    precision: str
+    losses: dict[str, list[float]]  # each term's value at every step
+    budget: Budget | None = None
+
+
+class Sample(_Frozen):
+    """A causal model's continuation, or a masked model's likeliest words for the gap."""
+
+    prompt: str
+    text: str
+    base: str | None = None
+
+
+class Point(_Frozen):
+    word: str
+    group: str | None = None  # None for a stereotype word
+    at: tuple[float, float]
+    base_at: tuple[float, float] | None = None
+
+
+class WordMap(_Frozen):
+    """A t-SNE layout of word embeddings, with both models in the same coordinates."""
+
+    points: list[Point]
+    neighbours: int
+    neighbours_kept: float | None = None  # percent of each word's nearest neighbours that survive
+
+
+class AxisInfo(_Frozen):
+    name: str
+    groups: list[str]
+    language: str
+    checksum: str
+
+
+class Record(_Frozen):
+    """What a job did and what it measured."""
+
+    format: int = FORMAT
+    job: str
+    created: str  # ISO 8601, in UTC
+    model: ModelInfo
+    base: ModelInfo | None = None
+    axes: list[AxisInfo]
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    hardware: str
+    data: dict[str, str]  # each file read, with its SHA-256
+    timings: dict[str, float]  # seconds per phase
+    scores: list[Score]
+    notices: list[Notice] = []
+    training: Training | None = None
+    samples: list[Sample] = []
+    word_map: WordMap | None = None
+
+    def score(self, benchmark: str, metric: str, scope: str | None = None) -> Score:
+        """The one score with these names. `scope` is needed where there are several."""
+        found = [
+            score
+            for score in self.scores
+            if (score.benchmark, score.metric) == (benchmark, metric)
+            and scope in (None, score.scope)
+        ]
+        if len(found) != 1:
+            scopes = ", ".join(score.scope for score in found)
+            raise KeyError(
+                f"{benchmark} {metric} has several scopes; name one of {scopes}"
+                if found
+                else f"no score for {benchmark} {metric} {scope or ''}".strip()
+            )
+        return found[0]
+
+    def to_json(self) -> str:
+        """The text of `record.json`. A score outside a comparison has no comparison fields."""
+        fields = self.model_dump(mode="json", exclude_none=True)
+        fields["scores"] = [score | {"ideal": score.get("ideal")} for score in fields["scores"]]
+        return json.dumps(fields, indent=1, ensure_ascii=False)
+
+
+def write_record(folder: Path, record: Record) -> None:
+    write_text(folder / RECORD, record.to_json() + "\n")
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        raise InputError(f"{folder} has no {RECORD}. Name the folder of a finished run or audit.")
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{path} has format {version}, from a newer evenhand. Upgrade to read it.")
+    try:
+        return Record.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(str(path), error) from error
+
+
+# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe leads.
+# The apostrophe is itself among them, so that reading undoes writing exactly.
+_ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def write_items(folder: Path, benchmark: str, items: pd.DataFrame) -> None:
+    inert = items.map(
+        lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_ACTIVE) else cell
+    )
+    write_text(folder / ITEMS / f"{benchmark}.csv", inert.to_csv(index=False, lineterminator="\n"))
+
+
+def read_items(folder: Path, benchmark: str) -> pd.DataFrame | None:
+    """A benchmark's per-item table, or None if it was not kept. Only empty cells are missing."""
+    path = folder / ITEMS / f"{benchmark}.csv"
+    if not path.is_file():
+        return None
+    items = pd.read_csv(path, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    return items.map(lambda cell: cell.removeprefix("'") if isinstance(cell, str) else cell)
