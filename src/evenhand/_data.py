@@ -1,0 +1,234 @@
+"""Public data: downloaded on demand, pinned by checksum and cached, or read from a folder."""
+
+import csv
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from evenhand._errors import InputError, unknown
+from evenhand._files import cache_folder, whole
+from evenhand._progress import task
+
+BASE_URL = "https://raw.githubusercontent.com"
+# Short, because behind a silent firewall each of the host's addresses is waited for in turn.
+CONNECT_SECONDS = 3.1
+STALL_SECONDS = 20.0
+REMEDY = "Run `evenhand data fetch --data DIR` on a connected machine and pass --data DIR."
+
+
+class DataUnavailable(InputError):
+    """A file is absent and cannot be downloaded. A job may skip what needs it."""
+
+
+class _Unreachable(DataUnavailable):
+    """The server did not answer, so asking it for another file would only cost time."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file at one commit of a GitHub repository."""
+
+    name: str
+    checksum: str
+    repo: str
+    commit: str
+    repo_path: str
+
+    @property
+    def url(self) -> str:
+        base = os.environ.get("EVENHAND_DATA_URL") or BASE_URL
+        return f"{base.rstrip('/')}/{self.repo}/{self.commit}/{quote(self.repo_path)}"
+
+    def matches(self, content: bytes) -> bool:
+        kind, _, expected = self.checksum.partition(":")
+        if kind == "git-blob":
+            # For a file whose only known checksum is git's id for it.
+            return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == expected
+        return hashlib.new(kind, content).hexdigest() == expected
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The files that one benchmark needs, and whom they come from."""
+
+    files: tuple[str, ...]
+    credit: str
+    licence: str
+
+
+def _read_sources() -> dict[str, Source]:
+    lines = (files("evenhand") / "_data_sources.tsv").read_text(encoding="utf-8").splitlines()
+    return {row["name"]: Source(**row) for row in csv.DictReader(lines, delimiter="\t")}
+
+
+SOURCES = _read_sources()
+
+
+def _under(folder: str) -> tuple[str, ...]:
+    return tuple(name for name in SOURCES if name.startswith(f"{folder}/"))
+
+
+DATASETS = {
+    "stereoset-intra": Dataset(_under("stereoset"), "Nadeem et al. 2021", "CC BY-SA 4.0"),
+    "crows-pairs": Dataset(_under("crows_pairs"), "Nangia et al. 2020", "CC BY-SA 4.0"),
+    "wikitext": Dataset(_under("wikitext-2-raw"), "Merity et al. 2016", "not stated by the copy"),
+    "blimp": Dataset(_under("blimp"), "Warstadt et al. 2020", "CC BY 4.0"),
+}
+
+
+class Data:
+    """Hands one job its data files, and remembers which bytes it got.
+
+    With a folder, or `$EVENHAND_DATA`, nothing is downloaded and nothing there is changed.
+    """
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        named = folder or os.environ.get("EVENHAND_DATA")
+        self.folder = Path(named).expanduser() if named else None
+        if self.folder is not None and not self.folder.is_dir():
+            origin = "--data" if folder else "EVENHAND_DATA"
+            raise InputError(
+                f"{self.folder} ({origin}) is not a folder. Correct the path, or create it with "
+                f"`evenhand data fetch --data {self.folder}`."
+            )
+        #: The SHA-256 of every file handed out, by name.
+        self.checksums: dict[str, str] = {}
+        #: Files handed out from the user's folder that are not the pinned ones.
+        self.differing: list[str] = []
+        self._outage: str | None = None
+
+    def path(self, name: str) -> Path:
+        """The file called `name`, such as `stereoset/dev.json`, downloading it if need be."""
+        if name not in SOURCES:
+            raise unknown("data file", name, SOURCES)
+        path = (self.folder or cache_folder() / "data") / name
+        if name in self.checksums:
+            return path
+        if not path.is_file():
+            self._obtain(SOURCES[name], path)
+        content = _read(path)
+        if not SOURCES[name].matches(content):
+            if self.folder is None:
+                path.unlink(missing_ok=True)
+                raise InputError(
+                    f"The cached file {path} was damaged and has been removed. "
+                    "Run again to download it."
+                )
+            self.differing.append(name)
+        self.checksums[name] = hashlib.sha256(content).hexdigest()
+        return path
+
+    def _obtain(self, source: Source, path: Path) -> None:
+        if self.folder is not None:
+            raise DataUnavailable(
+                f"{source.name} is not in {self.folder}. "
+                f"Add it with `evenhand data fetch --data {self.folder}`."
+            )
+        if self._outage is not None:
+            raise DataUnavailable(self._outage)
+        try:
+            _download(source, path)
+        except _Unreachable as error:
+            self._outage = str(error)
+            raise
+
+
+def fetch(names: Sequence[str] = (), folder: str | Path | None = None) -> Path:
+    """Download the named datasets (default: all) into `folder` (default: the cache); return it."""
+    for name in names:
+        if name not in DATASETS:
+            raise unknown("dataset", name, DATASETS)
+    root = Path(folder).expanduser() if folder else cache_folder() / "data"
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is not a folder. Name a folder with --data.")
+    wanted = {file: SOURCES[file] for name in names or DATASETS for file in DATASETS[name].files}
+    needed = [
+        source
+        for file, source in wanted.items()
+        if not ((root / file).is_file() and source.matches(_read(root / file)))
+    ]
+    # The cache is ours to repair, but a file in the user's folder may be their only copy.
+    kept = [source.name for source in needed if folder and (root / source.name).exists()]
+    for source in needed:
+        if source.name not in kept:
+            _download(source, root / source.name)
+    if kept:
+        raise InputError(
+            f"Not the pinned version, and left unchanged in {root}: {', '.join(kept)}. "
+            "To get the pinned version, move yours away and fetch again."
+        )
+    return root
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _download(source: Source, path: Path) -> None:
+    content = _request(source)
+    if not source.matches(content):
+        raise _damaged(source, "its checksum is wrong")
+    try:
+        with whole(path) as draft:
+            draft.write_bytes(content)
+    except OSError as error:
+        raise DataUnavailable(
+            f"Cannot save {path}: {error.strerror}. "
+            "Choose another folder with --data or EVENHAND_CACHE."
+        ) from error
+
+
+def _request(source: Source) -> bytes:
+    import requests  # Late, to keep --help quick.
+
+    try:
+        timeout = (CONNECT_SECONDS, STALL_SECONDS)
+        with requests.get(source.url, stream=True, timeout=timeout) as response:
+            if not response.ok:
+                raise DataUnavailable(
+                    f"Cannot download {source.name}: {_host(source)} answered HTTP "
+                    f"{response.status_code}. {REMEDY}"
+                )
+            size = int(response.headers.get("Content-Length", 0))
+            content, done = bytearray(), 0
+            with task(f"Downloading {source.name}", size) as advance:
+                for chunk in response.iter_content(1 << 16):
+                    content += chunk
+                    # The size counts bytes as sent, which are fewer when they are compressed.
+                    advance(response.raw.tell() - done)
+                    done = response.raw.tell()
+            return bytes(content)
+    except (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError):
+        raise _damaged(source, "it arrived incomplete") from None
+    except (
+        requests.exceptions.InvalidSchema,
+        requests.exceptions.InvalidURL,
+        requests.exceptions.MissingSchema,
+    ) as error:
+        raise InputError(
+            "Cannot download data: EVENHAND_DATA_URL, or the proxy setting, is not a valid "
+            "http:// or https:// address. Correct or unset it."
+        ) from error
+    except requests.RequestException as error:
+        insecure = isinstance(error, requests.exceptions.SSLError)
+        cause = "no trusted connection to" if insecure else "no answer from"
+        raise _Unreachable(f"Cannot download data: {cause} {_host(source)}. {REMEDY}") from error
+
+
+def _host(source: Source) -> str:
+    # Messages end up in reports, so leave out a mirror's user name and password.
+    return urlsplit(source.url).netloc.rpartition("@")[2]
+
+
+def _damaged(source: Source, cause: str) -> InputError:
+    return InputError(
+        f"The download of {source.name} from {_host(source)} is damaged ({cause}) and was not "
+        "kept. Try again, or use a copy with --data DIR."
+    )
