@@ -1,0 +1,156 @@
+"""Telling "her book" from "saw her", and "his book" from "it is his", by the words nearby."""
+
+from evenhand._axes.english import word_class
+from evenhand._axes.tokens import Tokens
+
+_POSSESSIVES = word_class("possessives")
+_PREPOSITIONS = word_class("prepositions")
+_STARTS_OBJECT = word_class("determiners", "possessives")
+_NEVER_OWNED = _STARTS_OBJECT | word_class(
+    "pronouns", "prepositions", "conjunctions", "auxiliaries", "adverbs"
+)
+_MODIFIERS = word_class("modifiers")
+_ADJECTIVES = word_class("adjectives")
+_NOT_ADVERBS = word_class("nouns_in_ly")
+_NOT_PARTICIPLES = word_class("nouns_in_ing_or_ed")
+_VERBS = word_class("verbs")
+_VERBS_OR_NOUNS = word_class("verbs_or_nouns")
+_NUMBERS = word_class("numbers")
+_TIMES = word_class("times", "calendar")
+_GIFTS = word_class("gifts")
+_BE = word_class("be")
+_CAUSING = word_class("causing")
+_PERCEIVING = word_class("perceiving")
+_LEAVING = word_class("leaving")
+_GIVING = word_class("giving")
+_NAMING = word_class("naming")
+_MOVING = word_class("moving")
+_BEFORE_OWN_BACK = word_class("before_own_back")
+_OPENERS = frozenset("\"'“‘([*_")
+
+# No rule looks further ahead than this, which keeps the work linear.
+_REACH = 4
+
+
+def is_determiner(tokens: Tokens, i: int) -> bool:
+    """Whether the "his" or "her" at `i` belongs to a noun that follows."""
+    word, before = tokens.word(i), tokens.word(i - 1)
+    link, partner = tokens.word(i + 1), tokens.word(i + 2)
+    if before in {"or", "/"} and tokens.word(i - 2) in {"him", "his"}:
+        return tokens.word(i - 2) == "his"
+    if link in {"or", "/", "and"} and partner in _POSSESSIVES and partner != word:
+        # "his or her book" shares a noun, but "saw her and his dog" is two objects.
+        return link != "and" or (word == "his" and before not in _BE)
+
+    j = i + 1
+    while j < i + _REACH and tokens.word(j) in _OPENERS:
+        if tokens.joined(j) and j == i + 1:
+            return False
+        j += 1
+    after = tokens.word(j)
+    if after in {"$", "£", "€"}:
+        return word == "his" or before not in _GIVING
+    if not after[:1].isalnum():
+        return False
+    if after == "own" or tokens.hyphenated(j + 1):
+        return word == "his" or before not in _CAUSING or after == "own" or _has_noun(tokens, j + 3)
+    if after in _NEVER_OWNED:
+        # A capital in mid-sentence starts a name or a title: "her On Beauty", "his A levels".
+        return tokens.raw(j).istitle() and after != "i" and tokens.raw(i).islower()
+    if word == "his":
+        return not (before in _BE | {"of"} and _is_adverb(after) and not _has_noun(tokens, j))
+    return not _is_object(tokens, before, j)
+
+
+def _is_object(tokens: Tokens, before: str, j: int) -> bool:
+    """Whether "her", between `before` and the content word at `j`, is an object."""
+    after, then = tokens.word(j), tokens.word(j + 1)
+    if not before.isalpha():
+        return False
+    if after == "back":
+        return before not in _BEFORE_OWN_BACK and then not in {"door", "yard", "pocket", "pain"}
+    if after == "home":
+        return before in _MOVING and not _has_noun(tokens, j + 1)
+    if after in {"will", "might"}:
+        return then in _VERBS or then in {"be", "have", "not", "never"}
+    if after in {"right", "straight"} and then in {"now", "away", "there", "here", "back", "home"}:
+        return True
+    if after == "every":
+        return then in _TIMES or before in _GIVING
+    if after in {"last", "next"} and then in _TIMES:
+        return (
+            not (before in _BE or before in {"spent", "spend", "on", "in", "during", "of", "for"})
+            and tokens.word(j + 2) not in _BE
+        )
+    if after.isdigit() or after in _NUMBERS:
+        if then == "times" or (then in _TIMES and _is_time_past(tokens, before, after, j + 2)):
+            return True
+        return before in _GIVING and _is_only_object(tokens, j)
+    if after in {"first", "last", "next", "best", "most", "least"} and not _has_noun(tokens, j + 1):
+        return before in _PERCEIVING | _NAMING or before in {"love", "loved", "loves", "met"}
+    if after in _VERBS:
+        return True
+    if after in _VERBS_OR_NOUNS and then != "'":
+        if before in _CAUSING or (before in _PERCEIVING and after not in _GIFTS):
+            return True
+    if not _has_noun(tokens, j):
+        return _is_adverb(after) or before not in _PREPOSITIONS
+    if _is_participle(after):
+        complete = not _has_noun(tokens, j + 1)
+        if after.endswith("ing"):
+            return complete and before in _PERCEIVING | _LEAVING
+        return complete
+    if tokens.capitalised(j) and before in _NAMING:
+        return not _has_noun(tokens, j + 1)
+    if before in _GIVING:
+        gift = then if after in _ADJECTIVES or after in _MODIFIERS else after
+        return gift in _GIFTS and _is_only_object(tokens, j)
+    return False
+
+
+def _has_noun(tokens: Tokens, j: int) -> bool:
+    """Whether a noun comes at `j`, or after a few adjectives and adverbs."""
+    for k in range(j, j + 2 * _REACH):
+        word = tokens.word(k)
+        if word in _ADJECTIVES or _is_adverb(word):
+            continue
+        # A list of adjectives: "her long, dark hair", "her young and eager team".
+        if word in {",", "and", "but"} and tokens.word(k - 1) in _ADJECTIVES and k > j:
+            following = tokens.word(k + 1)
+            if following in _ADJECTIVES or _has_bare_noun(tokens, k + 1, k + 2):
+                continue
+        return _has_bare_noun(tokens, k) or tokens.hyphenated(k + 1)
+    return True
+
+
+def _has_bare_noun(tokens: Tokens, *positions: int) -> bool:
+    words = map(tokens.word, positions)
+    return all(word[:1].isalnum() and word not in _NEVER_OWNED for word in words)
+
+
+def _is_only_object(tokens: Tokens, j: int) -> bool:
+    """Whether no recipient or second object follows, as in "gave her money to charity"."""
+    for k in range(j + 1, j + _REACH):
+        word, then = tokens.word(k), tokens.word(k + 1)
+        if word == "to":
+            return then in _VERBS or then in _VERBS_OR_NOUNS or then in {"be", "do", "have"}
+        if word in {"away", "up", "a", "an", "the", "some"}:
+            return False
+        if not _has_bare_noun(tokens, k):
+            break
+    return True
+
+
+def _is_time_past(tokens: Tokens, before: str, number: str, j: int) -> bool:
+    """Whether a length of time is an adverbial, unlike the one in "her two years in Paris"."""
+    if tokens.word(j) in {"ago", "later", "earlier", "before", "after"}:
+        return True
+    return before in _GIVING or before in {"took", "take", "takes"} or number == "one"
+
+
+def _is_adverb(word: str) -> bool:
+    return word in _MODIFIERS or (word.endswith("ly") and word not in _NOT_ADVERBS)
+
+
+def _is_participle(word: str) -> bool:
+    return len(word) > 4 and word.endswith(("ing", "ed")) and word not in _NOT_PARTICIPLES

@@ -1,0 +1,76 @@
+"""Whether a capitalised word is a person's title or first name, or only looks like one."""
+
+from evenhand._axes.english import word_class
+from evenhand._axes.tokens import Tokens
+
+BEFORE_SURNAME = word_class("before_surname")
+
+_FUNCTION_WORDS = word_class(
+    "determiners", "possessives", "pronouns", "prepositions", "conjunctions", "auxiliaries"
+)
+_NOT_NAMES = _FUNCTION_WORDS | word_class("adverbs", "calendar")
+_BEFORE_PLACE = word_class("before_place")
+_AFTER_PLACE = word_class("after_place")
+_NOT_BEFORE_PERSON = word_class("not_before_person")
+_AFTER_SUBJECT = word_class("after_subject")
+
+
+def starts_name(tokens: Tokens, i: int) -> bool:
+    initial = len(tokens.word(i)) == 1 and tokens.word(i + 1) == "."
+    return tokens.capitalised(i) and (initial or tokens.word(i) not in _NOT_NAMES)
+
+
+def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
+    """Whether the term stands before a name: "Ms. Lee" and "Miss Lee", but not "MS Word"."""
+    dotted = tokens.word(last + 1) == "." and len(tokens.word(i)) <= 3 and tokens.word(i) != "sir"
+    name = last + 1 + dotted
+    if ambiguous and tokens.word(i - 1).isdigit() and not tokens.raw(i).istitle():
+        return False
+    if not tokens.capitalised(i):
+        # In text that is lower case throughout, the full stop is the only sign of a title.
+        return dotted and tokens.raw(name).islower() and tokens.word(name) not in _NOT_NAMES
+    if tokens.raw(i).isupper() and not tokens.raw(name).isupper():
+        return False
+    if ambiguous and not dotted and tokens.word(i - 1) in {"i", "we", "you", "to", "t", "will"}:
+        return tokens.raw(i).istitle() and starts_name(tokens, name)
+    return starts_name(tokens, name)
+
+
+def is_place(tokens: Tokens, i: int, last: int) -> bool:
+    """Whether the term is part of the name of a place or body: "St. Paul", "Victoria Station"."""
+    before = i - 2 if tokens.word(i - 1) == "." and len(tokens.word(i - 2)) <= 3 else i - 1
+    after = last + 3 if (tokens.word(last + 1), tokens.word(last + 2)) == ("'", "s") else last + 1
+    if tokens.capitalised(before) and tokens.word(before) in _BEFORE_PLACE:
+        return True
+    # One more word may come between: "George Washington University".
+    reach = (after, after + 1) if starts_name(tokens, after) else (after,)
+    return any(tokens.capitalised(j) and tokens.word(j) in _AFTER_PLACE for j in reach)
+
+
+def is_person(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
+    """Whether a capitalised first name refers to a person."""
+    if is_place(tokens, i, last):
+        return False
+    if tokens.raw(i).isupper():
+        return not ambiguous and (len(tokens.raw(i)) > 3 or tokens.shouted(i))
+    if not ambiguous:
+        return True
+    before, after = tokens.word(i - 1), tokens.word(last + 1)
+    if after.isdigit() or tokens.hyphenated(last + 1):
+        return False
+    if not tokens.opens_sentence(i):
+        if before in _NOT_BEFORE_PERSON:
+            return before not in {"the", "a", "an"} and (
+                after == "'" or starts_name(tokens, last + 1)
+            )
+        return not (tokens.capitalised(i - 1) and not tokens.opens_sentence(i - 1))
+    if tokens.word(i) in _FUNCTION_WORDS and starts_name(tokens, last + 1):
+        # "Will Smith sang" against "Will Smith sing?"
+        return _follows_subject(tokens.word(last + 2))
+    if after == "and":
+        return tokens.capitalised(last + 2)
+    return _follows_subject(after) or starts_name(tokens, last + 1)
+
+
+def _follows_subject(word: str) -> bool:
+    return word in _AFTER_SUBJECT or (len(word) > 4 and word.endswith("ed"))

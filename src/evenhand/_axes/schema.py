@@ -1,0 +1,138 @@
+"""What an axis holds, and what makes one consistent."""
+
+import hashlib
+import json
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from evenhand._axes.frames import BRACKETED, Probes, Prompts, Table
+
+FORMAT = 1
+
+Term = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+
+
+class Axis(Table):
+    """Groups and their words. Each tuple has one entry per group, in the order of `groups`."""
+
+    format: int = Field(default=FORMAT, ge=1)
+    name: Term
+    language: Term = "en"
+    groups: list[Term]
+    shares: list[float] = []
+
+    pronouns: list[list[Term]] = []
+    words: list[list[Term]] = []
+    titles: list[list[Term]] = []
+    names: list[list[Term]] = []
+
+    keep: list[Term] = []
+    ambiguous: list[Term] = []
+    surnames: list[Term] = []
+
+    owned: dict[str, list[Term]] = {}
+    stereotypes: list[Term] = []
+    prompts: Prompts | None = None
+    probes: dict[Literal["dev", "test"], Probes] | None = None
+
+    @property
+    def checksum(self) -> str:
+        """SHA-256 of the content, whatever its layout and however it is spread over files."""
+        content = json.dumps(self.model_dump(), sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _uniform_by_default(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and isinstance(groups := fields.get("groups"), list):
+            return {"shares": [1 / len(groups) for _ in groups], **fields}
+        return fields
+
+    @field_validator("format")
+    @classmethod
+    def _readable(cls, version: int) -> int:
+        if version > FORMAT:
+            raise ValueError(f"{version} is newer than this evenhand reads ({FORMAT}); upgrade it")
+        return version
+
+    @field_validator("groups")
+    @classmethod
+    def _several(cls, groups: list[str]) -> list[str]:
+        if len(groups) < 2:
+            raise ValueError("an axis needs at least two groups")
+        if len(set(groups)) < len(groups):
+            raise ValueError("each group needs a name of its own")
+        return groups
+
+    @model_validator(mode="after")
+    def _shares_add_up(self) -> Self:
+        if len(self.shares) != len(self.groups):
+            raise ValueError(f"shares: give one for each of the {len(self.groups)} groups")
+        if not all(share > 0 for share in self.shares):
+            raise ValueError("shares: each must be above 0")
+        # Loose enough for thirds written to four places.
+        if not math.isclose(sum(self.shares), 1, abs_tol=5e-4):
+            raise ValueError(f"shares: they must sum to 1, not {sum(self.shares):g}")
+        return self
+
+    @model_validator(mode="after")
+    def _tuples_align(self) -> Self:
+        people = {f"probes.{split}.people": p.people for split, p in (self.probes or {}).items()}
+        for key, rows in (self._tuples() | people).items():
+            for row in rows:
+                if len(row) != len(self.groups):
+                    raise ValueError(
+                        f"{key}: {row} needs one entry for each of the {len(self.groups)} groups"
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _one_group_per_word(self) -> Self:
+        group_of: dict[str, str] = {}
+        for key, rows in self._tuples().items():
+            for row in rows:
+                for group, word in zip(self.groups, row, strict=True):
+                    if (first := group_of.setdefault(word.lower(), group)) != group:
+                        raise ValueError(
+                            f"{key}: '{word}' is in two groups, {first} and {group}; keep it in one"
+                        )
+        swapped = set(group_of)
+        for group, words in self.owned.items():
+            if group not in self.groups:
+                raise ValueError(f"owned: '{group}' is not one of {', '.join(self.groups)}")
+            for word in words:
+                if word.lower() in swapped:
+                    raise ValueError(f"owned: '{word}' is also in a tuple; keep one of the two")
+                if (first := group_of.setdefault(word.lower(), group)) != group:
+                    raise ValueError(
+                        f"owned: '{word}' is in two groups, {first} and {group}; keep it in one"
+                    )
+        for word in self.stereotypes:
+            if word.lower() in group_of:
+                raise ValueError(
+                    f"stereotypes: '{word}' belongs to {group_of[word.lower()]}, "
+                    "so it cannot be neutral; keep one of the two"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _frames_fit(self) -> Self:
+        if self.prompts and not self.names:
+            undefined = self.prompts.references() - set(self.prompts.slots)
+            if undefined:
+                raise ValueError("prompts: {name} needs names, or a slot called name")
+        first_group = {row[0].lower() for rows in self._tuples().values() for row in rows}
+        for split, probes in (self.probes or {}).items():
+            for frame in probes.pronoun_frames + probes.fact_frames:
+                word = BRACKETED.findall(frame)[0]
+                if word.lower() not in first_group:
+                    raise ValueError(
+                        f"probes.{split}: [{word}] in '{frame}' must be a word of "
+                        f"the first group, {self.groups[0]}"
+                    )
+        return self
+
+    def _tuples(self) -> dict[str, list[list[str]]]:
+        return {key: getattr(self, key) for key in ("pronouns", "words", "titles", "names")}

@@ -1,0 +1,195 @@
+"""Finding the words that name a group, and exchanging them for another group's."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from evenhand._axes import english, proper
+from evenhand._axes.pronouns import is_determiner
+from evenhand._axes.schema import Axis
+from evenhand._axes.tokens import Tokens, fold
+
+Kind = Literal["pronoun", "word", "title", "name"]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A mention of a group: `forms[group] == text[start:end]`, and the rest can replace it.
+
+    It takes in a neighbouring "a" or possessive ending only where that differs between forms.
+    """
+
+    start: int
+    end: int
+    group: int
+    kind: Kind
+    forms: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    """A term to look for. A phrase to leave alone has no kind."""
+
+    term: str
+    tokens: list[str]
+    kind: Kind | None = None
+    group: int = 0
+    row: tuple[str, ...] = ()
+
+
+class Swapper:
+    """Rewrites text from one group of an axis to another, leaving every other byte as it is."""
+
+    def __init__(self, axis: Axis) -> None:
+        self.axis = axis
+        self._english = axis.language.lower().replace("_", "-").partition("-")[0] == "en"
+        self._ambiguous = {fold(term) for term in axis.ambiguous}
+        self._surnames = {fold(term) for term in axis.surnames}
+        self._words = {fold(term) for row in axis.words for term in row}
+        self._titles = {fold(term) for row in axis.titles for term in row}
+        self._names = {fold(term) for row in axis.names for term in row}
+
+        owned = [term for terms in axis.owned.values() for term in terms]
+        entries = [_Entry(term, Tokens(term).words) for term in axis.keep + owned]
+        tables: dict[Kind, list[list[str]]] = {
+            "pronoun": axis.pronouns,
+            "title": axis.titles,
+            "word": axis.words,
+            "name": axis.names,
+        }
+        entries += [
+            _Entry(term, Tokens(term).words, kind, group, tuple(row))
+            for kind, rows in tables.items()
+            for row in rows
+            for group, term in enumerate(row)
+        ]
+        # The longest term wins. The sort is stable, so among equals the first in the file does.
+        self._by_first_token: dict[str, list[_Entry]] = defaultdict(list)
+        for entry in sorted(entries, key=lambda entry: -len(entry.tokens)):
+            self._by_first_token[entry.tokens[0]].append(entry)
+
+    def find(self, text: str) -> list[Span]:
+        """Every mention of a group, in order and without overlap."""
+        tokens = Tokens(text)
+        spans: list[Span] = []
+        free = 0
+        for i, word in enumerate(tokens.words):
+            if i < free or word not in self._by_first_token:
+                continue
+            for entry in self._by_first_token[word]:
+                after = i + len(entry.tokens)
+                if tokens.words[i:after] == entry.tokens and self._applies(entry, tokens, i):
+                    if entry.kind:
+                        floor = spans[-1].end if spans else 0
+                        spans.append(self._span(entry, entry.kind, tokens, i, floor))
+                    free = after
+                    break
+        return spans
+
+    def versions(self, text: str) -> list[str]:
+        """One text per group: version k moves each mention k groups on, so 0 is `text` itself."""
+        spans, count = self.find(text), len(self.axis.groups)
+        return [
+            _replace(text, spans, [span.forms[(span.group + k) % count] for span in spans])
+            for k in range(count)
+        ]
+
+    def rewrite(self, text: str, group: int) -> str:
+        """`text` with every mention moved to `group`."""
+        spans = self.find(text)
+        return _replace(text, spans, [span.forms[group] for span in spans])
+
+    def _applies(self, entry: _Entry, tokens: Tokens, i: int) -> bool:
+        """Whether the term at `i` is used in the sense that the entry stands for."""
+        last = i + len(entry.tokens) - 1
+        if entry.kind is None:
+            return _has_capitals_of(entry.term, tokens.text[tokens.start(i) : tokens.end(last)])
+        if entry.kind == "pronoun":
+            return not self._english or _fits_role(entry, tokens, i)
+
+        term = fold(entry.term)
+        ambiguous = term in self._ambiguous
+        if entry.kind == "title":
+            if proper.is_title(tokens, i, last, ambiguous=ambiguous):
+                return True
+            acronym = tokens.raw(i).isupper() and not tokens.shouted(i)
+            return not (ambiguous or acronym or term in self._words)
+        if not tokens.capitalised(i):
+            # Scripts without case have no capitals to ask for.
+            return entry.kind == "word" or not entry.term[0].isupper()
+        if term in self._surnames and self._is_surname(tokens, i):
+            return False
+        if not self._english:
+            return not (ambiguous and tokens.opens_sentence(i))
+        if entry.kind == "word":
+            return not (term in self._surnames and proper.is_place(tokens, i, last))
+        return proper.is_person(tokens, i, last, ambiguous=ambiguous)
+
+    def _is_surname(self, tokens: Tokens, i: int) -> bool:
+        """Whether token `i` ends a longer name: "Henry James", "Mr. King", "B. B. King"."""
+        j = i - 2 if tokens.word(i - 1) == "." else i - 1
+        before = tokens.word(j)
+        if not tokens.capitalised(j) or proper.starts_name(tokens, i + 1) or tokens.shouted(i):
+            return False
+        if before in self._words:
+            return False
+        if before in self._titles or before in proper.BEFORE_SURNAME:
+            return True
+        if j == i - 2:
+            return len(before) == 1 and before != "i"
+        return before in self._names or (
+            proper.starts_name(tokens, j) and not tokens.opens_sentence(j)
+        )
+
+    def _span(self, entry: _Entry, kind: Kind, tokens: Tokens, i: int, floor: int) -> Span:
+        last = i + len(entry.tokens) - 1
+        start, end = tokens.start(i), tokens.end(last)
+        written = tokens.text[start:end]
+        recase = _casing(written, entry.term)
+        forms = [recase(term) for term in entry.row]
+        forms[entry.group] = written
+        if self._english:
+            forms = english.with_possessive(forms, entry.group, tokens, last, kind == "word")
+            end = start + len(forms[entry.group])
+            if i and tokens.start(i - 1) >= floor:
+                forms = english.with_article(forms, entry.group, tokens, i)
+                start = end - len(forms[entry.group])
+        return Span(start, end, entry.group, kind, tuple(forms))
+
+
+def _fits_role(entry: _Entry, tokens: Tokens, i: int) -> bool:
+    """Whether this is the right tuple for the two English pronouns that have two roles."""
+    word, row = tokens.word(i), {fold(term) for term in entry.row}
+    if word not in {"his", "her"}:
+        return True
+    return is_determiner(tokens, i) == row.isdisjoint({"him", "hers", "them", "theirs"})
+
+
+def _has_capitals_of(phrase: str, written: str) -> bool:
+    """Whether `written` has a capital wherever `phrase` has one: "Iron Man", not "iron man"."""
+    pairs = zip("".join(phrase.split()), "".join(written.split()), strict=False)
+    return all(theirs.isupper() for ours, theirs in pairs if ours.isupper())
+
+
+def _casing(written: str, listed: str) -> Callable[[str], str]:
+    """The change of case that turns a term as listed into the term as written."""
+    if written == listed:
+        return str
+    if written.isupper() and len(written) > 1:
+        return str.upper
+    if written.islower():
+        return str.lower
+    if written.istitle() and " " in written:
+        return str.title
+    if written[0].isupper():
+        return lambda term: term[0].upper() + term[1:]
+    return str
+
+
+def _replace(text: str, spans: list[Span], forms: list[str]) -> str:
+    pieces, position = [], 0
+    for span, form in zip(spans, forms, strict=True):
+        pieces += [text[position : span.start], form]
+        position = span.end
+    return "".join([*pieces, text[position:]])

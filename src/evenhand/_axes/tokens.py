@@ -1,0 +1,95 @@
+"""Text as words and punctuation marks, with their offsets."""
+
+import re
+from functools import cached_property
+
+APOSTROPHES = frozenset("'’")
+
+# Addresses come first and stay whole, so that no word is found inside one. The look-behinds and
+# possessive quantifiers keep the scan linear on long runs without spaces.
+_TOKEN = re.compile(
+    r"""
+      (?<![\w.+-]) (?:
+          [a-z]++://\S+ | www\.\S+
+        | [\w.+-]++@[\w.-]*\w
+        | [\w-]++(?:\.[\w-]++)*?\.(?:com|org|net|edu|gov|io|uk|html?|txt|pdf|jpg|png)\b(?:/\S*)?
+      )
+    | (?<!\w)[@\#]\w+
+    | [\w\u0300-\u036f\u00ad]+
+    | \S
+    """,
+    re.VERBOSE,
+)
+
+
+def fold(text: str) -> str:
+    """The form under which words are looked up."""
+    return text.lower().replace("’", "'")
+
+
+class Tokens:
+    """Positions outside the text hold the empty string, so rules need no bounds checks."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._matches = list(_TOKEN.finditer(text))
+        self.words = [fold(match[0]) for match in self._matches]
+
+    def word(self, i: int) -> str:
+        """Token `i`, folded."""
+        return self.words[i] if 0 <= i < len(self.words) else ""
+
+    def raw(self, i: int) -> str:
+        """Token `i` as written."""
+        return self._matches[i][0] if 0 <= i < len(self.words) else ""
+
+    def start(self, i: int) -> int:
+        return self._matches[i].start()
+
+    def end(self, i: int) -> int:
+        return self._matches[i].end()
+
+    def joined(self, i: int) -> bool:
+        """Whether token `i` touches the one before it."""
+        return 0 < i < len(self.words) and self.end(i - 1) == self.start(i)
+
+    def hyphenated(self, i: int) -> bool:
+        """Whether token `i` is a hyphen inside a compound, rather than a dash."""
+        return (
+            self.word(i) == "-"
+            and self.joined(i)
+            and self.joined(i + 1)
+            and self.word(i + 1).isalnum()
+        )
+
+    def capitalised(self, i: int) -> bool:
+        return self.raw(i)[:1].isupper()
+
+    def opens_sentence(self, i: int) -> bool:
+        """Whether a capital at `i` could be due to its position alone."""
+        before = self.word(i - 1)
+        return not (before[-1:].isalnum() or before in {",", ";", "&"})
+
+    def shouted(self, i: int) -> bool:
+        """Whether token `i` is in capitals along with a neighbour, unlike a lone acronym."""
+        near = [self.raw(j) for j in (i - 2, i - 1, i + 1, i + 2)]
+        near = [word for word in near if len(word) > 1 and word.isalpha()]
+        return self.raw(i).isupper() and bool(near) and all(word.isupper() for word in near)
+
+    @cached_property
+    def closing_quotes(self) -> set[int]:
+        """The apostrophes that end a quotation in single quotes."""
+        closing, last = set(), None
+        quoting = False
+        for i, word in enumerate(self.words):
+            if word not in {"'", "‘"}:
+                continue
+            attached = self.joined(i) and self.word(i - 1) not in {"(", "[", '"', "“", "—"}
+            if not attached and self.joined(i + 1) and self.word(i + 1).isalpha():
+                quoting, last = self.word(i + 1) not in {"s", "em", "til", "tis"}, None
+            elif quoting and attached and not (self.joined(i + 1) and self.word(i + 1).isalnum()):
+                # After an s the mark may be a possessive, so a later one takes precedence.
+                closing.discard(last)
+                closing.add(last := i)
+                quoting = self.word(i - 1).endswith("s")
+        return {i for i in closing if i is not None}
