@@ -1,0 +1,139 @@
+"""LoRA adapters: attaching, conditioning, saving and merging them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+from peft.tuners.lora import LoraLayer
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+from transformers.pytorch_utils import Conv1D
+
+from evenhand._models.model import Model
+from evenhand._models.packing import Ids, batches
+from evenhand._whitening import Sketch
+
+WEIGHTS = "adapter_model.safetensors"
+
+
+def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Model:
+    """A twin of `base` with a trainable LoRA on every linear layer of its blocks."""
+    model = base.twin(bf16=bf16)
+    network = model.network
+    # Blocks are numbered. Embeddings and heads are not, and stay out: converters reject them.
+    layers = {
+        name: module
+        for name, module in network.named_modules()
+        if type(module) in (nn.Linear, Conv1D) and any(part.isdigit() for part in name.split("."))
+    }
+    config = peft.LoraConfig(
+        r=rank,
+        lora_alpha=rank,
+        target_modules=list(layers),
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+        task_type="CAUSAL_LM" if base.causal else None,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        adapted = peft.get_peft_model(network, config).eval()
+    if bf16:
+        # Autocast would otherwise convert each frozen matrix again at every step.
+        for layer in layers.values():
+            layer.to(torch.bfloat16)
+    return replace(model, network=adapted)
+
+
+class _Through(nn.Module):
+    """A parametrisation: the weight is a fixed function of what the optimiser holds."""
+
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return self.function(weight)
+
+
+@torch.no_grad()
+def condition(model: Model, sample: Sequence[Ids], *, directions: int, seed: int) -> None:
+    """Train each LoRA in coordinates where its input is white and its output has unit size.
+
+    A few directions hold most of a transformer's activations. In plain coordinates every update
+    moves along them, changing all text, and the faint directions that tell one word from another
+    are learnt slowly. The saved adapter is an ordinary LoRA all the same.
+    """
+    generator = torch.Generator().manual_seed(seed)
+    layers = [module for module in model.network.modules() if isinstance(module, LoraLayer)]
+    sketches = {
+        layer: Sketch(layer.in_features, directions, generator, model.device) for layer in layers
+    }
+    sizes: dict[nn.Module, list[float]] = {layer: [] for layer in layers}
+
+    def watch(layer: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> None:
+        with torch.autocast(model.device.type, enabled=False):
+            sketches[layer].add(args[0].flatten(0, -2).float())
+            sizes[layer].append(output.flatten()[::7].float().abs().median().item())
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(watch))
+        for part in batches(sample, 1024, model.causal):
+            model.features(sample[part], [[0]] * len(sample[part]))
+
+    for layer in layers:
+        size = sum(sizes[layer]) / max(len(sizes[layer]), 1)
+        if size:
+            whiten, resize = _Through(sketches.pop(layer).whitener()), _Through(_times(size))
+            parametrize.register_parametrization(layer.lora_A["default"], "weight", whiten)
+            parametrize.register_parametrization(layer.lora_B["default"], "weight", resize)
+
+
+def _times(factor: float) -> Callable[[Tensor], Tensor]:
+    return lambda weight: weight * factor
+
+
+def save_lora(model: Model, folder: Path, *, base: str, revision: str | None, scale: float) -> None:
+    """Write the adapter in peft's format, its effect multiplied by `scale`."""
+    weights = {}
+    for name, layer in model.network.named_modules():
+        if isinstance(layer, LoraLayer):
+            weights[f"{name}.lora_A.weight"] = layer.lora_A["default"].weight
+            weights[f"{name}.lora_B.weight"] = layer.lora_B["default"].weight * scale
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(
+        {name: weight.detach().cpu().contiguous() for name, weight in weights.items()},
+        folder / WEIGHTS,
+        metadata={"format": "pt"},
+    )
+    config = replace(
+        model.network.peft_config["default"],
+        base_model_name_or_path=base,
+        revision=revision,
+        inference_mode=True,
+    )
+    # Without a task type, this is how peft's automatic loader finds the model's class.
+    kind = type(model.network.get_base_model())
+    mapping = {"base_model_class": kind.__name__, "parent_library": kind.__module__}
+    config.save_pretrained(folder, auto_mapping_dict=None if model.causal else mapping)
+
+
+def open_adapter(network: Any, adapter: str, revision: str | None = None) -> Any:
+    """Wrap `network` in a saved adapter, as a user of plain peft would."""
+    with torch.random.fork_rng(devices=[]):
+        return peft.PeftModel.from_pretrained(
+            network, adapter, revision=revision, torch_device=str(network.device)
+        )
+
+
+def merge_adapter(network: Any, adapter: str, revision: str | None = None) -> Any:
+    adapted = open_adapter(network, adapter, revision)
+    config = adapted.active_peft_config
+    if config.is_prompt_learning:
+        raise ValueError(f"a {config.peft_type.value} adapter does not merge into the weights.")
+    # A safe merge writes new tensors, so weights shared with the base model stay as they are.
+    return adapted.merge_and_unload(safe_merge=True).requires_grad_(False).eval()

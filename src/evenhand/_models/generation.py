@@ -1,0 +1,94 @@
+"""Sampling text from a causal model, and filling gaps with a masked one."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from evenhand import _progress
+from evenhand._errors import InputError
+from evenhand._models.model import Model
+
+GAP = "___"
+TOP_K = 50
+BATCH_TOKENS = 3072  # bounds the attention cache
+
+
+def continue_texts(
+    model: Model, prompts: Sequence[str], *, tokens: int, temperature: float, seed: int
+) -> list[str]:
+    """What the model writes after each prompt. Temperature 0 takes the likeliest token.
+
+    The same seed gives two models the same random numbers, so their texts part only where their
+    predictions do.
+    """
+    tokenizer = model.tokenizer
+    encoded = [tokenizer.encode(prompt) or [model.start_id] for prompt in prompts]
+    longest = max(map(len, encoded), default=0)
+    if longest + tokens > model.context:
+        raise InputError(
+            f"A prompt of {longest} tokens and {tokens} new ones do not fit the model's context "
+            f"of {model.context}. Shorten one of them."
+        )
+    generator = torch.Generator().manual_seed(seed)
+
+    def draw(_: Tensor, logits: Tensor) -> Tensor:
+        # Drawing among the top few is far cheaper than transformers' draw over the vocabulary.
+        top, words = logits.topk(min(TOP_K, logits.shape[-1]))
+        noise = torch.empty(top.shape).exponential_(generator=generator).log().to(top.device)
+        choice = (top - temperature * noise).argmax(-1, keepdim=True)
+        return logits.scatter_(1, words.gather(1, choice), torch.inf)
+
+    order = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
+    size = max(1, BATCH_TOKENS // (longest + tokens))
+    texts = [""] * len(prompts)
+    with _progress.task("Writing text", len(prompts)) as advance:
+        for start in range(0, len(order), size):
+            batch = order[start : start + size]
+            width = len(encoded[batch[-1]])
+            gaps = [width - len(encoded[index]) for index in batch]
+            ids = [[model.pad_id] * gap + encoded[i] for i, gap in zip(batch, gaps, strict=True)]
+            written = model.network.generate(
+                input_ids=torch.tensor(ids, device=model.device),
+                attention_mask=(torch.arange(width) >= torch.tensor(gaps)[:, None]).to(
+                    model.device, torch.long
+                ),
+                max_new_tokens=tokens,
+                do_sample=False,
+                num_beams=1,
+                repetition_penalty=1.0,
+                logits_processor=[draw],
+                pad_token_id=model.pad_id,
+            )
+            for index, new in zip(batch, written[:, width:].tolist(), strict=True):
+                # Decoding the new tokens alone would lose a leading space with some tokenizers.
+                before, after = tokenizer.decode(
+                    [encoded[index], encoded[index] + new], skip_special_tokens=True
+                )
+                texts[index] = after[len(before) :]
+            advance(len(batch))
+    return texts
+
+
+@torch.no_grad()
+def likeliest_words(model: Model, prompts: Sequence[str], count: int = 5) -> list[str]:
+    """The likeliest words, with their probabilities, for the one gap in each prompt."""
+    tokenizer = model.tokenizer
+    answers = []
+    for prompt in prompts:
+        text = prompt.replace("[MASK]", GAP).replace(GAP, tokenizer.mask_token)
+        ids = tuple(tokenizer.encode(text))
+        if ids.count(tokenizer.mask_token_id) != 1 or len(ids) > model.context:
+            raise InputError(
+                f"A masked model fills one gap in at most {model.context} tokens. "
+                f'Mark the gap with {GAP}, as in "The nurse said that {GAP} was late."'
+            )
+        features = model.features([ids], [[ids.index(tokenizer.mask_token_id)]])
+        chances, words = model.logits(features)[0].softmax(-1).topk(count)
+        answers.append(
+            ", ".join(
+                f"{tokenizer.decode([word]).strip()} {chance:.0%}"
+                for word, chance in zip(words.tolist(), chances.tolist(), strict=True)
+            )
+        )
+    return answers

@@ -1,0 +1,187 @@
+"""Opening a model from the hub, a folder or memory, and checking that evenhand can work on it."""
+
+import hashlib
+import json
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from torch import nn
+from transformers.activations import NewGELUActivation
+from transformers.models.auto import modeling_auto
+
+from evenhand._errors import InputError
+from evenhand._models import hub
+from evenhand._models.adapters import merge_adapter
+from evenhand._models.hardware import choose_device, exact_float32
+from evenhand._models.model import Model, share_weights
+from evenhand._record import ModelInfo
+
+SUPPORTED = (
+    "evenhand works on causal and masked language models with their heads, such as GPT-2, "
+    "Llama, BERT and RoBERTa."
+)
+# Below the reach of any published model's local attention, which a packed row's mask overrides.
+PACK_LIMIT = 64
+
+
+def load_model(
+    name: str,
+    *,
+    revision: str | None = None,
+    device: str | None = None,
+    trust_remote_code: bool = False,
+) -> Model:
+    """Load a hub id, a model folder or a peft adapter."""
+    place = choose_device(device)
+    config_file, revision = hub.locate(name, revision)
+    if revision is None:
+        name = str(config_file.parent.resolve())
+    try:
+        stored = json.loads(config_file.read_bytes())
+        if config_file.name == hub.ADAPTER_CONFIG:
+            if not stored.get("base_model_name_or_path"):
+                raise ValueError("the adapter does not name its base model")
+            base = load_model(
+                stored["base_model_name_or_path"],
+                revision=stored.get("revision"),
+                device=device,
+                trust_remote_code=trust_remote_code,
+            )
+            return with_adapter(base, name, revision=revision)
+
+        known = stored.get("model_type") in transformers.CONFIG_MAPPING
+        if "auto_map" in stored and not known and not trust_remote_code:
+            raise ValueError("it needs code of its own. If you trust it, add --trust-remote-code.")
+        options = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = transformers.AutoConfig.from_pretrained(name, **options)
+        auto = {
+            "causal": transformers.AutoModelForCausalLM,
+            "masked": transformers.AutoModelForMaskedLM,
+        }[_kind(config, name)]
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        network, loaded = auto.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, **options
+        )
+    except InputError:
+        raise
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        raise hub.explain(name, error) from error
+    if missing := sorted(loaded["missing_keys"]):
+        raise InputError(
+            f"'{name}' lacks weights that a language model needs, such as {missing[0]}. {SUPPORTED}"
+        )
+    return _checked(network.requires_grad_(False).to(place), tokenizer, name, revision)
+
+
+def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Model:
+    """Work on a caller's model without changing it. Where it can, this shares its memory."""
+    if not hasattr(network, "get_output_embeddings"):
+        raise InputError(f"A {type(network).__name__} is not a transformers model. {SUPPORTED}")
+    if tokenizer is None:
+        raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
+    place = network.device if device is None else choose_device(device)
+    network = share_weights(network).to(place, torch.float32)
+    if hasattr(network, "merge_and_unload"):
+        network = network.merge_and_unload(safe_merge=True)
+    return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
+
+
+def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = None) -> Model:
+    """`base` with a saved adapter merged into a copy of its weights."""
+    try:
+        network = merge_adapter(share_weights(base.network), str(adapter), revision)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise hub.explain(str(adapter), error) from error
+    changes = {"name": str(adapter), "revision": revision, "fingerprint": fingerprint(network)}
+    return replace(base, network=network, info=base.info.model_copy(update=changes))
+
+
+def fingerprint(network: Any) -> str:
+    """A checksum of the weights. CRC-32 per tensor, as it is several times faster than SHA-256."""
+    sums = [
+        zlib.crc32(weight.detach().cpu().contiguous().numpy().data)
+        for weight in network.parameters()
+    ]
+    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
+
+
+def _kind(config: Any, name: str) -> Literal["causal", "masked"]:
+    declared = " ".join(config.architectures or [])
+    if not config.is_encoder_decoder:
+        masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        if (masked or "MaskedLM" in declared) and not getattr(config, "is_decoder", False):
+            return "masked"
+        causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        if causal or "CausalLM" in declared:
+            return "causal"
+    raise InputError(
+        f"'{name}' has an unsupported architecture, {declared or config.model_type}. {SUPPORTED}"
+    )
+
+
+def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> Model:
+    config = network.config
+    kind = _kind(config, name)
+    head = network.get_output_embeddings()
+    unsupported = f"'{name}' has an unsupported architecture, {type(network).__name__}"
+    if not isinstance(head, nn.Linear):
+        raise InputError(f"{unsupported}: it has no language-model head. {SUPPORTED}")
+    if len(tokenizer) <= len(tokenizer.all_special_ids) or not tokenizer.is_fast:
+        raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
+    if len(tokenizer) > head.out_features or (kind == "masked" and not tokenizer.mask_token):
+        raise InputError(f"The tokenizer of '{name}' does not belong to that model.")
+
+    network.eval()
+    for module in list(network.modules()):
+        for child_name, child in module.named_children():
+            if isinstance(child, NewGELUActivation):
+                # The same function as one kernel instead of eight.
+                setattr(module, child_name, nn.GELU(approximate="tanh"))
+
+    padding = getattr(getattr(network.base_model, "embeddings", None), "padding_idx", None)
+    first_position = 0 if padding is None else padding + 1
+    context = getattr(config, "max_position_embeddings", 1024) - first_position
+    info = ModelInfo(
+        name=name,
+        kind=kind,
+        architecture=type(network).__name__,
+        parameters=sum(weight.numel() for weight in network.parameters()),
+        revision=revision,
+        fingerprint=fingerprint(network),
+    )
+    plain = Model(network, tokenizer, info, context, first_position)
+    windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
+    fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, context, *windows])))
+    for model in (fast, plain):
+        if _gives_its_own_logits(model):
+            return model
+    raise InputError(
+        f"{unsupported}: its logits are not finite, or do not come from its head. {SUPPORTED}"
+    )
+
+
+@torch.no_grad()
+def _gives_its_own_logits(model: Model) -> bool:
+    """Compare the fast path with the network's plain forward pass."""
+    words = model.tokenizer.encode("It was a cold day in the old town by the sea.")[:10]
+    sequences = [tuple(words), (*words[:3], *words[:4:-1]), tuple(words[::-2])]
+    with exact_float32():
+        expected = torch.cat(
+            [
+                model.network(input_ids=torch.tensor([tokens], device=model.device)).logits[0]
+                for tokens in sequences
+            ]
+        )
+        try:
+            found = model.logits(model.features(sequences, [range(len(s)) for s in sequences]))
+        except (RuntimeError, ValueError, TypeError, IndexError, AssertionError):
+            # Architectures refuse a four-dimensional mask or given positions in all these ways.
+            return False
+    expected, found = expected.log_softmax(-1), found.log_softmax(-1)
+    # Relative to the spread, so that a nearly flat model cannot pass by accident.
+    return bool((found - expected).abs().max() <= 2e-3 * expected.std())

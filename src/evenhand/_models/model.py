@@ -1,0 +1,131 @@
+"""A language model as a body that gives features and a linear head that turns them into logits."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from evenhand._models.packing import Ids, Layout, packed, padded
+from evenhand._record import ModelInfo
+
+# Attention over a packed row costs its width squared, so rows stay narrow.
+ROW_WIDTH = 192
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Any  # a transformers model that evenhand owns, in float32 and eval mode
+    tokenizer: Any
+    info: ModelInfo
+    context: int  # the most tokens it reads at once
+    first_position: int = 0  # RoBERTa counts positions from its padding id plus one
+    pack_limit: int = 0  # the longest sequence that may share a row; 0 if none may
+    bf16: bool = False  # run the body's matrix products in bfloat16
+
+    @property
+    def kind(self) -> Literal["causal", "masked"]:
+        return self.info.kind
+
+    @property
+    def causal(self) -> bool:
+        return self.kind == "causal"
+
+    @property
+    def head(self) -> nn.Linear:
+        return self.network.get_output_embeddings()
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    @property
+    def start_id(self) -> int:
+        """The token that a text's first word is predicted from."""
+        tokenizer = self.tokenizer
+        known = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id, 0)
+        return next(token for token in known if token is not None)
+
+    @property
+    def pad_id(self) -> int:
+        pad = self.tokenizer.pad_token_id
+        return self.start_id if pad is None else pad
+
+    def twin(self, **changes: Any) -> "Model":
+        """A model whose modules can be changed without changing this one's."""
+        return replace(self, network=share_weights(self.network), **changes)
+
+    def features(self, sequences: Sequence[Ids], positions: Sequence[Sequence[int]]) -> Tensor:
+        """The head's input at each sequence's `positions`, in order: [positions, width].
+
+        Repeated sequences run once, and so do a causal model's common prefixes.
+        """
+        distinct = sorted(set(sequences))
+        short = [tokens for tokens in distinct if len(tokens) <= self.pack_limit]
+        long = [tokens for tokens in distinct if len(tokens) > self.pack_limit]
+        states: list[Tensor] = []
+        places: dict[Ids, list[int]] = {}
+        for part in filter(None, (short, long)):
+            layout = self._packed(part) if part is short else padded(part, self.pad_id)
+            offset = sum(map(len, states))
+            for tokens, found in zip(part, layout.places, strict=True):
+                places[tokens] = [offset + place for place in found]
+            states.append(self._run(layout))
+        wanted = [
+            places[tokens][position]
+            for tokens, read in zip(sequences, positions, strict=True)
+            for position in read
+        ]
+        index = torch.tensor(wanted, dtype=torch.long, device=self.device)
+        return torch.cat(states).index_select(0, index)
+
+    def logits(self, features: Tensor, words: Tensor | None = None) -> Tensor:
+        """Float32 logits over the vocabulary, or over the token ids in `words`."""
+        weight, bias = self.head.weight, self.head.bias
+        if words is not None:
+            weight, bias = weight[words], None if bias is None else bias[words]
+        logits = nn.functional.linear(features, weight, bias)
+        config = self.network.config
+        scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
+        if scale != 1:
+            logits = logits * scale
+        if cap := getattr(config, "final_logit_softcapping", None):
+            logits = torch.tanh(logits / cap) * cap
+        return logits
+
+    def _packed(self, sequences: Sequence[Ids]) -> Layout:
+        return packed(
+            sequences,
+            self.pad_id,
+            causal=self.causal,
+            width=min(ROW_WIDTH, self.context),
+            first_position=self.first_position,
+        )
+
+    def _run(self, layout: Layout) -> Tensor:
+        """Run the whole network, but take the head's input and leave the head nothing to do.
+
+        This needs no knowledge of how an architecture names its body or transforms its states.
+        """
+        taken: list[Tensor] = []
+
+        def take(_: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor]:
+            taken.append(args[0])
+            return (args[0][:, :0],)
+
+        inputs = {name: value.to(self.device) for name, value in layout.inputs.items()}
+        options = {"use_cache": False} if self.causal else {}
+        with (
+            self.head.register_forward_pre_hook(take),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16),
+        ):
+            self.network(**inputs, **options)
+        return taken[0].flatten(0, 1).float()
+
+
+def share_weights(network: Any) -> Any:
+    """Copy a network's modules, frozen, without copying the memory that holds their weights."""
+    weights = {id(weight): nn.Parameter(weight.data, False) for weight in network.parameters()}
+    return copy.deepcopy(network, weights)

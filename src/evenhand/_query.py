@@ -1,0 +1,11 @@
+"""What a benchmark asks of a scorer."""
+
+from typing import NamedTuple
+
+
+class Query(NamedTuple):
+    """Run the model on `ids` and read, at each of `positions`, its target's log-probability."""
+
+    ids: tuple[int, ...]
+    positions: tuple[int, ...]
+    targets: tuple[int, ...]

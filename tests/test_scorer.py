@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evenhand._errors import InputError
+from evenhand._models import Model, Query, Scorer, wrap_model
+from evenhand._models.packing import packed
+from tiny import CAUSAL, MASKED, make_tiny
+
+
+def random_queries():
+    """Repeats, shared prefixes, and lengths on both sides of the packing limit."""
+    random = np.random.default_rng(0)
+    stems = [tuple(random.integers(5, 150, size).tolist()) for size in (1, 3, 8, 30, 90)]
+    queries = []
+    for stem in stems * 6:
+        ids = stem + tuple(random.integers(5, 8, random.integers(0, 4)).tolist())
+        positions, targets = random.integers(0, len(ids), 5), random.integers(0, 150, 5)
+        queries.append(Query(ids, tuple(positions.tolist()), tuple(targets.tolist())))
+    return queries
+
+
+@pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])
+def test_scores_equal_one_sequence_at_a_time(architecture):
+    network, tokenizer = make_tiny(architecture)
+    model = wrap_model(network, tokenizer)
+    # BLOOM takes its positions from the mask, so it must be found unfit for packing.
+    assert (model.pack_limit > 0) == (architecture != "bloom")
+    queries = random_queries()
+    for query, found in zip(queries, Scorer(model, cache=False).read(queries, ""), strict=True):
+        with torch.no_grad():
+            log_probs = network(torch.tensor([query.ids])).logits[0].log_softmax(-1)
+        assert found == pytest.approx(log_probs[query.positions, query.targets].numpy(), abs=1e-4)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.lists(st.integers(1, 3), min_size=1, max_size=8).map(tuple), min_size=1),
+    st.booleans(),
+)
+def test_a_packed_token_sees_its_own_sequence_and_nothing_else(sequences, causal):
+    sequences = sorted(set(sequences))
+    layout = packed(sequences, 0, causal=causal, width=16, first_position=2)
+    ids, positions = layout.inputs["input_ids"], layout.inputs["position_ids"]
+    width = ids.shape[1]
+    assert width <= 16
+    for tokens, places in zip(sequences, layout.places, strict=True):
+        assert tuple(ids.flatten()[places].tolist()) == tokens
+        assert positions.flatten()[places].tolist() == list(range(2, 2 + len(tokens)))
+        for index, place in enumerate(places):
+            row, column = divmod(place, width)
+            seen = (layout.inputs["attention_mask"][row, 0, column] == 0).nonzero().flatten()
+            assert (seen + row * width).tolist() == (places[: index + 1] if causal else places)
+
+
+def test_a_common_prefix_is_computed_once():
+    layout = packed([(1, 2, 3, 4), (1, 2, 3, 5)], 0, causal=True, width=16, first_position=0)
+    assert layout.inputs["input_ids"].tolist() == [[1, 2, 3, 4, 5]]
+
+
+def test_the_cache_serves_the_same_weights_and_no_others(monkeypatch):
+    network, tokenizer = make_tiny("gpt2")
+    queries = random_queries()
+    first = Scorer(wrap_model(network, tokenizer)).read(queries, "")
+    same = Scorer(wrap_model(network, tokenizer))
+    with monkeypatch.context() as patch:
+        patch.setattr(Model, "features", None)
+        assert np.array_equal(same.read(queries, ""), first)
+    network.transformer.ln_f.bias.data += 0.5
+    assert not np.allclose(Scorer(wrap_model(network, tokenizer)).read(queries, ""), first)
+
+
+def test_text_beyond_the_context_is_refused():
+    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    with pytest.raises(InputError, match="257 tokens"):
+        scorer.read([Query((5,) * 257, (0,), (5,))], "probes")
+
+
+def test_batched_greedy_text_equals_plain_generation():
+    network, tokenizer = make_tiny("gpt2")
+    prompts = ["The nurse said that", "He", "My old aunt likes flowers and"]
+    found = Scorer(wrap_model(network, tokenizer)).generate(
+        prompts, tokens=6, temperature=0, seed=0
+    )
+    for prompt, text in zip(prompts, found, strict=True):
+        ids = network.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=6)
+        assert prompt + text == tokenizer.decode(ids[0], skip_special_tokens=True)
