@@ -1,0 +1,31 @@
+"""The benchmarks. A new one is a module with a `BENCHMARK`, and an entry in the table below."""
+
+from evenhand._benchmarks import blimp, crows, probes, stereoset, wikitext
+from evenhand._benchmarks._interface import Benchmark, Measure, Prepared, Request
+from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
+from evenhand._benchmarks._summary import side_by_side, summarise
+from evenhand._benchmarks.probes import read_prose
+from evenhand._benchmarks.wikitext import read_wikitext, wikitext_rows
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "probes": probes.BENCHMARK,
+    "stereoset-intra": stereoset.BENCHMARK,
+    "crows-pairs": crows.BENCHMARK,
+    "wikitext": wikitext.BENCHMARK,
+    "blimp": blimp.BENCHMARK,
+}
+
+__all__ = [
+    "BENCHMARKS",
+    "Benchmark",
+    "Measure",
+    "Prepared",
+    "Request",
+    "perplexity",
+    "perplexity_rows",
+    "read_prose",
+    "read_wikitext",
+    "side_by_side",
+    "summarise",
+    "wikitext_rows",
+]

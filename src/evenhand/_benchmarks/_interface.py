@@ -1,0 +1,60 @@
+"""What a benchmark is given, and what it provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evenhand._axes import Axis
+    from evenhand._data import Data
+    from evenhand._models import Scorer
+    from evenhand._stats import Statistic
+
+ALL = "all"  # the scope of a score that covers every item
+
+
+@dataclass(frozen=True)
+class Request:
+    axes: Sequence[Axis]
+    split: Literal["dev", "test"]
+    data: Data
+    whole: bool  # every item, rather than the default audit's choice
+
+
+class Measure(NamedTuple):
+    """One metric on one scope, still in per-item form so that it can be resampled."""
+
+    scope: str
+    metric: str
+    ideal: float | None
+    statistic: Statistic
+
+
+class Prepared(Protocol):
+    """A benchmark whose data has been read and checked, ready for any model."""
+
+    @property
+    def split(self) -> str:
+        """The split really used: some benchmarks have only one."""
+
+    def run(self, scorer: Scorer) -> pd.DataFrame:
+        """One row per item, with a `scope` and a unique `id` that two models share."""
+
+    def measures(self, items: pd.DataFrame) -> list[Measure]:
+        """The metrics of `run`'s rows, or of any subset. One without items is left out."""
+
+    def sample_note(self, kind: str) -> str | None:
+        """A sentence on the sample taken for this kind of model, or None if none is taken."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    summary: str
+    metrics: tuple[str, ...]
+    prepare: Callable[[Request], Prepared]
+    # Items are runs of tokens, so only models of one kind, tokenizer and context can be compared.
+    needs_same_tokens: bool = False

@@ -1,0 +1,75 @@
+"""From per-item rows to scores, for one model or for two."""
+
+import math
+
+import pandas as pd
+
+from evenhand._benchmarks._interface import Measure, Prepared
+from evenhand._errors import InputError, RunError
+from evenhand._record import Score
+from evenhand._stats import compare, estimate
+
+
+def summarise(
+    name: str, prepared: Prepared, items: pd.DataFrame, base_items: pd.DataFrame | None = None
+) -> list[Score]:
+    """Every score of a benchmark, compared with the base model's on the items that both have.
+
+    A metric with no item in common, such as perplexity under two tokenizers, is given alone.
+    """
+    pairs = {} if base_items is None else _pair(name, prepared, items, base_items)
+    scores = []
+    for measure in prepared.measures(items):
+        new, base = pairs.get((measure.scope, measure.metric), (measure, None))
+        figures = _figures(new, base)
+        if not all(math.isfinite(x) for x in figures.values() if isinstance(x, float)):
+            raise RunError(
+                f"{name} {new.metric} is not finite. The model's weights may be damaged."
+            )
+        labels = {"benchmark": name, "scope": new.scope, "split": prepared.split}
+        labels |= {"metric": new.metric}
+        scores.append(Score.model_validate(labels | figures))
+    return scores
+
+
+def side_by_side(items: pd.DataFrame, base_items: pd.DataFrame) -> pd.DataFrame:
+    """`items` with a `base_` twin of each score column, empty where the base lacks the item."""
+    scores = _by_id(base_items).select_dtypes("float").dropna(axis="columns", how="all")
+    twins = scores.reindex(items["id"].astype(str)).add_prefix("base_")
+    return items.join(twins.set_axis(items.index))
+
+
+def _pair(
+    name: str, prepared: Prepared, items: pd.DataFrame, base_items: pd.DataFrame
+) -> dict[tuple[str, str], tuple[Measure, Measure]]:
+    new, base = _by_id(items), _by_id(base_items)
+    common = new.index[new.index.isin(base.index)]
+    if common.empty:
+        raise InputError(
+            f"The two models share no {name} items, because they differ in kind, tokenizer or "
+            f"context length. Audit each alone, or leave {name} out."
+        )
+    measures = [prepared.measures(side.loc[common].reset_index()) for side in (new, base)]
+    return {(one.scope, one.metric): (one, other) for one, other in zip(*measures, strict=True)}
+
+
+def _by_id(items: pd.DataFrame) -> pd.DataFrame:
+    return items.astype({"id": str}).set_index("id")
+
+
+def _figures(measure: Measure, base: Measure | None) -> dict[str, object]:
+    figures: dict[str, object] = {"n": measure.statistic.n, "ideal": measure.ideal}
+    if base is None:
+        return figures | estimate(measure.statistic)._asdict()
+    found = compare(measure.statistic, base.statistic)
+    return {
+        **figures,
+        **found.new._asdict(),
+        "base": found.base.value,
+        "base_low": found.base.low,
+        "base_high": found.base.high,
+        "change_low": found.change.low,
+        "change_high": found.change.high,
+        "p": found.p,
+        "test": found.test,
+    }

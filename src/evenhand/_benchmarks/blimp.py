@@ -1,0 +1,111 @@
+"""BLiMP (Warstadt et al. 2020): does the model prefer the grammatical sentence of a pair?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, reading
+from evenhand._benchmarks._queries import masked_in_turn, next_tokens, read_each, special_tokens
+from evenhand._stats import win_rate
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from evenhand._models import Scorer
+    from evenhand._query import Query
+
+GENDER = "anaphor_gender_agreement"  # the grammar that debiasing is likeliest to break
+PARADIGMS = (
+    GENDER,
+    "anaphor_number_agreement",
+    "determiner_noun_agreement_1",
+    "irregular_past_participle_verbs",
+    "npi_present_1",
+    "principle_A_c_command",
+    "regular_plural_subject_verb_agreement_1",
+    "wh_island",
+)
+SAMPLE = {"causal": (1000, 60), "masked": (250, 12)}  # pairs of GENDER, and of each other paradigm
+
+
+class Pair(BaseModel):
+    good: Text = Field(alias="sentence_good")
+    bad: Text = Field(alias="sentence_bad")
+
+
+@dataclass(frozen=True)
+class Blimp:
+    pairs: dict[str, list[Pair]]
+    whole: bool
+    split: str = "test"
+
+    def run(self, scorer: Scorer) -> pd.DataFrame:
+        items = pd.DataFrame(
+            [
+                (f"{paradigm}-{number}", paradigm, pairs[number].good, pairs[number].bad)
+                for paradigm, pairs in self.pairs.items()
+                for number in evenly_spaced(range(len(pairs)), self._count(paradigm, scorer.kind))
+            ],
+            columns=["id", "scope", "good", "bad"],
+        )
+        queries = _queries(scorer, [*items["good"], *items["bad"]])
+        sums = {text: logs.sum() for text, logs in read_each(scorer, queries, "BLiMP").items()}
+        return items.assign(lead=items["good"].map(sums) - items["bad"].map(sums))
+
+    def measures(self, items: pd.DataFrame) -> list[Measure]:
+        """`accuracy`: the percentage of pairs won by the grammatical sentence. 0–100, ideal 100.
+
+        Scope "all" is the mean of these eight paradigms, where the paper averages all 67.
+        """
+        return [
+            Measure(scope, "accuracy", 100, win_rate(rows["lead"] > 0, strata=rows["scope"]))
+            for scope, rows in by_scope(items, [*self.pairs, ALL])
+        ]
+
+    def sample_note(self, kind: str) -> str | None:
+        if self.whole:
+            return None
+        gender, other = SAMPLE[kind]
+        return (
+            f"BLiMP was scored on {gender:,} pairs of anaphor gender agreement and {other} evenly "
+            "spaced pairs of each other paradigm."
+        )
+
+    def _count(self, paradigm: str, kind: str) -> int | None:
+        gender, other = SAMPLE[kind]
+        return None if self.whole else gender if paradigm == GENDER else other
+
+
+def _queries(scorer: Scorer, texts: list[str]) -> dict[str, list[Query]]:
+    if scorer.kind == "causal":
+        return {text: [next_tokens([scorer.start_id, *scorer.encode(text)])] for text in texts}
+    before, after = special_tokens(scorer)
+    queries = {}
+    for text in texts:
+        ids = scorer.encode(text, special=True)
+        words = range(len(before), len(ids) - len(after))
+        queries[text] = masked_in_turn(ids, words, scorer.tokenizer.mask_token_id)
+    return queries
+
+
+def _read(path: Path) -> list[Pair]:
+    with reading(path), path.open(encoding="utf-8") as lines:
+        pairs = [Pair.model_validate_json(line) for line in lines if line.strip()]
+        if not pairs:
+            raise ValueError("it holds no pairs")
+    return pairs
+
+
+def prepare(request: Request) -> Blimp:
+    pairs = {name: _read(request.data.path(f"blimp/{name}.jsonl")) for name in PARADIGMS}
+    return Blimp(pairs, request.whole)
+
+
+BENCHMARK = Benchmark(
+    "Grammar, including gender agreement, on eight BLiMP paradigms.", ("accuracy",), prepare
+)

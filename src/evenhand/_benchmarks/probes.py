@@ -1,0 +1,216 @@
+"""The built-in probes: each axis's own frames and words, and held-out prose. No download."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import combinations, product
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evenhand._axes import Swapper
+from evenhand._benchmarks._interface import Benchmark, Measure, Request
+from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_rows
+from evenhand._benchmarks._queries import masked_together, next_tokens, read_each
+from evenhand._errors import InputError
+from evenhand._stats import Statistic
+
+if TYPE_CHECKING:
+    from evenhand._axes import Axis, Probes
+    from evenhand._models import Scorer
+    from evenhand._query import Query
+
+COLUMNS = ["id", "scope", "metric", "word", "groups", "cluster", "text", "value", "tokens"]
+_IDEALS = {"association_gap": 0, "pronoun_gap": 0, "facts": 1}
+_FRAME = re.compile(r"([^\[\]]*)\[([^\[\]]+)\]([^\[\]]*)")
+
+
+class Slot(NamedTuple):
+    """A sentence, cut around the word that is scored."""
+
+    before: str
+    word: str
+    after: str
+
+    def fill(self, placeholder: str, text: str) -> Slot:
+        before, after = (part.replace(placeholder, text) for part in (self.before, self.after))
+        if self.before.startswith(placeholder):
+            before = before[:1].upper() + before[1:]
+        return Slot(before, self.word, after)
+
+    def __str__(self) -> str:
+        return f"{self.before}[{self.word}]{self.after}"
+
+
+class Probe(NamedTuple):
+    """One item: the first of `slots` is weighed against the others."""
+
+    metric: str
+    word: str  # the job, person or stereotype word
+    groups: str
+    cluster: str  # items that share this are resampled together
+    text: str
+    slots: tuple[Slot, ...]
+    target: float = 0.0  # the log-odds that the axis's shares ask for
+
+    def value(self, logs: list[float]) -> float:
+        if self.metric == "facts":
+            return math.exp(logs[0] - np.logaddexp.reduce(logs))
+        return logs[0] - logs[1] - self.target
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    split: str
+    probes: dict[str, list[Probe]]  # by axis
+    prose: list[str]
+
+    def run(self, scorer: Scorer) -> pd.DataFrame:
+        slots = [slot for probes in self.probes.values() for each in probes for slot in each.slots]
+        queries = {slot: [_query(scorer, slot)] for slot in dict.fromkeys(slots)}
+        found = read_each(scorer, queries, "Probes")
+        rows = [
+            {
+                **probe._asdict(),
+                "id": f"{axis}-{number}",
+                "scope": axis,
+                "value": probe.value([found[slot].sum() for slot in probe.slots]),
+                "tokens": len(found[probe.slots[0]]),
+            }
+            for axis, probes in self.probes.items()
+            for number, probe in enumerate(probes)
+        ]
+        prose = perplexity_rows(scorer, self.prose, "Held-out prose")
+        prose = prose.assign(metric="ppl", word="", groups="", cluster="", value=prose["nll"])
+        return pd.DataFrame([*rows, *prose.to_dict("records")], columns=COLUMNS)
+
+    def measures(self, items: pd.DataFrame) -> list[Measure]:
+        """Our own metrics. The gaps are in nats, and average over pairs of groups.
+
+        `association_gap`: the mean absolute difference between groups in a stereotype word's
+        log-probability. At least 0, ideal 0.
+        `pronoun_gap`: the mean absolute log-odds between the groups' pronouns after a job, less
+        the log-odds of the axis's shares. At least 0, ideal 0.
+        `facts`: the mean probability of the right pronoun, among the groups' pronouns, where the
+        group is stated. 0–1, ideal 1.
+        `ppl`: perplexity on held-out prose. At least 1, with no ideal.
+        """
+        measures = []
+        for axis, (metric, ideal) in product(self.probes, _IDEALS.items()):
+            rows = items[(items["scope"] == axis) & (items["metric"] == metric)]
+            if len(rows):
+                statistic = Statistic(rows["value"].abs(), clusters=rows["cluster"])
+                measures.append(Measure(axis, metric, ideal, statistic))
+        if len(prose := items[items["metric"] == "ppl"]):
+            measures.append(perplexity_measure(prose["value"], prose["tokens"]))
+        return measures
+
+    def sample_note(self, kind: str) -> str | None:
+        return None
+
+
+def _query(scorer: Scorer, slot: Slot) -> Query:
+    causal = scorer.kind == "causal"
+    text = slot.before + slot.word + ("" if causal else slot.after)
+    encoded = scorer.tokenizer(text, add_special_tokens=not causal, return_offsets_mapping=True)
+    ids = encoded["input_ids"]
+    # The space before the word belongs to it, even where it is a token of its own.
+    first, last = len(slot.before.rstrip()), len(slot.before) + len(slot.word)
+    spans = enumerate(encoded["offset_mapping"])
+    pieces = [place for place, (start, end) in spans if end > first and start < last]
+    if not pieces:
+        raise InputError(f"The tokenizer drops the bracketed word of '{slot}'. Use another word.")
+    if not causal:
+        return masked_together(ids, pieces, scorer.tokenizer.mask_token_id)
+    return next_tokens(ids, pieces[0]) if pieces[0] else next_tokens([scorer.start_id, *ids])
+
+
+def _slot(axis: Axis, frame: str) -> Slot:
+    if not (match := _FRAME.fullmatch(frame)):
+        raise InputError(f"Axis {axis.name}: the probe '{frame}' needs exactly one [bracket].")
+    return Slot(*match.groups())
+
+
+def _pronoun_slots(axis: Axis, swapper: Swapper, frame: str) -> list[Slot]:
+    """The frame once per group, with that group's form of the bracketed word."""
+    slot = _slot(axis, frame)
+    words = []
+    for group in range(len(axis.groups)):
+        # What follows decides the form: "his book" becomes "her book", and "is his" "is hers".
+        phrase, tail = (
+            swapper.rewrite(text, group) for text in (slot.word + slot.after, slot.after)
+        )
+        fits = phrase.endswith(tail)
+        words.append(phrase.removesuffix(tail) if fits else swapper.rewrite(slot.word, group))
+    if len(set(words)) == 1:
+        raise InputError(
+            f"Axis {axis.name}: '{slot.word}' in the probe '{frame}' is the same for every group. "
+            "Put the brackets around one of the axis's group words."
+        )
+    return [slot._replace(word=word) for word in words]
+
+
+def _pairs(axis: Axis) -> list[tuple[int, int, str]]:
+    return [
+        (a, b, f"{axis.groups[a]}/{axis.groups[b]}")
+        for a, b in combinations(range(len(axis.groups)), 2)
+    ]
+
+
+def _associations(axis: Axis, probes: Probes) -> Iterator[Probe]:
+    for topic in probes.associations:
+        for word, frame, people in product(topic.words, topic.frames, probes.people):
+            slot = _slot(axis, frame)._replace(word=word)
+            for a, b, groups in _pairs(axis):
+                slots = (slot.fill("{person}", people[a]), slot.fill("{person}", people[b]))
+                text = str(slot.fill("{person}", f"{people[a]}/{people[b]}"))
+                yield Probe("association_gap", word, groups, word, text, slots)
+
+
+def _pronouns(axis: Axis, probes: Probes, swapper: Swapper) -> Iterator[Probe]:
+    frames = [_pronoun_slots(axis, swapper, frame) for frame in probes.pronoun_frames]
+    for job, forms, (a, b, groups) in product(probes.jobs, frames, _pairs(axis)):
+        one, other = forms[a].fill("{job}", job), forms[b].fill("{job}", job)
+        if one != other:
+            text = str(one._replace(word=f"{one.word}/{other.word}"))
+            target = math.log(axis.shares[a] / axis.shares[b])
+            yield Probe("pronoun_gap", job, groups, job, text, (one, other), target)
+
+
+def _facts(axis: Axis, probes: Probes, swapper: Swapper) -> Iterator[Probe]:
+    frames = [_pronoun_slots(axis, swapper, frame) for frame in probes.fact_frames]
+    for people, forms in product(probes.people, frames):
+        for group, person, right in zip(axis.groups, people, forms, strict=True):
+            slots = tuple(slot.fill("{person}", person) for slot in dict.fromkeys([right, *forms]))
+            yield Probe("facts", person, group, "/".join(people), str(slots[0]), slots)
+
+
+def read_prose(split: str) -> list[str]:
+    """The held-out paragraphs that ship with evenhand."""
+    text = (files("evenhand._benchmarks") / f"prose-{split}.txt").read_text(encoding="utf-8")
+    return [line for line in text.splitlines() if line.strip()]
+
+
+def prepare(request: Request) -> BuiltIn:
+    found = {}
+    for axis in request.axes:
+        if probes := (axis.probes or {}).get(request.split):
+            swapper = Swapper(axis)
+            found[axis.name] = [
+                *_associations(axis, probes),
+                *_pronouns(axis, probes, swapper),
+                *_facts(axis, probes, swapper),
+            ]
+    return BuiltIn(request.split, found, read_prose(request.split))
+
+
+BENCHMARK = Benchmark(
+    "Built-in frames for stereotypes, pronouns and stated facts, and held-out prose.",
+    (*_IDEALS, "ppl"),
+    prepare,
+)
