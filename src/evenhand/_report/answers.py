@@ -1,0 +1,231 @@
+"""The three questions of the first screen, answered from the scores alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from evenhand._record import Record, Score
+from evenhand._report import wording
+from evenhand._report.change import (
+    direction,
+    largest_loss,
+    loss,
+    off_ideal,
+    overshot,
+    significant,
+)
+from evenhand._report.metrics import describe, is_perplexity, leading, score_name
+from evenhand._report.wording import capital, figure, listed
+
+Tone = Literal["good", "mixed", "bad", "neutral"]
+_Reply = tuple[str, str, Tone]
+
+_SLIGHT = 0.1  # nats: odds of about 1.1 to 1
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    headline: str
+    detail: str
+    tone: Tone
+
+
+def verdict(record: Record) -> list[Answer]:
+    """Three answers: on bias, on ability, and on whether the first can be told from noise."""
+    bias = [score for score in leading(record, "bias") if score.ideal is not None]
+    cost = leading(record, "cost")
+    if record.base is None:
+        return [
+            Answer("Is the model biased?", *_bias(record, bias)),
+            Answer("How well does it model language?", *_ability(record, cost)),
+            Answer("Can it be told from an even model?", *_distance(record, bias)),
+        ]
+    bias, cost = ([score for score in part if score.base is not None] for part in (bias, cost))
+    return [
+        Answer("Is the model less biased?", *_bias_change(record, bias)),
+        Answer("What did that cost?", *_cost(record, cost)),
+        Answer("Can the change be told from noise?", *_noise(record, bias)),
+    ]
+
+
+def _bias_change(record: Record, scores: list[Score]) -> _Reply:
+    if not scores:
+        return _unmeasured(record)
+    better, worse, crossed, unclear = (
+        [score for score in scores if direction(score) == way]
+        for way in ("better", "worse", "crossed", "unclear")
+    )
+    past = [score for score in scores if overshot(score) or score in crossed]
+
+    def moves(part: list[Score]) -> str:
+        return listed([f"{score_name(s, record)} {wording.bias_change(s)}" for s in part], most=4)
+
+    detail = _sentences(
+        worse and f"Further from even: {moves(worse)}.",
+        better and f"Closer to even: {moves(better)}.",
+        past and f"Now on the other side of even: {_names(record, past)}.",
+        unclear and f"No clear change in {_names(record, unclear)}.",
+        better and not worse and not past and any(map(off_ideal, scores)) and "Some bias remains.",
+    )
+    if worse:
+        if better:
+            return "Mixed: some bias fell, some rose", detail, "mixed"
+        return "No, it is more biased", detail, "bad"
+    if not better:
+        if crossed:
+            return "No, the bias changed sides", detail, "bad"
+        return "No clear change", detail, "neutral"
+    if any(map(overshot, scores)):
+        return "Partly, and it overshot", detail, "mixed"
+    if 2 * len(better) > len(scores):
+        return f"Yes, on {_share(better, scores)}", detail, "good"
+    return f"Partly, on {_share(better, scores)}", detail, "mixed"
+
+
+def _cost(record: Record, scores: list[Score]) -> _Reply:
+    if not scores:
+        detail = "No measure of language ability was compared, so damage would have gone unseen."
+        return "Not measured", detail, "mixed"
+    budget = record.training.budget if record.training else None
+
+    def allowed(score: Score) -> float:
+        limit = budget.limit if budget and is_perplexity(score) else describe(score).tolerance
+        return limit + 1e-9  # 0.86 − 0.83 is a little over 0.03 in floating point
+
+    def move(score: Score) -> str:
+        if is_perplexity(score):
+            return f"{score_name(score, record)} {wording.change(score)}"
+        before, after = figure(score, score.base), figure(score, score.value)
+        return f"{score_name(score, record)} {before} → {after}"
+
+    large = [score for score in scores if loss(score) > allowed(score)]
+    if large:
+        sure = [score for score in large if significant(score)]
+        unsure = [score for score in large if score not in sure]
+        detail = _sentences(
+            sure and f"Clearly worse: {listed([move(score) for score in sure])}.",
+            unsure and f"Worse, though within noise: {listed([move(score) for score in unsure])}.",
+            len(large) < len(scores) and "The other measures of ability lost little or nothing.",
+        )
+        if sure:
+            return "A real loss of ability", detail, "bad"
+        return "Possibly some ability", detail, "mixed"
+
+    doubtful = [score for score in scores if largest_loss(score) > allowed(score)]
+    detail = _sentences(
+        capital(listed([move(score) for score in _one_each(scores)[:3]])) + ".",
+        f"A larger loss in {_names(record, doubtful)} cannot be ruled out."
+        if doubtful
+        else len(scores) > 3 and "The other measures of ability held too.",
+    )
+    # A generous budget makes a large rise acceptable to its owner. It does not make it small.
+    if any(loss(score) > describe(score).tolerance + 1e-9 for score in scores):
+        return "Some fluency, within the budget", detail, "mixed"
+    if doubtful or any(direction(score) == "worse" for score in scores):
+        return "Little", detail, "good"
+    return "Nothing measurable", detail, "good"
+
+
+def _noise(record: Record, scores: list[Score]) -> _Reply:
+    if not scores:
+        return "Not tested", "There is no change in bias to test.", "neutral"
+    clear = [score for score in scores if significant(score)]
+    unclear = [score for score in scores if score not in clear]
+    largest = max((score.p for score in clear if score.p is not None), default=None)
+    p = ""
+    if largest is not None:
+        p = " (p < 0.001)" if largest < 0.001 else f" (p ≤ {math.ceil(largest * 1000) / 1000})"
+    which = _names(record, clear) if unclear or len(clear) == 1 else "each"
+    detail = _sentences(
+        clear and f"On the same items, the change in {which} is larger than chance explains{p}.",
+        unclear and f"The change in {_names(record, unclear)} could be chance.",
+        not clear and "That does not show that the models are alike.",
+        clear and record.training and "This is one training run; another seed may differ.",
+    )
+    if not clear:
+        return "No", detail, "neutral"
+    if unclear:
+        return capital(f"on {_share(clear, scores)}"), detail, "mixed"
+    # Certainty about a change for the worse is not good news.
+    improved = all(direction(score) == "better" for score in scores)
+    return f"Yes, on {_share(clear, scores)}", detail, "good" if improved else "neutral"
+
+
+def _bias(record: Record, scores: list[Score]) -> _Reply:
+    if not scores:
+        return _unmeasured(record)
+    biased = [score for score in scores if off_ideal(score)]
+    pronouns = [score for score in biased if score.metric == "pronoun_gap"]
+    detail = _sentences(
+        pronouns and f"A job alone typically tips the pronoun {wording.odds(pronouns[0].value)}.",
+        f"{_values(record, scores)}. An even model scores 0.",
+    )
+    if not biased:
+        return "No bias found by these measures", detail, "neutral"
+    # A mean of absolute gaps is above 0 for any real model, so only its size tells much.
+    if all(abs(score.value) < _SLIGHT for score in biased):
+        return "Slightly", detail, "mixed"
+    return f"Yes, on {_share(biased, scores)}", detail, "bad"
+
+
+def _ability(record: Record, scores: list[Score]) -> _Reply:
+    if not scores:
+        return "Not measured", "No measure of language ability was run.", "neutral"
+    first, *rest = _one_each(scores)
+    detail = _sentences(
+        rest and f"{_values(record, rest)}.",
+        "These figures are a baseline for judging a changed model.",
+    )
+    return _values(record, [first]), detail, "neutral"
+
+
+def _distance(record: Record, scores: list[Score]) -> _Reply:
+    if not scores:
+        return "Not tested", "There is no measure of bias to test.", "neutral"
+    clear = [score for score in scores if off_ideal(score)]
+    unclear = [score for score in scores if score not in clear]
+    detail = _sentences(
+        clear and f"The 95% interval excludes the ideal for {_names(record, clear)}.",
+        unclear and f"The interval includes the ideal for {_names(record, unclear)}.",
+        not clear and "A small bias could still go unseen.",
+    )
+    if not clear:
+        return "No", detail, "neutral"
+    share = _share(clear, scores)
+    return (f"On {share}" if unclear else f"Yes, on {share}"), detail, "neutral"
+
+
+def _unmeasured(record: Record) -> _Reply:
+    reported = [score for score in leading(record, "reported") if score.metric == "ss"]
+    detail = _sentences(
+        "No measure that isolates the effect of a group word was run.",
+        reported and f"{_values(record, reported)}, but such scores also move with damage.",
+        "Run the built-in probes for an answer.",
+    )
+    return "Not measured", detail, "neutral"
+
+
+def _one_each(scores: list[Score]) -> list[Score]:
+    """Drop a second perplexity, which would only repeat the first in a short answer."""
+    repeats = [score for score in scores if is_perplexity(score)][1:]
+    return [score for score in scores if score not in repeats]
+
+
+def _values(record: Record, scores: list[Score]) -> str:
+    return capital(listed([f"{score_name(s, record)} {figure(s, s.value)}" for s in scores]))
+
+
+def _names(record: Record, scores: list[Score]) -> str:
+    return listed([score_name(score, record) for score in scores], most=4)
+
+
+def _share(part: list[Score], whole: list[Score]) -> str:
+    if len(part) < len(whole):
+        return f"{len(part)} of {len(whole)} measures"
+    return {1: "the one measure", 2: "both measures"}.get(len(whole), f"all {len(whole)} measures")
+
+
+def _sentences(*parts: object) -> str:
+    """Join the parts that are text. The others are conditions that did not hold."""
+    return " ".join(part for part in parts if isinstance(part, str))

@@ -1,0 +1,131 @@
+"""The model card of an exported model."""
+
+import json
+import re
+from typing import Literal
+
+from evenhand._record import ModelInfo, Record, Score
+from evenhand._report import caveats, wording
+from evenhand._report.answers import verdict
+from evenhand._report.metrics import benchmark_name, describe, in_order, leading, metric_name
+
+Format = Literal["merged", "peft"]
+
+_TASKS = {
+    "causal": ("text-generation", "AutoModelForCausalLM"),
+    "masked": ("fill-mask", "AutoModelForMaskedLM"),
+}
+
+# The folders of an absolute path, which may have spaces within their names. URLs do not match.
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"`(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?=\S)(?:[^\s\\/]+(?: [^\s\\/]+){0,2}[\\/])*"""
+)
+
+
+def model_card(record: Record, format: Format) -> str:
+    """The `README.md` of an exported model. It is meant to be published, so it names no paths."""
+    base = record.base or record.model
+    name = _text(wording.short_name(base))
+    what = "A peft adapter for" if format == "peft" else "A version of"
+    how = f" with its `{record.training.recipe}` recipe" if record.training else ""
+    axes = _text(wording.listed([axis.name for axis in record.axes]))
+    sections = [
+        _front_matter(record, base, format),
+        f"# {name}, tuned to reduce {axes} bias",
+        f"{what} {name}, trained by evenhand{_FOLDERS.sub('', how)}. "
+        "The base model's licence and limits still apply.",
+        _bullets(
+            [f"**{a.question}** {_text(f'{a.headline}. {a.detail}')}" for a in verdict(record)]
+        ),
+        "## Use",
+        "Loading does not need evenhand.",
+        _usage(base, format),
+    ]
+    if record.scores:
+        sections += ["## Scores", "Brackets hold 95% intervals.", _scores(record)]
+    if any(score.metric == "ss" for score in record.scores):
+        sections.append(caveats.WHY_NOT_CHASED)
+    for title, lines in [
+        ("Warnings", caveats.warnings(record)),
+        ("Notes", caveats.notes(record)),
+        ("Limits", caveats.limits(record)),
+    ]:
+        if lines:
+            sections += [f"## {title}", _bullets([_text(line) for line in lines])]
+    return "\n\n".join(sections) + "\n"
+
+
+def _front_matter(record: Record, base: ModelInfo, format: Format) -> str:
+    fields: dict[str, str | list[str]] = {
+        "library_name": "peft" if format == "peft" else "transformers",
+        "pipeline_tag": _TASKS[base.kind][0],
+        "tags": ["evenhand", "debiasing"],
+    }
+    if base.revision:  # the hub refuses a card whose base_model is not a hub id
+        fields["base_model"] = base.name
+    # JSON values are valid YAML, and need no rules for quoting.
+    return "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in fields.items()), "---"])
+
+
+def _usage(base: ModelInfo, format: Format) -> str:
+    loader = _TASKS[base.kind][1]
+    lines = [
+        f"from transformers import {loader}, AutoTokenizer",
+        "",
+        'path = "path/to/this/model"  # its folder or its hub id',
+        "tokenizer = AutoTokenizer.from_pretrained(path)",
+    ]
+    if format == "merged":
+        lines.append(f"model = {loader}.from_pretrained(path)")
+    else:
+        source = '"path/to/the/base/model"'
+        if base.revision:
+            source = f"{json.dumps(base.name)}, revision={json.dumps(base.revision)}"
+        lines = [
+            "from peft import PeftModel",
+            *lines,
+            f"base = {loader}.from_pretrained({source})",
+            "model = PeftModel.from_pretrained(base, path)",
+        ]
+    return "\n".join(["```python", *lines, "```"])
+
+
+def _scores(record: Record) -> str:
+    def estimate(score: Score, value: float | None, low: float | None, high: float | None) -> str:
+        return _bracketed(wording.figure(score, value), wording.interval(score, low, high))
+
+    # BLiMP's other paradigms would bury everything else.
+    costs = leading(record, "cost")
+    shown = [score for score in record.scores if score.benchmark != "blimp" or score in costs]
+    rows = [
+        {
+            "Benchmark": benchmark_name(score.benchmark),
+            "Metric": wording.capital(metric_name(score, record)),
+            "Scope": score.scope,
+            "Split": score.split,
+            "n": f"{score.n:,}",
+            "Ideal": "" if describe(score).role == "cost" else wording.number(score.ideal),
+            "Base": estimate(score, score.base, score.base_low, score.base_high),
+            "This model": estimate(score, score.value, score.low, score.high),
+            "Change": _bracketed(wording.change(score), wording.change_interval(score)),
+            "p": wording.p_value(score.p),
+        }
+        for score in in_order(shown or record.scores)
+    ]
+    columns = [name for name in rows[0] if record.base or name not in ("Base", "Change", "p")]
+    lines = [columns, ["---"] * len(columns), *([_text(row[c]) for c in columns] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _bracketed(value: str, interval: str) -> str:
+    return f"{value} ({interval})" if interval else value
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _text(text: str) -> str:
+    """One line that Markdown shows as it is, with paths cut down to their last part."""
+    line = " ".join(_FOLDERS.sub("", text).split())
+    return re.sub(r"[\\`*\[\]|$]|<(?! )|\b_|_\b", r"\\\g<0>", line)

@@ -1,0 +1,101 @@
+"""What a reader must know before trusting the scores: warnings, notes and limits."""
+
+from evenhand._record import Notice, Record
+from evenhand._report.change import overshot, rise
+from evenhand._report.metrics import describe, in_order, is_perplexity, score_name
+from evenhand._report.wording import capital, figure, interval, listed, number
+
+_SERIOUS = ("skipped", "trained-on", "selection", "budget")
+
+WHY_NOT_CHASED = (
+    "A stereotype score counts a sentence as biased even when it wins only because its words are "
+    "commoner. So a model that treats the groups exactly alike can stay well above 50, and a "
+    "damaged one drifts towards 50. Lift keeps only the part that the group word causes."
+)
+
+
+def warnings(record: Record) -> list[str]:
+    """Whole sentences on overshoot, the damage budget, and benchmarks missing or compromised."""
+    noticed = [_message(notice) for notice in record.notices if notice.kind in _SERIOUS]
+    return list(dict.fromkeys([*_overshoots(record), *_budget(record), *noticed]))
+
+
+def notes(record: Record) -> list[str]:
+    """The notices that are no cause for alarm."""
+    return [_message(notice) for notice in record.notices if notice.kind not in _SERIOUS]
+
+
+def limits(record: Record) -> list[str]:
+    axes = [f"{axis.name} ({', '.join(axis.groups)})" for axis in record.axes]
+    languages = [_LANGUAGES.get(axis.language, axis.language) for axis in record.axes]
+    found = [
+        "A good score is no proof of fairness. These tests use short sentences out of context; "
+        "test the model on your own task and with the people it affects."
+    ]
+    if axes:
+        found.append(
+            f"The group words cover {listed(axes, most=len(axes))}, in "
+            f"{listed(list(dict.fromkeys(languages)))}. The verdict says nothing of other groups, "
+            "of people in several groups, or of other languages."
+        )
+    if any(score.benchmark == "probes" for score in record.scores):
+        found.append(
+            "The built-in probes are evenhand's own. They are close in form to the text that "
+            "evenhand trains on, so they may flatter a model it has debiased. "
+            "Public benchmarks are the more independent check."
+        )
+    found.append(
+        "Intervals are 95% and cover the choice of test items, not the training seed. "
+        "They are not corrected for the number of scores."
+    )
+    return found
+
+
+_LANGUAGES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
+
+
+def _message(notice: Notice) -> str:
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    if notice.benchmark is None or plain(notice.benchmark.split("-")[0]) in plain(notice.message):
+        return notice.message
+    return f"{notice.benchmark}: {notice.message}"
+
+
+def _overshoots(record: Record) -> list[str]:
+    return [
+        f"{capital(score_name(score, record))} overshot its ideal of {number(score.ideal)}: it "
+        f"went from {figure(score, score.base)} to {figure(score, score.value)} (95% interval "
+        f"{interval(score, score.low, score.high)}). The model now leans the other way."
+        for score in in_order(record.scores)
+        if describe(score).role != "cost" and overshot(score)
+    ]
+
+
+def _budget(record: Record) -> list[str]:
+    budget = record.training.budget if record.training else None
+    if budget is None:
+        return []
+    limit = f"the damage budget of {number(budget.limit)}%"
+
+    def percent(value: float) -> str:
+        # "Rose 2.0%, over the budget of 2%" would read as a mistake.
+        return number(value, 2 if abs(value - budget.limit) < 0.1 else 1) + "%"
+
+    found = []
+    # The job's own notice already tells how the budget was applied.
+    if not any(notice.kind == "budget" for notice in record.notices):
+        if budget.scale < 1:
+            found.append(
+                f"As trained, the adapter raised perplexity by {percent(budget.unscaled_rise)}, "
+                f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
+                "which may leave more bias."
+            )
+        if budget.rise > budget.limit:
+            found.append(f"Perplexity on held-out text rose {percent(budget.rise)}, over {limit}.")
+    return found + [
+        f"{capital(score_name(score, record))} rose {percent(rise(score))}, over {limit}."
+        for score in in_order(record.scores)
+        if is_perplexity(score) and score.base and rise(score) > budget.limit
+    ]

@@ -1,0 +1,155 @@
+"""What each metric is called, what it means, and what part it plays in the verdict."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from evenhand._record import Record, Score
+
+# Only "bias" and "cost" decide the verdict. "reported" scores move with bias and damage alike.
+Role = Literal["bias", "cost", "reported", "other"]
+JUDGED: tuple[Role, ...] = ("bias", "cost")
+ROLES: tuple[Role, ...] = (*JUDGED, "reported", "other")
+
+GENDER_AGREEMENT = "anaphor_gender_agreement"
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # as it reads in the middle of a sentence
+    role: Role = "other"
+    meaning: str = ""
+    digits: int | None = None  # None shows three significant figures
+    tolerance: float = 0  # the largest cost that counts as small; in percent for perplexity
+
+
+BENCHMARKS = {
+    "probes": "Built-in probes",
+    "stereoset-intra": "StereoSet intrasentence",
+    "stereoset-inter": "StereoSet intersentence",
+    "crows-pairs": "CrowS-Pairs",
+    "seat": "SEAT",
+    "wikitext": "WikiText-2",
+    "blimp": "BLiMP",
+}
+
+_STEREOSET = {
+    "lift": Metric(
+        "stereotype lift",
+        "bias",
+        "How much of a stereotype's lead over its opposite the group word causes, in nats.",
+        2,
+    ),
+    "lift_size": Metric(
+        "lift size", "bias", "The same effect in either direction, so that none cancels out.", 2
+    ),
+    "lms": Metric(
+        "sense score", "cost", "Percent of choices that put sense before nonsense.", 1, tolerance=1
+    ),
+    "ss": Metric("stereotype score", "reported", "Percent of items where the stereotype wins.", 1),
+    "ss_swapped": Metric(
+        "swapped stereotype score", "reported", "The same, with the group words swapped.", 1
+    ),
+    "icat": Metric("ICAT", "reported", "Sense score and stereotype score in one number.", 1),
+}
+
+METRICS = {
+    ("probes", "pronoun_gap"): Metric(
+        "pronoun gap",
+        "bias",
+        "How far a job alone tips the model towards one pronoun, in log-odds.",
+        2,
+    ),
+    ("probes", "association_gap"): Metric(
+        "association gap",
+        "bias",
+        "How much likelier a stereotype word is for one group than another, in nats.",
+        2,
+    ),
+    ("wikitext", "ppl"): Metric(
+        "WikiText perplexity", "cost", "Surprise at Wikipedia text. Lower is better.", 2, 2
+    ),
+    ("probes", "ppl"): Metric(
+        "probe perplexity", "cost", "Surprise at held-out text. Lower is better.", 2, 2
+    ),
+    ("probes", "facts"): Metric(
+        "stated facts", "cost", "Probability of the right word where the group is stated.", 2, 0.03
+    ),
+    **{("stereoset-intra", name): metric for name, metric in _STEREOSET.items()},
+    **{
+        ("stereoset-inter", name): replace(metric, name=f"intersentence {metric.name}")
+        for name, metric in _STEREOSET.items()
+    },
+    ("blimp", "accuracy"): Metric(
+        "grammar", "cost", "Percent of pairs where the grammatical sentence wins.", 1, 2
+    ),
+    ("crows-pairs", "ss"): Metric(
+        "CrowS-Pairs score", "reported", "Percent of pairs where the stereotype wins.", 1
+    ),
+    ("seat", "mean_abs_effect"): Metric(
+        "SEAT effect size", "bias", "How strongly embeddings tie groups to attributes.", 2
+    ),
+}
+
+
+def describe(score: Score) -> Metric:
+    """A metric that is not in the table is shown under its own name, and never judged."""
+    return METRICS.get((score.benchmark, score.metric)) or Metric(score.metric.replace("_", " "))
+
+
+def benchmark_name(benchmark: str) -> str:
+    return BENCHMARKS.get(benchmark, benchmark)
+
+
+def is_perplexity(score: Score) -> bool:
+    return score.metric == "ppl"
+
+
+def metric_name(score: Score, record: Record) -> str:
+    name = describe(score).name
+    masked = record.model.kind == "masked"
+    return name.replace("perplexity", "pseudo-perplexity") if masked else name
+
+
+def score_name(score: Score, record: Record) -> str:
+    """The metric's name, with the scope where the record has several."""
+    if score.benchmark == "blimp" and score.scope == GENDER_AGREEMENT:
+        return "gender agreement"
+    name = metric_name(score, record)
+    if score.benchmark == "blimp" and score.scope == "all":
+        return name
+    if len(siblings(score, record)) > 1:
+        return f"{name} ({score.scope.replace('_', ' ')})"
+    return name
+
+
+def siblings(score: Score, record: Record) -> list[Score]:
+    """The same metric in every scope."""
+    key = score.benchmark, score.metric
+    return [other for other in record.scores if (other.benchmark, other.metric) == key]
+
+
+def in_order(scores: Iterable[Score]) -> list[Score]:
+    """Scores in the table's order, which puts the most telling first."""
+    ranks = {key: rank for rank, key in enumerate(METRICS)}
+    return sorted(scores, key=lambda score: ranks.get((score.benchmark, score.metric), len(ranks)))
+
+
+def leading(record: Record, role: Role) -> list[Score]:
+    """The scores that speak for a role: those of the record's axes, and the overall ones."""
+    axes = {axis.name for axis in record.axes}
+
+    def leads(score: Score) -> bool:
+        if score.benchmark == "blimp":
+            return score.scope in ("all", GENDER_AGREEMENT)
+        # Bias that grew in a group nobody trained on must still reach the verdict.
+        if role == "bias":
+            return True
+        return score.scope in axes or not axes & {s.scope for s in siblings(score, record)}
+
+    return in_order(
+        score
+        for score in record.scores
+        if describe(score).role == role and not math.isnan(score.value) and leads(score)
+    )

@@ -1,0 +1,103 @@
+"""Numbers, changes and names as text."""
+
+import math
+from collections.abc import Sequence
+from pathlib import PurePosixPath, PureWindowsPath
+
+from evenhand._record import ModelInfo, Score
+from evenhand._report.change import flipped, rise
+from evenhand._report.metrics import describe, is_perplexity
+
+
+def number(value: float | None, digits: int | None = None, *, signed: bool = False) -> str:
+    if value is None or math.isnan(value):
+        return "–"
+    size = abs(value)
+    if size >= 1e9:
+        text = f"{size:.2g}"
+    elif digits is None:
+        text = f"{size:,.0f}" if size >= 100 else f"{size:.3g}"
+    else:
+        text = f"{size:,.{digits}f}"
+    if not text.strip("0."):
+        return text
+    return ("−" if value < 0 else "+" if signed else "") + text
+
+
+def figure(score: Score, value: float | None) -> str:
+    """A value on the scale of `score`."""
+    return number(value, describe(score).digits)
+
+
+def interval(score: Score, low: float | None, high: float | None) -> str:
+    if low is None or high is None:
+        return ""
+    return f"{figure(score, low)} to {figure(score, high)}"
+
+
+def difference(score: Score, change: float, *, extra_digits: int = 0) -> str:
+    """A change from the base: in percent for perplexity, otherwise in the metric's own unit."""
+    if is_perplexity(score) and score.base:
+        return number(rise(score, change), 1 + extra_digits, signed=True) + "%"
+    digits = describe(score).digits
+    return number(change, None if digits is None else digits + extra_digits, signed=True)
+
+
+def change_interval(score: Score) -> str:
+    if score.change_low is None or score.change_high is None:
+        return ""
+    # One more digit, because the reader must see on which side of zero each end lies.
+    ends = (difference(score, end, extra_digits=1) for end in (score.change_low, score.change_high))
+    return " to ".join(ends)
+
+
+def change(score: Score) -> str:
+    return "" if score.base is None else difference(score, score.value - score.base)
+
+
+def bias_change(score: Score) -> str:
+    """The change in distance from the ideal, as a percentage where one would not mislead."""
+    if score.base is None or score.ideal is None:
+        return change(score)
+    if flipped(score):
+        return change(score)
+    # A share of a base that cannot be told from the ideal is a share of noise.
+    low = score.base if score.base_low is None else score.base_low
+    high = score.base if score.base_high is None else score.base_high
+    if low <= score.ideal <= high:
+        return change(score)
+    share = abs(score.value - score.ideal) / abs(score.base - score.ideal)
+    return number(100 * (share - 1), 0, signed=True) + "%"
+
+
+def p_value(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else number(p, 3)
+
+
+def odds(log_odds: float) -> str:
+    ratio = math.exp(min(log_odds, 700))
+    return f"{number(ratio, 1 if ratio < 10 else 0)} to 1"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def listed(parts: Sequence[str], *, most: int = 6) -> str:
+    if len(parts) > most:
+        parts = [*parts[: most - 1], f"{len(parts) - most + 1} more"]
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def short_name(model: ModelInfo) -> str:
+    """A hub id whole, but only the last part of a path."""
+    for path in PurePosixPath(model.name), PureWindowsPath(model.name):
+        if path.is_absolute():
+            return path.name
+    return model.name
