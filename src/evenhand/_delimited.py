@@ -1,0 +1,206 @@
+"""Finding the separator, header and rows of a .csv or .tsv file as people really save it.
+
+The names that the caller is looking for identify the header, and the header fixes the separator.
+`csv.Sniffer` and pandas judge from the rows instead, which fails on prose full of commas.
+"""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+from evenhand._errors import InputError
+from evenhand._lines import fault, read_lines
+
+SEPARATORS = ",;\t|"
+# `read_lines` lets no NUL through, so this separator keeps each row in one piece.
+UNSPLIT = "\0"
+HEAD_LINES = 50
+SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n?', re.IGNORECASE)
+# Up to three words, and no sentence punctuation.
+NAME = re.compile(r"[^\W\d][\w/#()-]*(?:[ .][\w/#()-]+){0,2}")
+
+Row = tuple[int, list[str]]  # The line on which a row starts, and its cells.
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    names: list[str]
+    separator: str
+
+    @property
+    def width(self) -> int:
+        """The number of columns, leaving out unnamed ones at the end."""
+        return max(index for index, name in enumerate(self.names, 1) if name)
+
+
+def fold(name: str) -> str:
+    """The form in which column names are compared."""
+    return " ".join(name.split()).casefold()
+
+
+def find_header(path: Path, wanted: Collection[str]) -> Header | None:
+    """The row that holds the `wanted` names, or else the likeliest header. None if no rows."""
+    head = list(islice(read_lines(path), HEAD_LINES))
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else SEPARATORS
+    if head and (hint := SEPARATOR_HINT.fullmatch(head[0])):
+        separators, head[0] = hint[1], "\n"
+    readings = {separator: _skim(head, separator) for separator in separators}
+    rows = [Header(*row, separator) for separator in readings for row in readings[separator]]
+    rows.sort(key=lambda row: (row.line, -len(row.names)))
+    if not rows:
+        if any(line.strip() for line in islice(read_lines(path), HEAD_LINES, None)):
+            raise InputError(f"{path} has no header row in its first {HEAD_LINES} lines. Add one.")
+        return None
+    keys = {fold(name) for name in wanted}
+    matches = [row for row in rows if keys <= {fold(name) for name in row.names}]
+    if not matches:
+        return _likeliest(path, rows, readings)
+    header = matches[0]
+    above = [cells for line, cells in readings[header.separator] if line < header.line]
+    if header.width > 1 and any(len(cells) >= header.width and _full(cells) for cells in above):
+        # The name is a value in a table that began further up, or a title fills a whole row.
+        raise _two_headers(path, rows[0], header)
+    if header.width == 1:
+        for rival in matches:
+            if rival.width > 1 and _heads_a_table(rival, readings):
+                raise _two_headers(path, header, rival)
+    return header
+
+
+def read_rows(path: Path, header: Header) -> Iterator[Row]:
+    """The non-empty rows below `header`, each with one cell per column."""
+    single = len(header.names) == 1
+    separator = UNSPLIT if single else header.separator
+    tabs = separator == "\t" or (single and path.suffix.lower() == ".tsv")
+    quoted = not (tabs and _has_bare_quotes(path, header, separator))
+    lengths = {header.width, len(header.names)}
+    first = True
+    for line, cells in _parse(path, header, separator, quoted=quoted):
+        if not "".join(cells).strip(SEPARATORS if single else None):
+            continue
+        if first:
+            # Some programs end every row but the header with a separator.
+            lengths.add(len(cells))
+            first = False
+        if len(cells) not in lengths or len(cells) < header.width or any(cells[header.width :]):
+            raise fault(
+                path,
+                line,
+                f"{len(cells)} cell(s), but the header on line {header.line} names "
+                f"{header.width}. Put double quotes around a text that holds {separator!r} or a "
+                "line break, and remove lines that are not rows.",
+            )
+        # Files joined end to end repeat their header.
+        if single or cells != header.names:
+            yield line, cells[: header.width]
+
+
+def _skim(lines: Iterable[str], separator: str) -> list[Row]:
+    """Non-empty rows, read leniently: `separator` may be the wrong one."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    with suppress(csv.Error):
+        for cells in reader:
+            if "".join(cells).strip().strip(SEPARATORS):
+                rows.append((line, [cell.strip() for cell in cells]))
+            line = reader.line_num + 1
+    return rows
+
+
+def _full(cells: list[str]) -> bool:
+    """Whether a row has more in it than a title, which a spreadsheet pads with empty cells."""
+    return sum(map(bool, cells)) > 1
+
+
+def _heads_a_table(row: Header, readings: dict[str, list[Row]]) -> bool:
+    """Whether `row` reads like column names, above rows of the same length."""
+    below = [cells for line, cells in readings[row.separator] if line > row.line][:5]
+    return (
+        _full(row.names)
+        and all(NAME.fullmatch(name) for name in row.names if name)
+        and {len(cells) for cells in below} == {len(row.names)}
+    )
+
+
+def _likeliest(path: Path, rows: list[Header], readings: dict[str, list[Row]]) -> Header:
+    """The header of a file in which no row holds the wanted names."""
+    first = rows[0]
+    table = next((row for row in rows if _heads_a_table(row, readings)), None)
+    if table is not None or _full(first.names):
+        return table or first
+    # One column. Nothing but its wording tells a header from a title, or from the first text.
+    name = first.names[first.width - 1]
+    if not NAME.fullmatch(name):
+        raise fault(
+            path,
+            first.line,
+            f"{name[:40]!r} may be a title or a text rather than a column name. "
+            "Name the column with --column, or add a header row.",
+        )
+    for (above, _), (line, cells) in pairwise(readings[first.separator][:4]):
+        below_title = above == first.line or line > above + 1
+        if below_title and cells[0].isidentifier() and not _full(cells):
+            rival = Header(line, cells, first.separator)
+            raise _two_headers(path, first, rival, "Name the column with --column.")
+    return first
+
+
+def _two_headers(
+    path: Path,
+    first: Header,
+    second: Header,
+    remedy: str = "Remove what stands above the header, or name another column with --column.",
+) -> InputError:
+    one, other = (f"line {row.line} ({', '.join(row.names)[:80]})" for row in (first, second))
+    return InputError(f"{path}: the header could be {one} or {other}. {remedy}")
+
+
+def _has_bare_quotes(path: Path, header: Header, separator: str) -> bool:
+    """Whether quotation marks are part of the text, as in many tab-separated files."""
+    try:
+        for line, cells in _parse(path, header, separator, quoted=True):
+            pieces = "\t".join(cells).split("\n")
+            tabs = {piece.count("\t") for piece in pieces}
+            if len(pieces) > 1 and header.width > 1 and tabs == {len(header.names) - 1}:
+                raise fault(
+                    path,
+                    line,
+                    "a quotation mark joins this row to the next. Remove it, or save as .csv.",
+                )
+    except InputError as error:
+        # Text after a closing quote is something that no program which quotes would write.
+        if "expected after" in str(error.__cause__):
+            return True
+        raise
+    return False
+
+
+def _parse(path: Path, header: Header, separator: str, *, quoted: bool) -> Iterator[Row]:
+    reader = csv.reader(
+        islice(read_lines(path), header.line - 1, None),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    line = header.line
+    try:
+        for cells in reader:
+            if line > header.line:
+                yield line, [cell.strip() for cell in cells]
+            line = header.line + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a cell may hold {csv.field_size_limit():,} characters. Split it, or close"
+            raise fault(path, line, f"{cause} its quotation mark.") from error
+        raise fault(
+            path,
+            line,
+            "a cell opens with a quotation mark but does not end with one. Put double quotes "
+            'around the whole cell, and write each one inside it as "".',
+        ) from error

@@ -1,0 +1,37 @@
+"""Reading a user's text file, line by line."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from evenhand._errors import InputError
+
+MAX_LINE = 1_000_000
+# Bytes that are not UTF-8 arrive as surrogates, and UTF-16 without a mark as NUL characters.
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a UTF-8 file, with every kind of line end turned into a newline."""
+    try:
+        # Escaping bad bytes, instead of failing on a whole buffer, lets the error name the line.
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            for number in count(1):
+                line = file.readline(MAX_LINE + 1)
+                if not line:
+                    return
+                if NOT_TEXT.search(line):
+                    raise fault(path, number, "this is not UTF-8 text. Save the file as UTF-8.")
+                if len(line.removesuffix("\n")) > MAX_LINE:
+                    raise fault(path, number, f"a line may hold {MAX_LINE:,} characters. Split it.")
+                # Files joined end to end keep their byte-order marks.
+                yield line.removeprefix("\ufeff")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def fault(path: Path, number: int, message: str) -> InputError:
+    """An error at one line of a file, or at one row where the format has no lines."""
+    unit = "row" if path.suffix.lower() == ".parquet" else "line"
+    return InputError(f"{path}, {unit} {number}: {message}")
