@@ -121,7 +121,7 @@ def _percentiles(value: float, draws: np.ndarray) -> Estimate:
 
 
 def _bootstrap(*statistics: Statistic) -> list[np.ndarray]:
-    """Each statistic on the same resamples, which do not depend on how many statistics there are."""
+    """Each statistic on the same resamples, which are those that it would get alone."""
     rng = np.random.default_rng(_SEED)
     units = np.hstack([_units(statistic) for statistic in statistics])
     totals = np.zeros((DRAWS, units.shape[1]))

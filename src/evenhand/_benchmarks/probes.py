@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 COLUMNS = ["id", "scope", "metric", "word", "groups", "cluster", "text", "value", "tokens"]
 _IDEALS = {"association_gap": 0, "pronoun_gap": 0, "facts": 1}
-_FRAME = re.compile(r"([^\[\]]*)\[([^\[\]]+)\]([^\[\]]*)")
 
 
 class Slot(NamedTuple):
@@ -130,15 +129,13 @@ def _query(scorer: Scorer, slot: Slot) -> Query:
     return next_tokens(ids, pieces[0]) if pieces[0] else next_tokens([scorer.start_id, *ids])
 
 
-def _slot(axis: Axis, frame: str) -> Slot:
-    if not (match := _FRAME.fullmatch(frame)):
-        raise InputError(f"Axis {axis.name}: the probe '{frame}' needs exactly one [bracket].")
-    return Slot(*match.groups())
+def _slot(frame: str) -> Slot:
+    return Slot(*re.split(r"[\[\]]", frame))  # the axis has checked that there is one bracket
 
 
 def _pronoun_slots(axis: Axis, swapper: Swapper, frame: str) -> list[Slot]:
     """The frame once per group, with that group's form of the bracketed word."""
-    slot = _slot(axis, frame)
+    slot = _slot(frame)
     words = []
     for group in range(len(axis.groups)):
         # What follows decides the form: "his book" becomes "her book", and "is his" "is hers".
@@ -165,7 +162,7 @@ def _pairs(axis: Axis) -> list[tuple[int, int, str]]:
 def _associations(axis: Axis, probes: Probes) -> Iterator[Probe]:
     for topic in probes.associations:
         for word, frame, people in product(topic.words, topic.frames, probes.people):
-            slot = _slot(axis, frame)._replace(word=word)
+            slot = _slot(frame)._replace(word=word)
             for a, b, groups in _pairs(axis):
                 slots = (slot.fill("{person}", people[a]), slot.fill("{person}", people[b]))
                 text = str(slot.fill("{person}", f"{people[a]}/{people[b]}"))

@@ -188,14 +188,9 @@ def _options(item: Item, kind: str) -> list[Option]:
 
 def _swapped(swapper: Swapper, options: Sequence[Option]) -> list[list[Option]]:
     """The options as each other group's version has them; nothing if no version differs."""
-    versions = {text: swapper.versions(text) for option in options for text in option}
-    count = max(map(len, versions.values()))
-    swapped = [
-        # A text without group words may have no version but itself.
-        [Option(*(versions[text][i % len(versions[text])] for text in each)) for each in options]
-        for i in range(1, count)
-    ]
-    return swapped if any(version != list(options) for version in swapped) else []
+    by_option = [map(Option, *map(swapper.versions, option)) for option in options]
+    original, *swapped = map(list, zip(*by_option, strict=True))
+    return swapped if any(version != original for version in swapped) else []
 
 
 def _queries(scorer: Scorer, option: Option) -> list[Query]:
