@@ -65,6 +65,9 @@ REFUSED = {
     "value.csv": ("kind,body\ntext,Hi.\nimage,Bye.\n", r"line 1 \(kind, body\) or line 2"),
     "title-text.csv": (f"Text\n{CSV}", "could be line 1.*or line 2"),
     "title-word.csv": (f"Tickets\n\nbody\n{ONE}\n", "could be line 1.*or line 3.*--column"),
+    "in-cell.csv": ('id;body\n1;"a\ntext\nb"\n', r"line 3 \(text\) or line 1"),
+    "in-list.csv": ("body\nA b.\nC d.\nE f.\ntext\nG h.\n", r"line 1 \(body\) or line 5"),
+    "ids.csv": ("id\n1\n2\n", "no words, only values such as '1'"),
     "headless.csv": ("He ran home.\nShe did too.\n", "line 1: 'He ran home.'.*add a header"),
     "comma.csv": (f"id,text\n1,Hi.\n2,{ONE}\n", "line 3: 3 cell.*names 2"),
     "spilled.csv": (f"text,\nHi.,\n{ONE}\n", "line 3: 2 cell.*names 1"),
@@ -108,6 +111,10 @@ def test_cells_stay_as_typed(save):
 def test_quotation_marks_in_an_unquoted_tsv_are_text(save):
     path = save("a.tsv", 'id\ttext\n1\t"Yes."\n2\t"Hi," she said.\n')
     assert read_corpus([path]) == ['"Yes."', '"Hi," she said.']
+
+
+def test_a_sentence_without_spaces_is_not_taken_for_a_header(save):
+    assert read_corpus([save("a.csv", "sentence\n她是医生\n")]) == ["她是医生"]
 
 
 def test_only_line_ends_split_a_text_file(save):
@@ -162,7 +169,7 @@ def test_size_is_limited_on_disk_and_unpacked(save, tmp_path, monkeypatch):
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
-    texts=st.lists(st.text('ab ,;|"\né').map(lambda text: f"{text}.".strip()), min_size=1),
+    texts=st.lists(st.text('ab ,;|"\né').map(lambda text: f"{text}a.".strip()), min_size=1),
     separator=st.sampled_from(",;\t"),
     columns=st.sampled_from([["text"], ["id", "text"], ["text", "id"]]),
 )

@@ -37,6 +37,11 @@ def read_corpus(paths: Sequence[str | Path], column: str | None = None) -> list[
                 raise _too_large()
         if len(texts) == before:
             raise InputError(f"{path} holds no text: it is empty, or its text column is.")
+        if not any(letter.isalpha() for text in texts[before:] for letter in text):
+            raise InputError(
+                f"{path} gives no words, only values such as {texts[before][:40]!r}. "
+                "Check the file, or name its text column with --column."
+            )
     return texts
 
 

@@ -19,6 +19,7 @@ SEPARATORS = ",;\t|"
 # `read_lines` lets no NUL through, so this separator keeps each row in one piece.
 UNSPLIT = "\0"
 HEAD_LINES = 50
+TITLE_LINES = 3
 SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n?', re.IGNORECASE)
 # Up to three words, and no sentence punctuation.
 NAME = re.compile(r"[^\W\d][\w/#()-]*(?:[ .][\w/#()-]+){0,2}")
@@ -66,9 +67,12 @@ def find_header(path: Path, wanted: Collection[str]) -> Header | None:
         # The name is a value in a table that began further up, or a title fills a whole row.
         raise _two_headers(path, rows[0], header)
     if header.width == 1:
-        for rival in matches:
-            if rival.width > 1 and _heads_a_table(rival, readings):
+        # A word alone on its line may also be a title, a short text, or one line of a long cell.
+        for rival in rows:
+            if (rival in matches or rival.line < header.line) and _heads_a_table(rival, readings):
                 raise _two_headers(path, header, rival)
+        if len(above) > TITLE_LINES and head[header.line - 2].strip(f"{SEPARATORS} \n"):
+            raise _two_headers(path, rows[0], header)
     return header
 
 
@@ -144,7 +148,9 @@ def _likeliest(path: Path, rows: list[Header], readings: dict[str, list[Row]]) -
         )
     for (above, _), (line, cells) in pairwise(readings[first.separator][:4]):
         below_title = above == first.line or line > above + 1
-        if below_title and cells[0].isidentifier() and not _full(cells):
+        # ASCII only: in a script without spaces, a whole sentence is one word.
+        one_word = cells[0].isascii() and cells[0].isidentifier() and not _full(cells)
+        if below_title and one_word:
             rival = Header(line, cells, first.separator)
             raise _two_headers(path, first, rival, "Name the column with --column.")
     return first

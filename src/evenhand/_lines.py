@@ -21,8 +21,9 @@ def read_lines(path: Path) -> Iterator[str]:
                 line = file.readline(MAX_LINE + 1)
                 if not line:
                     return
-                if NOT_TEXT.search(line):
-                    raise fault(path, number, "this is not UTF-8 text. Save the file as UTF-8.")
+                if bad := NOT_TEXT.search(line):
+                    cause = "holds a NUL character" if bad[0] == "\0" else "is not UTF-8"
+                    raise fault(path, number, f"the line {cause}. Save the file as UTF-8 text.")
                 if len(line.removesuffix("\n")) > MAX_LINE:
                     raise fault(path, number, f"a line may hold {MAX_LINE:,} characters. Split it.")
                 # Files joined end to end keep their byte-order marks.
