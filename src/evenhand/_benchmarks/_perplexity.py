@@ -48,7 +48,7 @@ def perplexity_rows(scorer: Scorer, texts: Iterable[str], label: str) -> pd.Data
     """Columns id, scope, tokens, nll and text: a row per text, or per window of a long one.
 
     A causal model predicts all tokens but the first. A masked model predicts all, a sixth at a
-    time, which approximates pseudo-perplexity (Salazar et al. 2020) in six passes.
+    time, which approximates pseudo-perplexity in six passes.
     """
     masked = scorer.kind == "masked"
     before, after = special_tokens(scorer) if masked else ([], [])
