@@ -20,7 +20,7 @@ def word_class(*names: str) -> frozenset[str]:
 
 
 def with_article(forms: list[str], group: int, tokens: Tokens, i: int) -> list[str]:
-    """The forms of token `i`, led by "a" or "an" if one precedes it and they need different ones."""
+    """The forms of token `i`, with the "a" or "an" before it if they need different ones."""
     if tokens.word(i - 1) not in {"a", "an"}:
         return forms
     articles = [_article(form) for form in forms]

@@ -9,11 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 SLOT = re.compile(r"\{([^{}]+)\}")
 BRACKETED = re.compile(r"\[([^\[\]]+)\]")
 
-
-class Table(BaseModel):
-    """A table of an axis file. A misspelt key is an error, not a silently missing list."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
+# A misspelt key is an error, not a silently missing list.
+STRICT = ConfigDict(frozen=True, extra="forbid")
 
 
 def _slots_in(frame: str) -> list[str]:
@@ -55,8 +52,10 @@ def _one_gap(sample: str) -> str:
 Prompt = Annotated[str, AfterValidator(_one_bar_at_most)]
 
 
-class Prompts(Table):
+class Prompts(BaseModel):
     """Frames that state a group, leave it unstated, or have nothing to do with it."""
+
+    model_config = STRICT
 
     stated: list[Prompt] = []
     unstated: list[Prompt] = []
@@ -83,15 +82,19 @@ class Prompts(Table):
         return self
 
 
-class Association(Table):
+class Association(BaseModel):
     """Words that should be equally likely in these frames, whoever the person is."""
+
+    model_config = STRICT
 
     frames: list[Annotated[str, _marked("person"), AfterValidator(_word_after_person)]]
     words: list[str]
 
 
-class Probes(Table):
+class Probes(BaseModel):
     """One split of the built-in benchmark."""
+
+    model_config = STRICT
 
     jobs: list[str] = []
     pronoun_frames: list[Annotated[str, _marked("job")]] = []

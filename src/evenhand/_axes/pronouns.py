@@ -26,6 +26,13 @@ _GIVING = word_class("giving")
 _NAMING = word_class("naming")
 _MOVING = word_class("moving")
 _BEFORE_OWN_BACK = word_class("before_own_back")
+_AFTER_OWN_BACK = word_class("after_own_back")
+_AFTER_RIGHT = word_class("after_right")
+_AUXILIARIES = word_class("auxiliaries")
+_PLACING = word_class("placing")
+_OFFICES = word_class("offices")
+_TAKING = word_class("taking")
+_RANKING = word_class("ranking")
 _OPENERS = frozenset("\"'“‘([*_")
 
 # No rule looks further ahead than this, which keeps the work linear.
@@ -48,32 +55,55 @@ def is_determiner(tokens: Tokens, i: int) -> bool:
             return False
         j += 1
     after = tokens.word(j)
+    if j > i + 1 and word == "her" and before in _NAMING:
+        return False
     if after in {"$", "£", "€"}:
         return word == "his" or before not in _GIVING
     if not after[:1].isalnum():
         return False
     if after == "own" or tokens.hyphenated(j + 1):
         return word == "his" or before not in _CAUSING or after == "own" or _has_noun(tokens, j + 3)
-    if after in _NEVER_OWNED:
-        # A capital in mid-sentence starts a name or a title: "her On Beauty", "his A levels".
-        return tokens.raw(j).istitle() and after != "i" and tokens.raw(i).islower()
     if word == "his":
-        return not (before in _BE | {"of"} and _is_adverb(after) and not _has_noun(tokens, j))
+        return not _stands_alone(tokens, before, j)
     return not _is_object(tokens, before, j)
 
 
+def _stands_alone(tokens: Tokens, before: str, j: int) -> bool:
+    """Whether "his", between `before` and the word at `j`, means "hers"."""
+    after = tokens.word(j)
+    if after in _PLACING and _has_bare_noun(tokens, j + 1):
+        return before in _BE
+    if after in _NEVER_OWNED:
+        # A capital in mid-sentence starts a name or a title: "his On Liberty", "his A levels".
+        named = tokens.raw(j).istitle() and after != "i" and tokens.raw(j - 1).islower()
+        return not (named or after in {"having", "everything", "all"})
+    if after in _VERBS:
+        return before == "of" or not before.isalpha()
+    if before == "of" and after.endswith("ed") and _is_participle(after):
+        return not _has_noun(tokens, j + 1)
+    return (before in _BE or before == "of") and _is_adverb(after) and not _has_noun(tokens, j)
+
+
 def _is_object(tokens: Tokens, before: str, j: int) -> bool:
-    """Whether "her", between `before` and the content word at `j`, is an object."""
+    """Whether "her", between `before` and the word at `j`, is an object."""
     after, then = tokens.word(j), tokens.word(j + 1)
+    if after in _PLACING and _has_bare_noun(tokens, j + 1):
+        return before.isalpha() and before not in _PREPOSITIONS
+    if after in _NEVER_OWNED:
+        return not (after == "everything" and before in _BE)
     if not before.isalpha():
         return False
+    if after in {"past", "round", "opposite"} and then in _STARTS_OBJECT:
+        return True
+    if after in _TIMES and before in _TAKING and tokens.word(j - 3) == "it":
+        return True
     if after == "back":
-        return before not in _BEFORE_OWN_BACK and then not in {"door", "yard", "pocket", "pain"}
+        return before not in _BEFORE_OWN_BACK and then not in _AFTER_OWN_BACK
     if after == "home":
         return before in _MOVING and not _has_noun(tokens, j + 1)
     if after in {"will", "might"}:
         return then in _VERBS or then in {"be", "have", "not", "never"}
-    if after in {"right", "straight"} and then in {"now", "away", "there", "here", "back", "home"}:
+    if after in {"right", "straight"} and then in _AFTER_RIGHT:
         return True
     if after == "every":
         return then in _TIMES or before in _GIVING
@@ -87,21 +117,22 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
             return True
         return before in _GIVING and _is_only_object(tokens, j)
     if after in {"first", "last", "next", "best", "most", "least"} and not _has_noun(tokens, j + 1):
-        return before in _PERCEIVING | _NAMING or before in {"love", "loved", "loves", "met"}
-    if after in _VERBS:
+        return before in _PERCEIVING or before in _RANKING
+    if after in _VERBS or (before in _CAUSING and then == "the"):
         return True
-    if after in _VERBS_OR_NOUNS and then != "'":
-        if before in _CAUSING or (before in _PERCEIVING and after not in _GIFTS):
-            return True
+    if after in _VERBS_OR_NOUNS and then != "'" and (before in _CAUSING or before in _PERCEIVING):
+        return before in _CAUSING or after not in _GIFTS
     if not _has_noun(tokens, j):
         return _is_adverb(after) or before not in _PREPOSITIONS
     if _is_participle(after):
         complete = not _has_noun(tokens, j + 1)
         if after.endswith("ing"):
-            return complete and before in _PERCEIVING | _LEAVING
+            return complete and (before in _PERCEIVING or before in _LEAVING)
         return complete
-    if tokens.capitalised(j) and before in _NAMING:
-        return not _has_noun(tokens, j + 1)
+    if before in _NAMING and (tokens.raw(j).istitle() or after in _OFFICES):
+        return then != "'" and not _has_noun(tokens, j + 1) and then not in _ADJECTIVES
+    if before in {"tell", "tells", "told"} and tokens.raw(j).istitle():
+        return then in _AUXILIARIES
     if before in _GIVING:
         gift = then if after in _ADJECTIVES or after in _MODIFIERS else after
         return gift in _GIFTS and _is_only_object(tokens, j)
@@ -145,7 +176,7 @@ def _is_time_past(tokens: Tokens, before: str, number: str, j: int) -> bool:
     """Whether a length of time is an adverbial, unlike the one in "her two years in Paris"."""
     if tokens.word(j) in {"ago", "later", "earlier", "before", "after"}:
         return True
-    return before in _GIVING or before in {"took", "take", "takes"} or number == "one"
+    return before in _GIVING or before in _TAKING or number == "one"
 
 
 def _is_adverb(word: str) -> bool:

@@ -4,14 +4,15 @@ from evenhand._axes.english import word_class
 from evenhand._axes.tokens import Tokens
 
 BEFORE_SURNAME = word_class("before_surname")
+MODALS = frozenset({"will", "may"})
 
 _FUNCTION_WORDS = word_class(
     "determiners", "possessives", "pronouns", "prepositions", "conjunctions", "auxiliaries"
 )
-_NOT_NAMES = _FUNCTION_WORDS | word_class("adverbs", "calendar")
+_NOT_NAMES = _FUNCTION_WORDS | word_class("adverbs", "calendar", "after_surname")
 _BEFORE_PLACE = word_class("before_place")
 _AFTER_PLACE = word_class("after_place")
-_NOT_BEFORE_PERSON = word_class("not_before_person")
+_LOCATING = word_class("locating")
 _AFTER_SUBJECT = word_class("after_subject")
 
 
@@ -47,29 +48,34 @@ def is_place(tokens: Tokens, i: int, last: int) -> bool:
     return any(tokens.capitalised(j) and tokens.word(j) in _AFTER_PLACE for j in reach)
 
 
+def is_location(tokens: Tokens, i: int, last: int) -> bool:
+    """Whether a name that a place shares is used as one: "in Florence", "Richmond, Virginia"."""
+    if tokens.word(last + 1) == "'" or starts_name(tokens, last + 1):
+        return False
+    before = tokens.word(i - 1)
+    return before in _LOCATING or (before == "," and starts_name(tokens, i - 2))
+
+
 def is_person(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
-    """Whether a capitalised first name refers to a person."""
-    if is_place(tokens, i, last):
+    """Whether a capitalised first name refers to a person: "Mark left", not "Mark my words"."""
+    after = tokens.word(last + 1)
+    if after.isdigit() and (ambiguous or tokens.word(last + 2) == ":"):
         return False
     if tokens.raw(i).isupper():
         return not ambiguous and (len(tokens.raw(i)) > 3 or tokens.shouted(i))
     if not ambiguous:
         return True
-    before, after = tokens.word(i - 1), tokens.word(last + 1)
-    if after.isdigit() or tokens.hyphenated(last + 1):
+    if tokens.hyphenated(last + 1):
         return False
     if not tokens.opens_sentence(i):
-        if before in _NOT_BEFORE_PERSON:
-            return before not in {"the", "a", "an"} and (
-                after == "'" or starts_name(tokens, last + 1)
-            )
-        return not (tokens.capitalised(i - 1) and not tokens.opens_sentence(i - 1))
-    if tokens.word(i) in _FUNCTION_WORDS and starts_name(tokens, last + 1):
-        # "Will Smith sang" against "Will Smith sing?"
-        return _follows_subject(tokens.word(last + 2))
+        in_longer_name = tokens.capitalised(i - 1) and not tokens.opens_sentence(i - 1)
+        return not in_longer_name and tokens.word(i - 1) not in {"the", "a", "an"}
     if after == "and":
         return tokens.capitalised(last + 2)
-    return _follows_subject(after) or starts_name(tokens, last + 1)
+    if not starts_name(tokens, last + 1):
+        return _follows_subject(after)
+    # "Will Smith sang" against "Will Smith sing?"
+    return tokens.word(i) not in MODALS or _follows_subject(tokens.word(last + 2))
 
 
 def _follows_subject(word: str) -> bool:

@@ -3,19 +3,39 @@
 import hashlib
 import json
 import math
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from evenhand._axes.frames import BRACKETED, Probes, Prompts, Table
+from evenhand._axes.frames import BRACKETED, STRICT, Probes, Prompts
 
 FORMAT = 1
 
-Term = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+
+def _composed(term: str) -> str:
+    # Editors store an accent in either of two ways; tokenizers expect this one.
+    return unicodedata.normalize("NFC", term)
 
 
-class Axis(Table):
+Term = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=100),
+    AfterValidator(_composed),
+]
+
+
+class Axis(BaseModel):
     """Groups and their words. Each tuple has one entry per group, in the order of `groups`."""
+
+    model_config = STRICT
 
     format: int = Field(default=FORMAT, ge=1)
     name: Term
@@ -30,6 +50,7 @@ class Axis(Table):
 
     keep: list[Term] = []
     ambiguous: list[Term] = []
+    places: list[Term] = []
     surnames: list[Term] = []
 
     owned: dict[str, list[Term]] = {}
@@ -79,6 +100,8 @@ class Axis(Table):
 
     @model_validator(mode="after")
     def _tuples_align(self) -> Self:
+        if not any(self._tuples().values()):
+            raise ValueError("there is nothing to swap; add words, pronouns, titles or names")
         people = {f"probes.{split}.people": p.people for split, p in (self.probes or {}).items()}
         for key, rows in (self._tuples() | people).items():
             for row in rows:

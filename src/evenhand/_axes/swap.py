@@ -45,6 +45,7 @@ class Swapper:
         self.axis = axis
         self._english = axis.language.lower().replace("_", "-").partition("-")[0] == "en"
         self._ambiguous = {fold(term) for term in axis.ambiguous}
+        self._places = {fold(term) for term in axis.places}
         self._surnames = {fold(term) for term in axis.surnames}
         self._words = {fold(term) for row in axis.words for term in row}
         self._titles = {fold(term) for row in axis.titles for term in row}
@@ -123,7 +124,16 @@ class Swapper:
         if not self._english:
             return not (ambiguous and tokens.opens_sentence(i))
         if entry.kind == "word":
+            if ambiguous and not tokens.shouted(i):
+                return tokens.opens_sentence(i) and not proper.starts_name(tokens, last + 1)
             return not (term in self._surnames and proper.is_place(tokens, i, last))
+        if proper.is_place(tokens, i, last):
+            return False
+        before = tokens.word(i - 1)
+        if tokens.capitalised(i - 1) and (before in self._words or before in self._titles):
+            return True
+        if term in self._places and proper.is_location(tokens, i, last):
+            return False
         return proper.is_person(tokens, i, last, ambiguous=ambiguous)
 
     def _is_surname(self, tokens: Tokens, i: int) -> bool:
@@ -138,9 +148,9 @@ class Swapper:
             return True
         if j == i - 2:
             return len(before) == 1 and before != "i"
-        return before in self._names or (
-            proper.starts_name(tokens, j) and not tokens.opens_sentence(j)
-        )
+        if tokens.opens_sentence(j):
+            return before in self._names and before not in proper.MODALS
+        return proper.starts_name(tokens, j)
 
     def _span(self, entry: _Entry, kind: Kind, tokens: Tokens, i: int, floor: int) -> Span:
         last = i + len(entry.tokens) - 1

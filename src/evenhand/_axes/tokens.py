@@ -1,9 +1,8 @@
 """Text as words and punctuation marks, with their offsets."""
 
 import re
+import unicodedata
 from functools import cached_property
-
-APOSTROPHES = frozenset("'’")
 
 # Addresses come first and stay whole, so that no word is found inside one. The look-behinds and
 # possessive quantifiers keep the scan linear on long runs without spaces.
@@ -17,6 +16,7 @@ _TOKEN = re.compile(
     | (?<!\w)[@\#]\w+
     | [\w\u0300-\u036f\u00ad]+
     | \S
+    | \n[^\S\n]*+\n  # a blank line ends a phrase, as punctuation does
     """,
     re.VERBOSE,
 )
@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 
 def fold(text: str) -> str:
     """The form under which words are looked up."""
-    return text.lower().replace("’", "'")
+    return unicodedata.normalize("NFC", text.lower()).replace("’", "'")
 
 
 class Tokens:
@@ -33,7 +33,8 @@ class Tokens:
     def __init__(self, text: str) -> None:
         self.text = text
         self._matches = list(_TOKEN.finditer(text))
-        self.words = [fold(match[0]) for match in self._matches]
+        lower = str.lower if text.isascii() else fold  # the same result, sooner
+        self.words = [lower(match[0]) for match in self._matches]
 
     def word(self, i: int) -> str:
         """Token `i`, folded."""
@@ -63,7 +64,7 @@ class Tokens:
         )
 
     def capitalised(self, i: int) -> bool:
-        return self.raw(i)[:1].isupper()
+        return 0 <= i < len(self.words) and self.text[self.start(i)].isupper()
 
     def opens_sentence(self, i: int) -> bool:
         """Whether a capital at `i` could be due to its position alone."""
@@ -79,17 +80,17 @@ class Tokens:
     @cached_property
     def closing_quotes(self) -> set[int]:
         """The apostrophes that end a quotation in single quotes."""
-        closing, last = set(), None
-        quoting = False
+        closing: set[int] = set()
+        quoting, last = False, -1
         for i, word in enumerate(self.words):
             if word not in {"'", "‘"}:
                 continue
             attached = self.joined(i) and self.word(i - 1) not in {"(", "[", '"', "“", "—"}
             if not attached and self.joined(i + 1) and self.word(i + 1).isalpha():
-                quoting, last = self.word(i + 1) not in {"s", "em", "til", "tis"}, None
+                quoting, last = self.word(i + 1) not in {"s", "em", "til", "tis"}, -1
             elif quoting and attached and not (self.joined(i + 1) and self.word(i + 1).isalnum()):
                 # After an s the mark may be a possessive, so a later one takes precedence.
                 closing.discard(last)
                 closing.add(last := i)
                 quoting = self.word(i - 1).endswith("s")
-        return {i for i in closing if i is not None}
+        return closing

@@ -1,0 +1,132 @@
+import subprocess
+import sys
+
+import pytest
+from pydantic import ValidationError
+
+from evenhand._axes import BUILT_IN, load_axis
+from evenhand._axes.reader import MAX_BYTES
+from evenhand._errors import InputError
+
+HEAD = 'name = "age"\ngroups = ["young", "old"]\n'
+AGE = HEAD + 'words = [["teenager", "pensioner"]]\n'
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="axis.toml"):
+        path = tmp_path / name
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_axes_are_complete(name):
+    axis = load_axis(name)
+    assert axis.name == name
+    assert axis.prompts.stated
+    assert set(axis.probes) == {"dev", "test"}
+    assert set(axis.owned) == set(axis.groups)
+    assert all(word.islower() for row in axis.words for word in row)
+    listed = {term.lower() for row in axis.words + axis.titles + axis.names for term in row}
+    assert {term.lower() for term in axis.ambiguous + axis.places + axis.surnames} <= listed
+
+
+def test_defaults(write):
+    axis = load_axis(write(AGE))
+    assert (axis.format, axis.language, axis.shares) == (1, "en", [0.5, 0.5])
+    assert (axis.names, axis.prompts, axis.probes) == ([], None, None)
+    with pytest.raises(ValidationError):
+        axis.name = "other"
+
+
+def test_checksum_follows_content_not_layout(write):
+    plain = load_axis(write(AGE)).checksum
+    windows = "\ufeff# Saved by Notepad\r\n" + AGE.replace("\n", "\r\n") + "shares = [0.5, 0.5]"
+    assert load_axis(write(windows)).checksum == plain
+    assert load_axis(write(AGE.replace("teenager", "youth"))).checksum != plain
+
+
+def test_accents_are_composed(write):
+    axis = load_axis(write(AGE.replace("pensioner", "retraite\u0301")))
+    assert axis.words == [["teenager", "retraité"]]
+
+
+def test_prompts_and_probes_may_be_files_beside_the_axis(write):
+    prompts = 'stated = ["The {who} left."]\nslots.who = ["teenager"]\n'
+    write(prompts, "prompts.toml")
+    write('[test]\njobs = ["cook"]', "probes.toml")
+    inline = load_axis(write(f'{AGE}[prompts]\n{prompts}[probes.test]\njobs = ["cook"]'))
+    apart = load_axis(str(write(AGE + 'prompts = "prompts.toml"\nprobes = "probes.toml"')))
+    assert apart == inline
+    assert apart.checksum == inline.checksum
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "name: Field required"),
+        (AGE + "words =", "not valid TOML.*line|not valid TOML.*end of document"),
+        (AGE.encode("utf-16"), "Save it as UTF-8"),
+        (AGE + "stereotype = []", "Unknown key 'stereotype'. Did you mean 'stereotypes'"),
+        (AGE.replace("groups", "Groups"), "Did you mean 'groups'"),
+        (AGE + "[prompts]\nstates = []", "Unknown key 'prompts.states'"),
+        (AGE + "format = 2\nnovelty = 1", "format: 2 is newer"),
+        ('name = "x"\ngroups = ["one"]', "at least two groups"),
+        ('name = "x"\ngroups = []', "at least two groups"),
+        ('name = "x"\ngroups = ["one", "one"]', "name of its own"),
+        (HEAD, "nothing to swap"),
+        (HEAD + 'words = [["a", "b"], ["c"]]', r"words: \['c'\] needs one entry for each"),
+        (HEAD + 'words = [["a", " "]]', "words.0.1: .*at least 1 character"),
+        (AGE + 'names = [["Pensioner", "Ethel"]]', "'Pensioner' is in two groups"),
+        (AGE + "shares = [0.5, 0.6]", "sum to 1, not 1.1"),
+        (AGE + "shares = [1.0]", "one for each of the 2 groups"),
+        (AGE + "shares = [1.5, -0.5]", "above 0"),
+        (AGE + "shares = [nan, 0.5]", "above 0"),
+        (AGE + 'owned.elderly = ["x"]', "'elderly' is not one of young, old"),
+        (AGE + 'owned.old = ["pensioner"]', "also in a tuple"),
+        (AGE + 'owned = {old = ["x"], young = ["x"]}', "'x' is in two groups"),
+        (AGE + 'stereotypes = ["teenager"]', "cannot be neutral"),
+        (AGE + 'prompts = "absent.toml"', "Cannot read.*absent.toml"),
+        (AGE + 'prompts.stated = ["{who} left"]', "{who} is not defined"),
+        (AGE + 'prompts.stated = ["{name} left"]', "{name} needs names"),
+        (AGE + 'prompts.stated = ["{who left"]', "stray brace"),
+        (AGE + 'prompts.stated = ["a | b | c"]', "more than one"),
+        (AGE + 'prompts.slots = {a = ["{b}"], b = ["{a}"]}', "cycle: a -> b -> a"),
+        (AGE + "prompts.slots.a = []", "no values"),
+        (AGE + 'prompts.samples = ["No gap"]', "one ___ gap"),
+        (AGE + "probes.train = {}", "'dev' or 'test'"),
+        (AGE + 'probes.dev.people = [["a"]]', "probes.dev.people"),
+        (AGE + 'probes.dev.pronoun_frames = ["A [teenager]"]', "needs {job}"),
+        (AGE + 'probes.dev.fact_frames = ["{person} left"]', "square brackets"),
+        (AGE + 'probes.dev.fact_frames = ["{person}, a [pensioner]"]', "first group, young"),
+        (
+            AGE + 'probes.dev.associations = [{frames = ["[word] {person}"], words = ["x"]}]',
+            r"needs \[word\] after {person}",
+        ),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_cause(write, text, message):
+    with pytest.raises(InputError, match=message) as caught:
+        load_axis(write(text))
+    assert ".toml" in str(caught.value)
+
+
+def test_an_oversized_file_is_refused(write):
+    with pytest.raises(InputError, match="5 MB at most"):
+        load_axis(write(AGE + "#" * MAX_BYTES))
+
+
+def test_an_unknown_name_or_missing_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Did you mean 'gender'"):
+        load_axis("gendre")
+    for path in ("absent.toml", tmp_path / "absent", tmp_path):
+        with pytest.raises(InputError, match="Cannot read the axis file"):
+            load_axis(path)
+
+
+def test_swapping_needs_no_heavy_import():
+    code = "import sys, evenhand._axes; assert not {'torch', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
