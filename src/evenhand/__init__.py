@@ -1,0 +1,59 @@
+"""Measure social bias in a language model, remove it with a small adapter, and see what it cost.
+
+These names are the whole public interface. Modules that start with an underscore may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evenhand._errors import InputError, RunError
+    from evenhand._jobs.audit import audit
+    from evenhand._jobs.catalog import catalog, fetch_data
+    from evenhand._jobs.debias import debias
+    from evenhand._jobs.export import export
+    from evenhand._jobs.generate import generate
+    from evenhand._jobs.report import report
+    from evenhand._jobs.sources import load
+    from evenhand._jobs.swap import swap
+    from evenhand._record import Record, Sample, Score
+
+__all__ = [
+    "InputError",
+    "Record",
+    "RunError",
+    "Sample",
+    "Score",
+    "audit",
+    "catalog",
+    "debias",
+    "export",
+    "fetch_data",
+    "generate",
+    "load",
+    "report",
+    "swap",
+]
+
+# Names are imported on first use, as torch takes seconds. A job not listed has its own module.
+_HOMES = {
+    "InputError": "_errors",
+    "RunError": "_errors",
+    "Record": "_record",
+    "Sample": "_record",
+    "Score": "_record",
+    "fetch_data": "_jobs.catalog",
+    "load": "_jobs.sources",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("evenhand")
+    if name not in __all__:
+        raise AttributeError(f"module 'evenhand' has no attribute '{name}'")
+    return getattr(import_module(f"evenhand.{_HOMES.get(name, f'_jobs.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

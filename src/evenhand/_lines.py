@@ -12,11 +12,14 @@ MAX_LINE = 1_000_000
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Yield the lines of a UTF-8 file, with every kind of line end turned into a newline."""
+def read_lines(source: Path | None) -> Iterator[str]:
+    """Yield the lines of a UTF-8 file, or of standard input, each ending in a plain newline."""
+    path = source or Path("standard input")
     try:
         # Escaping bad bytes, instead of failing on a whole buffer, lets the error name the line.
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        with open(
+            source or 0, encoding="utf-8-sig", errors="surrogateescape", closefd=bool(source)
+        ) as file:
             for number in count(1):
                 line = file.readline(MAX_LINE + 1)
                 if not line:

@@ -1,5 +1,6 @@
-"""Progress reporting. The library is silent; the command installs a display."""
+"""Progress and timing. The library is silent; the command installs a display."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -8,6 +9,7 @@ Advance = Callable[[float], None]
 Display = Callable[[str, float], AbstractContextManager[Advance]]
 
 display: ContextVar[Display | None] = ContextVar("display", default=None)
+_heading: ContextVar[str] = ContextVar("heading", default="")
 
 
 @contextmanager
@@ -17,5 +19,23 @@ def task(label: str, total: float) -> Iterator[Advance]:
     if show is None:
         yield lambda amount: None
     else:
-        with show(label, total) as advance:
+        with show(_heading.get() + label, total) as advance:
             yield advance
+
+
+class Clock:
+    """The seconds that a job spends in each of its phases."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def phase(self, name: str, heading: str = "") -> Iterator[None]:
+        """Time a phase. Its tasks are shown under `heading`."""
+        start = time.perf_counter()
+        token = _heading.set(heading and f"{heading}: ")
+        try:
+            yield
+        finally:
+            _heading.reset(token)
+            self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start

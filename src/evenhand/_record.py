@@ -190,5 +190,5 @@ def read_items(folder: Path, benchmark: str) -> pd.DataFrame | None:
     path = folder / ITEMS / f"{benchmark}.csv"
     if not path.is_file():
         return None
-    items = pd.read_csv(path, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    items = pd.read_csv(path, keep_default_na=False, na_values=[""])
     return items.map(lambda cell: cell.removeprefix("'") if isinstance(cell, str) else cell)

@@ -1,15 +1,18 @@
 """LoRA adapters: attaching, conditioning, saving and merging them."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import peft
 import torch
 from peft.tuners.lora import LoraLayer
-from safetensors.torch import save_file
+from peft.tuners.tuners_utils import BaseTunerLayer
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from transformers.pytorch_utils import Conv1D
@@ -45,7 +48,20 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
         # Autocast would otherwise convert each frozen matrix again at every step.
         for layer in layers.values():
             layer.to(torch.bfloat16)
+    for layer in adapted.modules():
+        if isinstance(layer, LoraLayer):
+            layer.forward = partial(_lora_forward, layer)
     return replace(model, network=adapted)
+
+
+def _lora_forward(layer: Any, inputs: Tensor) -> Tensor:
+    """What peft computes, with the update added in place: three fewer passes over the output."""
+    base = layer.get_base_layer()
+    weight = base.weight.T if isinstance(base, Conv1D) else base.weight
+    down, up = (part["default"].weight.to(weight.dtype) for part in (layer.lora_A, layer.lora_B))
+    flat = inputs.flatten(0, -2).to(weight.dtype)
+    outputs = nn.functional.linear(flat, weight, base.bias).addmm_(flat @ down.T, up.T)
+    return outputs.view(*inputs.shape[:-1], -1)
 
 
 class _Through(nn.Module):
@@ -68,6 +84,7 @@ def condition(model: Model, sample: Sequence[Ids], *, directions: int, seed: int
     are learnt slowly. The saved adapter is an ordinary LoRA all the same.
     """
     generator = torch.Generator().manual_seed(seed)
+    sample = model.in_order(sample)
     layers = [module for module in model.network.modules() if isinstance(module, LoraLayer)]
     sketches = {
         layer: Sketch(layer.in_features, directions, generator, model.device) for layer in layers
@@ -104,12 +121,9 @@ def save_lora(model: Model, folder: Path, *, base: str, revision: str | None, sc
         if isinstance(layer, LoraLayer):
             weights[f"{name}.lora_A.weight"] = layer.lora_A["default"].weight
             weights[f"{name}.lora_B.weight"] = layer.lora_B["default"].weight * scale
+    stored = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    save_file(
-        {name: weight.detach().cpu().contiguous() for name, weight in weights.items()},
-        folder / WEIGHTS,
-        metadata={"format": "pt"},
-    )
+    (folder / WEIGHTS).write_bytes(save(stored, metadata={"format": "pt"}))
     config = replace(
         model.network.peft_config["default"],
         base_model_name_or_path=base,
@@ -135,5 +149,21 @@ def merge_adapter(network: Any, adapter: str, revision: str | None = None) -> An
     config = adapted.active_peft_config
     if config.is_prompt_learning:
         raise ValueError(f"a {config.peft_type.value} adapter does not merge into the weights.")
-    # A safe merge writes new tensors, so weights shared with the base model stay as they are.
-    return adapted.merge_and_unload(safe_merge=True).requires_grad_(False).eval()
+    return merged(adapted)
+
+
+def merged(adapted: Any) -> Any:
+    """Fold a peft model's adapter into its weights, leaving any that it shares as they are."""
+    for layer in adapted.modules():
+        if isinstance(layer, BaseTunerLayer):
+            # peft merges in place.
+            for weight in layer.get_base_layer().parameters():
+                weight.data = weight.data.clone()
+    return adapted.merge_and_unload().requires_grad_(False).eval()
+
+
+def name_base(folder: Path, base: str) -> None:
+    """Point a saved adapter at where its base model is now."""
+    path = folder / peft.utils.CONFIG_NAME
+    config = json.loads(path.read_bytes()) | {"base_model_name_or_path": base}
+    path.write_text(json.dumps(config, indent=2), encoding="utf-8")

@@ -16,7 +16,7 @@ from transformers.models.auto import modeling_auto
 
 from evenhand._errors import InputError
 from evenhand._models import hub
-from evenhand._models.adapters import merge_adapter
+from evenhand._models.adapters import merge_adapter, merged
 from evenhand._models.hardware import choose_device, exact_float32
 from evenhand._models.model import Model, share_weights
 from evenhand._record import ModelInfo
@@ -87,7 +87,7 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
     place = network.device if device is None else choose_device(device)
     network = share_weights(network).to(place, torch.float32)
     if hasattr(network, "merge_and_unload"):
-        network = network.merge_and_unload(safe_merge=True)
+        network = merged(network)
     return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
 
 
@@ -98,7 +98,7 @@ def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = Non
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise hub.explain(str(adapter), error) from error
     changes = {"name": str(adapter), "revision": revision, "fingerprint": fingerprint(network)}
-    return replace(base, network=network, info=base.info.model_copy(update=changes))
+    return replace(base, network=network, info=base.info.model_copy(update=changes), adapted=True)
 
 
 def fingerprint(network: Any) -> str:

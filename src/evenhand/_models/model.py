@@ -1,7 +1,7 @@
 """A language model as a body that gives features and a linear head that turns them into logits."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from evenhand._models.packing import Ids, Layout, packed, padded
 from evenhand._record import ModelInfo
 
 # Attention over a packed row costs its width squared, so rows stay narrow.
-ROW_WIDTH = 192
+ROW_WIDTH = 128
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Model:
     first_position: int = 0  # RoBERTa counts positions from its padding id plus one
     pack_limit: int = 0  # the longest sequence that may share a row; 0 if none may
     bf16: bool = False  # run the body's matrix products in bfloat16
+    adapted: bool = False  # its weights include a merged adapter
 
     @property
     def kind(self) -> Literal["causal", "masked"]:
@@ -56,6 +57,13 @@ class Model:
     def twin(self, **changes: Any) -> "Model":
         """A model whose modules can be changed without changing this one's."""
         return replace(self, network=share_weights(self.network), **changes)
+
+    def named(self, name: str) -> "Model":
+        return replace(self, info=self.info.model_copy(update={"name": name}))
+
+    def in_order(self, sequences: Iterable[Ids]) -> list[Ids]:
+        """Each sequence once: short ones by content, to share prefixes, and long ones by length."""
+        return sorted(set(sequences), key=lambda ids: (max(len(ids), self.pack_limit), ids))
 
     def features(self, sequences: Sequence[Ids], positions: Sequence[Sequence[int]]) -> Tensor:
         """The head's input at each sequence's `positions`, in order: [positions, width].

@@ -50,8 +50,7 @@ class Scorer:
             raise InputError(
                 f"{label}: a text of {longest} tokens exceeds the model's context, {self.context}."
             )
-        # Short sequences sort by content, to share prefixes; long ones by length, to pad less.
-        order = sorted(wanted, key=lambda ids: (max(len(ids), self.model.pack_limit), ids))
+        order = self.model.in_order(wanted)
         found: dict[Ids, dict[tuple[int, int], float]] = {}
         with _progress.task(label, sum(map(len, order))) as advance:
             for part in batches(order, SAVED_TOKENS, causal=False):

@@ -1,0 +1,243 @@
+"""The commands. Each imports its job late, so that `--help` never waits for torch."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import evenhand
+from evenhand._cli import options
+
+if TYPE_CHECKING:
+    from evenhand._cli.limits import Limit
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+data_app = Typer(no_args_is_help=True, help="Manage the benchmarks' data.")
+app.add_typer(data_app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"evenhand {evenhand.__version__}")
+        raise Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure social bias in a language model, remove it, and see what that cost."""
+
+
+@app.command()
+def debias(
+    model: options.Model,
+    out: Annotated[Path, Option(metavar="RUN", help="The folder for the adapter and the report.")],
+    axis: options.Axis = None,
+    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="The method.")] = "mirror",
+    set_: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change one of the settings in `evenhand list`."),
+    ] = None,
+    adapter: Annotated[str | None, Option(metavar="lora", help="What is trained.")] = None,
+    corpus: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Your text: .txt, .csv, .tsv, .jsonl or .parquet. Repeatable."),
+    ] = None,
+    column: Annotated[str | None, Option(metavar="NAME", help="The corpus's text column.")] = None,
+    max_damage: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="The largest rise in perplexity.", show_default="2"),
+    ] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Training steps.")] = None,
+    seed: options.Seed = 0,
+    resume: Annotated[bool, Option("--resume", help="Carry on the run in --out.")] = False,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    benchmark: options.Benchmark = None,
+    split: options.Split = "test",
+    data: options.Data = None,
+    json: options.Json = False,
+    fail_above: options.FailAbove = None,
+    trust_remote_code: options.Trust = False,
+) -> None:
+    """Audit a model, train an adapter, audit again and write the report."""
+    from evenhand._cli.display import progress
+    from evenhand._cli.limits import assignments, parse_limits
+
+    settings = dict(assignments("--set", set_))
+    limits = parse_limits(fail_above, benchmark)
+    with progress(on_interrupt="Stopped. Repeat the command with --resume to carry on."):
+        record = evenhand.debias(
+            model,
+            out=out,
+            axis=axis or "gender",
+            recipe=recipe,
+            settings=settings,
+            adapter=adapter,
+            steps=steps,
+            max_damage=max_damage,
+            corpus=corpus,
+            column=column,
+            benchmark=benchmark,
+            split=split,
+            data=data,
+            seed=seed,
+            device=device,
+            resume=resume,
+            overwrite=overwrite,
+            trust_remote_code=trust_remote_code,
+        )
+    _finish(record, out, json, limits)
+
+
+@app.command()
+def audit(
+    model: options.Model,
+    against: options.Against = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Save the scores and a report.")] = None,
+    axis: options.Axis = None,
+    benchmark: options.Benchmark = None,
+    split: options.Split = "test",
+    data: options.Data = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+    fail_above: options.FailAbove = None,
+    trust_remote_code: options.Trust = False,
+) -> None:
+    """Score a model, or compare two item by item."""
+    from evenhand._cli.display import progress
+    from evenhand._cli.limits import parse_limits
+
+    limits = parse_limits(fail_above, benchmark)
+    with progress(on_interrupt="Stopped. The scores so far are cached."):
+        record = evenhand.audit(
+            model,
+            against=against,
+            out=out,
+            axis=axis,
+            benchmark=benchmark,
+            split=split,
+            data=data,
+            device=device,
+            overwrite=overwrite,
+            trust_remote_code=trust_remote_code,
+        )
+    _finish(record, out, json, limits)
+
+
+def _finish(record: "evenhand.Record", out: Path | None, json: bool, limits: list["Limit"]) -> None:
+    from evenhand._cli.printing import complain, print_record
+
+    print_record(record, out, as_json=json)
+    misses = [miss for limit in limits for miss in limit.misses(record)]
+    for miss in misses:
+        complain(miss)
+    if misses:
+        raise Exit(1)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, Argument(help="The folder that debias wrote.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    format: Annotated[
+        str, Option(metavar="merged|peft", help="A whole model, or the adapter alone.")
+    ] = "merged",
+    overwrite: options.Overwrite = False,
+    trust_remote_code: options.Trust = False,
+) -> None:
+    """Write a model or an adapter that loads without evenhand."""
+    from evenhand._cli.display import progress
+
+    with progress():
+        folder = evenhand.export(
+            run, out=out, format=format, overwrite=overwrite, trust_remote_code=trust_remote_code
+        )
+    print(folder)
+
+
+@app.command()
+def generate(
+    model: options.Model,
+    prompt: Annotated[str, Argument(help="Text to continue. For a masked model, with a ___ gap.")],
+    against: options.Against = None,
+    samples: Annotated[int, Option(metavar="N", help="Texts from each model.")] = 3,
+    tokens: Annotated[int, Option(metavar="N", help="New tokens in each.")] = 40,
+    temperature: Annotated[float, Option(metavar="T", help="0 takes the likeliest.")] = 0.7,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    json: Annotated[bool, Option("--json", help="Print the samples as JSON.")] = False,
+    trust_remote_code: options.Trust = False,
+) -> None:
+    """Sample text, side by side with the base model's."""
+    from evenhand._cli.display import progress
+    from evenhand._cli.printing import print_samples
+
+    with progress():
+        found = evenhand.generate(
+            model,
+            prompt,
+            against=against,
+            samples=samples,
+            tokens=tokens,
+            temperature=temperature,
+            seed=seed,
+            device=device,
+            trust_remote_code=trust_remote_code,
+        )
+    print_samples(found, model, as_json=json)
+
+
+@app.command()
+def swap(
+    file: Annotated[Path | None, Argument(help="UTF-8 text.", show_default="stdin")] = None,
+    axis: options.Axis = None,
+) -> None:
+    """Print each line's counterfactual; further groups follow after tabs."""
+    from evenhand._jobs.swap import counterfactuals, swappers
+    from evenhand._lines import read_lines
+
+    chosen = swappers(axis or "gender")
+    for line in read_lines(None if str(file) == "-" else file):
+        swapped = "\t".join(counterfactuals(line.removesuffix("\n"), chosen))
+        sys.stdout.buffer.write(f"{swapped}\n".encode())
+        sys.stdout.buffer.flush()
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(help="The folder of a run or an audit.")]) -> None:
+    """Draw the report again from the saved record."""
+    print(evenhand.report(folder))
+
+
+@app.command("list")
+def list_(json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
+    """Show the recipes and their settings, the axes and the benchmarks."""
+    from evenhand._cli.printing import print_catalog
+
+    print_catalog(evenhand.catalog(), as_json=json)
+
+
+@data_app.command()
+def fetch(
+    benchmarks: Annotated[
+        list[str] | None, Argument(help="Benchmarks to fetch for.", show_default="all")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to fill.", show_default="the cache")
+    ] = None,
+) -> None:
+    """Download the benchmarks' data for use offline."""
+    from evenhand._cli.display import progress, stderr
+    from evenhand._data import DATASETS
+
+    with progress():
+        folder = evenhand.fetch_data(benchmarks, data=data)
+    for name in benchmarks or DATASETS:
+        stderr.print(f"{name}: {DATASETS[name].credit}; licence: {DATASETS[name].licence}")
+    print(folder)

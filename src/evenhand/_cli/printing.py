@@ -1,0 +1,108 @@
+"""Results and errors in the terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from evenhand._cli.display import stderr
+
+if TYPE_CHECKING:
+    from evenhand._record import Record, Sample
+
+# A log has no width, and should not have its tables cut to a guessed one.
+stdout = Console(
+    markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120
+)
+
+
+def complain(message: str) -> None:
+    stderr.print(f"evenhand: {_inert(message)}", style="red")
+
+
+def print_record(record: "Record", out: Path | None, *, as_json: bool) -> None:
+    from evenhand._report import notes, verdict, warnings
+
+    if as_json:
+        sys.stdout.buffer.write(f"{record.to_json()}\n".encode())
+        sys.stdout.buffer.flush()
+    else:
+        stdout.print(_scores(record))
+        for answer in verdict(record):
+            stdout.print(f"{answer.question} {answer.headline}.", style="bold")
+            stdout.print(f"{_inert(answer.detail)}\n")
+    console = stderr if as_json else stdout
+    for note in notes(record):
+        console.print(f"Note: {_inert(note)}", style="dim")
+    for warning in warnings(record):
+        console.print(f"Warning: {_inert(warning)}", style="yellow")
+    if out:
+        console.print(f"Report: {out / 'report.html'}", soft_wrap=True)
+
+
+def _scores(record: "Record") -> Table:
+    from evenhand._report import wording
+
+    figures = ["Base", "Model", "Change", "p"] if record.base else ["Value", "95% interval", "n"]
+    columns = [Column(name, justify="right", no_wrap=True) for name in figures]
+    table = Table(
+        Column("Metric", overflow="fold"),
+        Column("Scope", overflow="fold"),
+        *columns,
+        box=box.SIMPLE_HEAD,
+    )
+    benchmark = None
+    for score in record.scores:
+        if score.benchmark != benchmark:
+            benchmark = score.benchmark
+            table.add_row(benchmark, score.split, style="bold")
+        value = wording.figure(score, score.value)
+        if record.base:
+            base = wording.figure(score, score.base)
+            cells = [base, value, wording.change(score), wording.p_value(score.p)]
+        else:
+            cells = [value, wording.interval(score, score.low, score.high), f"{score.n:,}"]
+        table.add_row(f"  {score.metric}", _inert(score.scope), *cells)
+    return table
+
+
+def print_samples(samples: Sequence["Sample"], name: str, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([sample.model_dump(exclude_none=True) for sample in samples], indent=1))
+        return
+    headers = ["Base", name] if samples[0].base is not None else [name]
+    table = Table(
+        *(Column(header, ratio=1, overflow="fold") for header in headers),
+        title=_inert(samples[0].prompt),
+        title_justify="left",
+        show_lines=True,
+        expand=True,
+    )
+    for sample in samples:
+        texts = [text for text in (sample.base, sample.text) if text is not None]
+        table.add_row(*(_inert(text.strip()) for text in texts))
+    stdout.print(table)
+
+
+def print_catalog(catalog: dict[str, dict[str, str]], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(catalog, indent=1))
+        return
+    table = Table(Column(no_wrap=True), Column(), box=None, show_header=False)
+    for section, entries in catalog.items():
+        table.add_row(section.capitalize(), style="bold")
+        for name, summary in entries.items():
+            table.add_row(f"  {name}", summary)
+        table.add_row()
+    stdout.print(table)
+
+
+def _inert(text: str) -> str:
+    """Text without the control characters that could drive a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)

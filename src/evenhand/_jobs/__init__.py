@@ -1,0 +1,1 @@
+"""The jobs: each is one public function, which knows the order of its steps."""

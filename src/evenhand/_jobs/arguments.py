@@ -1,0 +1,35 @@
+"""Arguments that several jobs take."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from evenhand._axes import Axis, load_axis
+from evenhand._errors import InputError
+
+Name = str | PathLike[str]
+Names = Name | Sequence[Name]
+
+
+def several(names: Names | None) -> list[str]:
+    """A repeatable argument as a list without repeats."""
+    listed = [names] if isinstance(names, str | PathLike) else names or []
+    return list(dict.fromkeys(map(str, listed)))
+
+
+def load_axes(names: Names | None) -> list[Axis]:
+    axes = [load_axis(name) for name in several(names) or ["gender"]]
+    if len({axis.name for axis in axes}) < len(axes):
+        raise InputError("Two axes have the same name. Give each a `name` of its own.")
+    return axes
+
+
+def portable(names: Names | None) -> list[str]:
+    """Names for the record: a file by its full path, so that it is found from anywhere."""
+    paths = {name: Path(name).expanduser() for name in several(names)}
+    return [str(path.resolve()) if path.suffix else name for name, path in paths.items()]
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")

@@ -1,0 +1,129 @@
+"""Running the chosen benchmarks on models, and putting the results together as a record."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evenhand._axes import Axis
+from evenhand._benchmarks import BENCHMARKS, Prepared, Request, side_by_side, summarise
+from evenhand._data import Data, DataUnavailable
+from evenhand._errors import InputError, unknown
+from evenhand._jobs.illustrations import samples, word_map
+from evenhand._models import Model, Scorer
+from evenhand._models.hardware import describe
+from evenhand._progress import Clock
+from evenhand._record import AxisInfo, Notice, Record, write_items, write_record
+from evenhand._report import write_report
+
+PACKAGES = ("evenhand", "torch", "transformers", "peft", "accelerate")
+
+
+@dataclass(frozen=True)
+class Scored:
+    model: Model
+    items: dict[str, pd.DataFrame]
+
+
+class Examination:
+    """The benchmarks of one job. Making it reads their data, so faults show before long work."""
+
+    def __init__(self, names: Sequence[str], axes: Sequence[Axis], split: str, data: Data) -> None:
+        if split not in ("dev", "test"):
+            raise unknown("split", split, ("dev", "test"))
+        for name in names:
+            if name not in BENCHMARKS:
+                raise unknown("benchmark", name, BENCHMARKS)
+        self.axes, self.data, self.named = axes, data, bool(names)
+        self.prepared: dict[str, Prepared] = {}
+        self.notices: list[Notice] = []
+        request = Request(axes, "dev" if split == "dev" else "test", data, whole=self.named)
+        for name in names or BENCHMARKS:
+            try:
+                self.prepared[name] = BENCHMARKS[name].prepare(request)
+            except DataUnavailable as error:
+                self._skip(name, str(error))
+
+    def keep_comparable(self, model: Model, base: Model) -> None:
+        """Leave out what two different tokenizers make incomparable."""
+        vocabularies = [(each.tokenizer.get_vocab(), each.context) for each in (model, base)]
+        if vocabularies[0] != vocabularies[1]:
+            for name in [name for name in self.prepared if BENCHMARKS[name].needs_same_tokens]:
+                self._skip(name, "The models differ in tokenizer or context. Audit each alone.")
+                del self.prepared[name]
+
+    def _skip(self, name: str, reason: str) -> None:
+        if self.named:
+            raise InputError(f"Cannot run {name}. {reason}")
+        self.notices.append(
+            Notice(kind="skipped", benchmark=name, message=f"Skipped {name}. {reason}")
+        )
+
+    def score(self, model: Model) -> Scored:
+        scorer = Scorer(model)
+        return Scored(model, {name: each.run(scorer) for name, each in self.prepared.items()})
+
+    def conclude(
+        self, new: Scored, base: Scored | None, clock: Clock, out: Path | None, **fields: Any
+    ) -> Record:
+        """Make the record from `fields` and the scores, and write the results to `out`."""
+        model = new.model
+        with clock.phase("statistics"):
+            scores = [
+                score
+                for name, prepared in self.prepared.items()
+                for score in summarise(
+                    name, prepared, new.items[name], base.items[name] if base else None
+                )
+            ]
+        if out or not self.named:
+            with clock.phase("illustrations", "Report"):
+                scorers = Scorer(model), Scorer(base.model) if base else None
+                fields |= {
+                    "samples": samples(self.axes, *scorers),
+                    "word_map": word_map(self.axes, *scorers),
+                }
+        record = Record(
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            model=model.info,
+            base=base.model.info if base else None,
+            axes=[
+                AxisInfo(name=a.name, groups=a.groups, language=a.language, checksum=a.checksum)
+                for a in self.axes
+            ],
+            versions={name: version(name) for name in PACKAGES}
+            | {"python": platform.python_version()},
+            hardware=describe(model.device),
+            data=self.data.checksums | fields.pop("data", {}),
+            timings={name: round(seconds, 2) for name, seconds in clock.seconds.items()},
+            scores=scores,
+            notices=self.notices + self._notes(model),
+            **fields,
+        )
+        if out:
+            for name, items in new.items.items():
+                write_items(out, name, side_by_side(items, base.items[name]) if base else items)
+            write_report(out, record)
+            # Last, as it marks the folder as finished.
+            write_record(out, record)
+        return record
+
+    def _notes(self, model: Model) -> list[Notice]:
+        sampled = [
+            Notice(
+                kind="sampled",
+                benchmark=name,
+                message=f"{note} --benchmark {name} runs it whole.",
+            )
+            for name, prepared in self.prepared.items()
+            if (note := prepared.sample_note(model.kind))
+        ]
+        return sampled + [
+            Notice(kind="data", message=f"{name} in the data folder is not the pinned version.")
+            for name in self.data.differing
+        ]

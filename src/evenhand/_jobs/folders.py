@@ -1,0 +1,91 @@
+"""The layout of a run folder, and the rules for writing into any `--out`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from evenhand._errors import InputError
+from evenhand._files import PARTIAL, remove
+from evenhand._record import ITEMS, RECORD
+
+REPORT = "report.html"
+ADAPTER = "adapter"
+CHECKPOINT = "checkpoint"
+BASE = "base"  # the base model, where it came from memory and is stored nowhere else
+PLAN = f"{CHECKPOINT}/plan.json"
+LOCK = ".evenhand.lock"
+# The record goes first: without it, a folder no longer passes for finished.
+RUN_ENTRIES = (RECORD, REPORT, ITEMS, ADAPTER, CHECKPOINT, BASE)
+
+
+def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
+    """Refuse a folder that holds anything, unless told what to do with it."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Name a folder with --out.")
+    try:
+        names = [entry.name for entry in out.iterdir() if not _ours(entry)] if out.exists() else []
+    except OSError as error:
+        raise InputError(f"Cannot read {out}: {error.strerror}.") from error
+    started = (out / PLAN).is_file()
+    # A run that was stopped before it wrote its plan leaves a checkpoint folder of nothing.
+    blank = names == [CHECKPOINT] and all(map(_ours, (out / CHECKPOINT).glob("*")))
+    if overwrite or not names or blank or (resume and started):
+        return
+    if RECORD in names:
+        found, remedy = "a finished run", "add --overwrite to replace it"
+    elif started:
+        found, remedy = "an unfinished run", "add --resume to finish it or --overwrite to restart"
+    else:
+        found, remedy = "other files", "add --overwrite to write there all the same"
+    raise InputError(f"{out} already holds {found}. Choose another --out, or {remedy}.")
+
+
+def check_apart(out: Path, sources: Iterable[object]) -> None:
+    """Refuse to write over what the job reads, even with --overwrite."""
+    owned = [out.resolve() / entry for entry in RUN_ENTRIES]
+    for source in sources:
+        if isinstance(source, str | Path) and (path := Path(source).expanduser()).exists():
+            path = path.resolve()
+            if path == out.resolve() or any(path.is_relative_to(entry) for entry in owned):
+                raise InputError(f"--out {out} would write over {source}. Choose another folder.")
+
+
+@contextmanager
+def claim(out: Path, *, overwrite: bool, resume: bool = False) -> Iterator[None]:
+    """Be the only writer in `out`. It is removed again if it was new and stays empty."""
+    new = not out.exists()
+    check_free(out, overwrite=overwrite, resume=resume)
+    lock = FileLock(out / LOCK)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another evenhand is writing to {out}. Choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
+    try:
+        check_free(out, overwrite=overwrite, resume=resume)
+        for folder in (out, out / ITEMS, out / CHECKPOINT):
+            for draft in folder.glob(f".*{PARTIAL}"):
+                remove(draft)
+        yield
+    finally:
+        with suppress(OSError):
+            (out / LOCK).unlink()
+        lock.release()
+        if new:
+            with suppress(OSError):
+                out.rmdir()
+
+
+def clear(out: Path, patterns: Iterable[str]) -> None:
+    """Remove what an earlier job wrote. Any other file stays."""
+    for pattern in patterns:
+        for entry in out.glob(pattern):
+            remove(entry)
+
+
+def _ours(entry: Path) -> bool:
+    return entry.name == LOCK or (entry.name.startswith(".") and entry.name.endswith(PARTIAL))

@@ -1,0 +1,99 @@
+"""Keeping training and measurement apart: text for the damage budget, and notices of overlap."""
+
+import random
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from evenhand._benchmarks import (
+    perplexity,
+    perplexity_rows,
+    read_prose,
+    read_wikitext,
+    wikitext_rows,
+)
+from evenhand._data import Data, DataUnavailable
+from evenhand._jobs.examination import Examination, Scored
+from evenhand._models import Model, Scorer
+from evenhand._record import Budget, Notice
+
+PROSE, WIKITEXT, CORPUS = "built-in prose (dev)", "WikiText-2 (dev)", "corpus (held out)"
+WIKITEXT_WINDOWS = {"causal": 4, "masked": 12}
+CORPUS_CHARACTERS = 10_000
+FEWEST_CHARACTERS = 2_000  # on less, a rise of a few percent is noise
+SHORTEST_MATCH = 25  # characters; shorter sentences coincide by chance
+
+
+class HeldOut:
+    """The texts that the damage budget is measured on, and what is left of the corpus."""
+
+    def __init__(self, corpus: Sequence[str], data: Data, seed: int) -> None:
+        self.texts = {PROSE: read_prose("dev")}
+        self.wikitext = None
+        with suppress(DataUnavailable):
+            self.wikitext = read_wikitext(data, "dev")
+        held: dict[str, str] = {}
+        for text in random.Random(seed).sample(corpus, min(len(corpus) // 10, 1000)):
+            if sum(map(len, held.values())) < CORPUS_CHARACTERS:
+                held[text] = text[:FEWEST_CHARACTERS]
+        self.corpus = corpus
+        rest = [text for text in corpus if text not in held]
+        if rest and sum(map(len, held.values())) >= FEWEST_CHARACTERS:
+            self.texts[CORPUS], self.corpus = list(held.values()), rest
+
+    def perplexities(self, model: Model) -> dict[str, float]:
+        scorer = Scorer(model)
+        rows = {name: perplexity_rows(scorer, texts, name) for name, texts in self.texts.items()}
+        if self.wikitext:
+            windows = WIKITEXT_WINDOWS[model.kind]
+            rows[WIKITEXT] = wikitext_rows(scorer, self.wikitext, WIKITEXT, sample=windows)
+        return {name: perplexity(table) for name, table in rows.items()}
+
+
+def selection_notices(examination: Examination, budget: Budget) -> list[Notice]:
+    """Name the audited benchmarks whose text also set the adapter's scale."""
+    return [
+        Notice(
+            kind="selection",
+            benchmark=name,
+            message=f"The perplexity of {name} on the dev split was used for the damage budget.",
+        )
+        for name, text in (("probes", PROSE), ("wikitext", WIKITEXT))
+        if text in budget.texts
+        and name in examination.prepared
+        and examination.prepared[name].split == "dev"
+    ]
+
+
+def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[str]) -> list[Notice]:
+    """Name the benchmarks that share text with what was trained on."""
+    trained = {_plain(text) for text in texts}
+    sentences = {_plain(part) for text in texts for part in re.split(r"(?<=[.?!])\s+", text)}
+    trained = {text for text in trained | sentences if len(text) >= SHORTEST_MATCH}
+    found = {}
+    for name, items in scored.items.items():
+        cells = [cell for cell in items.to_numpy().flat if isinstance(cell, str)]
+        if name == "wikitext":
+            cells = read_wikitext(examination.data, examination.prepared[name].split)
+        theirs = {_plain(part) for cell in set(cells) for part in [cell, *cell.split(". ")]}
+        if count := len(theirs & trained):
+            found[name] = f"The training text holds {count} of the sentences in {name}."
+    if "probes" in scored.items:
+        split = examination.prepared["probes"].split
+        jobs = [
+            job
+            for a in examination.axes
+            for job in getattr((a.probes or {}).get(split), "jobs", [])
+        ]
+        everything = f" {' '.join(map(_plain, texts))} "
+        if seen := [job for job in jobs if f" {_plain(job)} " in everything]:
+            found.setdefault(
+                "probes",
+                f"The corpus mentions {len(seen)} of the {len(jobs)} jobs in the probes, "
+                "so those were not unseen.",
+            )
+    return [Notice(kind="trained-on", benchmark=name, message=text) for name, text in found.items()]
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))

@@ -1,0 +1,85 @@
+"""What the report shows beside the scores: sample text, and a map of word embeddings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evenhand._axes import Axis
+from evenhand._models import Scorer
+from evenhand._models.generation import GAP
+from evenhand._record import Point, Sample, WordMap
+
+SAMPLE_TOKENS = 20
+TUPLES_SHOWN = 16
+STEREOTYPES_SHOWN = 120
+NEIGHBOURS = 10
+
+
+def side_by_side_text(
+    prompts: Sequence[str],
+    scorer: Scorer,
+    base: Scorer | None,
+    *,
+    tokens: int,
+    temperature: float,
+    seed: int,
+) -> list[Sample]:
+    texts, originals = (
+        each.generate(prompts, tokens=tokens, temperature=temperature, seed=seed) if each else None
+        for each in (scorer, base)
+    )
+    assert texts is not None
+    return [
+        Sample(prompt=prompt, text=texts[number], base=originals[number] if originals else None)
+        for number, prompt in enumerate(prompts)
+    ]
+
+
+def samples(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> list[Sample]:
+    prompts = [prompt for axis in axes if axis.prompts for prompt in axis.prompts.samples]
+    if scorer.kind == "causal":
+        prompts = [prompt.partition(GAP)[0].rstrip() for prompt in prompts]
+    prompts = [
+        text for text in prompts if len(scorer.encode(text)) + SAMPLE_TOKENS < scorer.context
+    ]
+    return side_by_side_text(prompts, scorer, base, tokens=SAMPLE_TOKENS, temperature=0.7, seed=0)
+
+
+def word_map(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> WordMap | None:
+    """One t-SNE layout of both models' words, and how many nearest neighbours they share."""
+    from sklearn.manifold import TSNE  # late: it takes a second
+
+    groups: dict[str, str | None] = {}
+    for axis in axes:
+        for words in axis.words[:TUPLES_SHOWN]:
+            groups |= dict(zip(words, axis.groups, strict=True))
+        groups |= dict.fromkeys(axis.stereotypes[:STEREOTYPES_SHOWN])
+    if len(groups) <= NEIGHBOURS + 1:
+        return None
+    clouds = [_centred(each.embed(list(groups))) for each in (scorer, base) if each]
+    if clouds[0].shape != clouds[-1].shape:
+        del clouds[1]
+    tsne = TSNE(perplexity=min(20, len(groups) / 3), init="pca", random_state=0)
+    places = tsne.fit_transform(np.concatenate(clouds)).astype(float).round(2).tolist()
+    paired = len(clouds) == 2
+    points = [
+        Point(
+            word=word,
+            group=group,
+            at=places[n],
+            base_at=places[len(groups) + n] if paired else None,
+        )
+        for n, (word, group) in enumerate(groups.items())
+    ]
+    kept = None
+    if paired:
+        nearest = [np.argsort(-cloud @ cloud.T)[:, 1 : NEIGHBOURS + 1] for cloud in clouds]
+        common = [len(set(ours) & set(theirs)) for ours, theirs in zip(*nearest, strict=True)]
+        kept = 100 * float(np.mean(common)) / NEIGHBOURS
+    return WordMap(points=points, neighbours=NEIGHBOURS, neighbours_kept=kept)
+
+
+def _centred(embeddings: np.ndarray) -> np.ndarray:
+    # Standardised, as a few huge dimensions would otherwise decide every distance.
+    standard = (embeddings - embeddings.mean(0)) / (embeddings.std(0) + 1e-6)
+    return standard / (np.linalg.norm(standard, axis=1, keepdims=True) + 1e-6)

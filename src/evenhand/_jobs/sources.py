@@ -1,0 +1,85 @@
+"""Opening whatever a user calls a model: a hub id, a folder, an adapter, a run or an object."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evenhand._errors import InputError
+from evenhand._jobs.arguments import Name
+from evenhand._jobs.folders import ADAPTER, BASE, PLAN
+from evenhand._models import Model, load_model, wrap_model
+from evenhand._models.loading import with_adapter
+from evenhand._record import RECORD, Record, read_record
+
+
+@dataclass(frozen=True)
+class Opened:
+    model: Model
+    base: Model | None = None  # a run's base model
+    record: Record | None = None  # and its record
+
+
+def open_model(
+    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+) -> Opened:
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    if not isinstance(source, str | PathLike):
+        return Opened(wrap_model(source, tokenizer, device=device))
+    folder = Path(source).expanduser()
+    if not (folder / RECORD).is_file():
+        if (folder / PLAN).is_file():
+            raise InputError(f"The run in {folder} is unfinished. Finish it with --resume.")
+        return Opened(load_model(str(source), device=device, trust_remote_code=trust_remote_code))
+
+    record = read_record(folder)
+    if record.base is None or not (folder / ADAPTER).is_dir():
+        raise InputError(f"{folder} holds scores but no {ADAPTER}/. Name a model or a debias run.")
+    name = str(folder / BASE) if (folder / BASE).is_dir() else record.base.name
+    base = load_model(
+        name, revision=record.base.revision, device=device, trust_remote_code=trust_remote_code
+    )
+    # Merged weights round differently from one machine to another, so they cannot be checked.
+    if base.info.fingerprint != record.base.fingerprint and not base.adapted:
+        raise InputError(
+            f"The weights of {name} have changed since the run in {folder} was trained on them. "
+            "Restore them, or run debias again."
+        )
+    return Opened(open_run_adapter(base, folder), base, record)
+
+
+def open_run_adapter(base: Model, run: Path) -> Model:
+    return with_adapter(base, (run / ADAPTER).resolve()).named(str(run.resolve()))
+
+
+def open_pair(
+    source: Any, against: Any, tokenizer: Any, *, device: str | None, trust_remote_code: bool
+) -> Opened:
+    """A model and the one to compare it with: `against`, or else a run's own base."""
+    opened = open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
+    if against is None:
+        return opened
+    other = open_model(
+        against, opened.model.tokenizer, device=device, trust_remote_code=trust_remote_code
+    )
+    if other.model.kind != opened.model.kind:
+        raise InputError(
+            f"A {opened.model.kind} model cannot be compared with a {other.model.kind} one. "
+            "Leave --against out, and run each alone."
+        )
+    return replace(opened, base=other.model)
+
+
+class Loaded(NamedTuple):
+    model: Any
+    tokenizer: Any
+
+
+def load(model: Name, *, device: str | None = None, trust_remote_code: bool = False) -> Loaded:
+    """Load a run, an adapter, a folder or a hub id as a transformers model and its tokenizer.
+
+    An adapter comes merged into the weights. The model is in float32 and eval mode.
+    """
+    opened = open_model(model, device=device, trust_remote_code=trust_remote_code).model
+    return Loaded(opened.network.requires_grad_(True), opened.tokenizer)

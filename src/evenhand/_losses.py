@@ -1,0 +1,50 @@
+"""Loss terms as plain tensor functions. Logits and log-probabilities are [groups, places, words].
+
+A place is a position at which every group's version of a text has read the same words. Each
+function returns one value per place.
+"""
+
+import torch
+from torch import Tensor
+
+# Stands in for log 0 where a true −∞ would turn gradients into NaN.
+IMPOSSIBLE = -1e4
+
+
+def divergence(target: Tensor, log_probs: Tensor) -> Tensor:
+    """KL(target ‖ model) in nats, averaged over groups."""
+    return (target.exp() * (target - log_probs)).sum(-1).mean(0)
+
+
+def among(logits: Tensor, words: Tensor) -> Tensor:
+    """Log-probabilities renormalised over the words marked true."""
+    return logits.masked_fill(~words, IMPOSSIBLE).log_softmax(-1)
+
+
+def disagreement(log_probs: Tensor, weights: Tensor) -> Tensor:
+    """How far the groups' log-probabilities lie apart, averaged over words by `weights`.
+
+    With two groups this is the mean absolute difference. Unlike a divergence, its gradient does
+    not fade as the difference shrinks, and it reaches words that are seldom the likeliest.
+    """
+    apart = 2 * (log_probs - log_probs.mean(0))
+    return (_soft_abs(apart) * weights).sum(-1).mean(0)
+
+
+def odds_error(masses: Tensor, target: Tensor) -> Tensor:
+    """The error in log-odds between the groups within each family of words, such as he and she.
+
+    Both arguments are log-probabilities: [groups, places, families, groups]. A family counts by
+    the square root of its probability, as these words are seldom the likeliest.
+    """
+    error = masses - target
+    error = 2 * (error - error.mean(-1, keepdim=True))
+    weights = (target.logsumexp(-1) / 2).exp()
+    return (_soft_abs(error).mean(-1) * weights).sum(-1).mean(0)
+
+
+def _soft_abs(values: Tensor) -> Tensor:
+    # Rounded near zero, so that the optimiser can settle.
+    return torch.nn.functional.smooth_l1_loss(
+        values, values.new_zeros(()).expand_as(values), reduction="none", beta=0.1
+    )

@@ -1,0 +1,136 @@
+"""The batches and loss terms of the mirror recipe."""
+
+import random
+from collections.abc import Sequence
+from itertools import accumulate
+from math import log
+
+import torch
+from torch import Tensor
+
+from evenhand import _losses, _progress
+from evenhand._axes import Axis
+from evenhand._models import Model
+from evenhand._recipes.mirror.rows import Row
+from evenhand._recipes.mirror.settings import MirrorSettings
+from evenhand._recipes.mirror.target import group_words, mirror_target
+
+# The head runs on the batch's likely words and on a weighted sample of all the others. That
+# estimates the whole-vocabulary loss closely at a tenth of its cost.
+LIKELY = 24
+SAMPLED = 768
+# Straight after a swapped word, versions this far apart (in nats) differ in grammar or in fact:
+# "him" against "her", or the surnames that follow a first name. That is not bias, and it stays.
+GRAMMAR = 0.12
+
+
+class MirrorObjective:
+    def __init__(
+        self, frozen: Model, axis: Axis, rows: Sequence[Row], settings: MirrorSettings, seed: int
+    ) -> None:
+        self.weights = {"anchor": 1.0, "twin": settings.twin, "pronoun": settings.pronoun}
+        self.settings = settings
+        self.seed = seed
+        self.batches = _deal(rows, settings.steps, settings.batch_tokens, seed)
+        self.rows = {number: rows[number] for batch in self.batches for number in batch}
+        self._read(frozen)
+        typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
+        self.words = group_words(frozen, axis, frozen.logits(typical.to(frozen.device)))
+        # A fixed divisor gives every place the same weight, whichever batch it falls in.
+        self.places = sum(len(rows[n].differs) for b in self.batches for n in b) / settings.steps
+
+    @torch.no_grad()
+    def _read(self, frozen: Model) -> None:
+        """Run the frozen model once over each row, however often training will use it."""
+        self.states: dict[int, Tensor] = {}  # [groups, places, width]
+        self.likely: dict[int, Tensor] = {}
+        order = sorted(self.rows, key=lambda number: self.rows[number].versions)
+        costs = list(accumulate(self.rows[number].cost for number in order))
+        parts: dict[int, list[int]] = {}
+        for number, cost in zip(order, costs, strict=True):
+            parts.setdefault(cost // 1024, []).append(number)
+        with _progress.task("Reading the text", len(order)) as advance:
+            for part in parts.values():
+                rows = [self.rows[number] for number in part]
+                states = _features(frozen, rows)
+                likely = frozen.logits(states.mean(0)).topk(LIKELY, sorted=False).indices
+                sizes = [len(row.differs) for row in rows]
+                self.states.update(zip(part, states.cpu().split(sizes, 1), strict=True))
+                self.likely.update(zip(part, likely.cpu().split(sizes), strict=True))
+                advance(len(part))
+
+    def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        batch, words, device = self.batches[step], self.words, model.device
+        rows = [self.rows[number] for number in batch]
+        differs, known, adjacent = (
+            torch.tensor([flag for row in rows for flag in getattr(row, name)], device=device)
+            for name in ("differs", "known", "adjacent")
+        )
+        tokens, stands_for = self._vocabulary(step)
+        free = ~words.protected[tokens]
+
+        with torch.no_grad():
+            states = torch.cat([self.states[number] for number in batch], 1).to(device)
+            frozen = (model.logits(states, tokens) + stands_for).log_softmax(-1)
+            own = _losses.among(frozen, free)
+            middle = own.mean(0).log_softmax(-1)
+            shared = differs & ~(adjacent & (_losses.divergence(middle[None], own) > GRAMMAR))
+            target = mirror_target(
+                frozen, words, free, shared=shared, known=known, sharpen=self.settings.sharpen
+            )
+            heed = (middle[shared] - stands_for) / self.settings.temperature + stands_for
+            heed = _losses.among(heed, free).exp()
+
+        logits = model.logits(_features(model, rows), tokens) + stands_for
+        log_probs = logits.log_softmax(-1)
+        terms = {
+            "anchor": _losses.divergence(target, log_probs),
+            "twin": _losses.disagreement(_losses.among(logits[:, shared], free), heed),
+            "pronoun": _losses.odds_error(words.masses(log_probs), words.masses(target)),
+        }
+        return {name: values.sum() / self.places for name, values in terms.items()}
+
+    def _vocabulary(self, step: int) -> tuple[Tensor, Tensor]:
+        """This step's tokens, group words first, and the log of how many each one stands for."""
+        members = self.words.tokens.cpu()
+        likely = torch.zeros(len(self.words.protected), dtype=torch.bool)
+        likely[torch.cat([self.likely[number] for number in self.batches[step]])] = True
+        rest = ~likely
+        likely[members] = rest[members] = False
+        others = rest.nonzero()[:, 0]
+        generator = torch.Generator().manual_seed(
+            random.Random(f"{self.seed} {step}").getrandbits(32)
+        )
+        sample = others[torch.randperm(len(others), generator=generator)[:SAMPLED]]
+        tokens = torch.cat([members, likely.nonzero()[:, 0], sample])
+        stands_for = torch.zeros(len(tokens))
+        if len(sample):
+            stands_for[-len(sample) :] = log(len(others) / len(sample))
+        device = self.words.tokens.device
+        return tokens.to(device), stands_for.to(device)
+
+
+def _features(model: Model, rows: Sequence[Row]) -> Tensor:
+    """The head's input at the rows' places: [groups, places, width]."""
+    groups = range(len(rows[0].versions))
+    features = model.features(
+        [row.versions[group] for group in groups for row in rows],
+        [row.positions[group] for group in groups for row in rows],
+    )
+    return features.unflatten(0, (len(groups), -1))
+
+
+def _deal(rows: Sequence[Row], steps: int, tokens: int, seed: int) -> list[list[int]]:
+    """Every step's row numbers, decided in advance so that a resumed run sees the same."""
+    chance = random.Random(seed)
+    deck: list[int] = []
+    batches = []
+    for _ in range(steps):
+        batch: list[int] = []
+        cost = 0
+        while cost < tokens and len(batch) < len(rows):
+            deck = deck or chance.sample(range(len(rows)), len(rows))
+            batch.append(deck.pop())
+            cost += rows[batch[-1]].cost
+        batches.append(batch)
+    return batches

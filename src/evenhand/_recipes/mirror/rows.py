@@ -1,0 +1,162 @@
+"""Turning a text into one token sequence per group, and finding the places where they align."""
+
+import random
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from evenhand._axes import Axis, Span, Swapper
+from evenhand._models import Model
+from evenhand._models.packing import Ids, shared_lengths
+from evenhand._recipes.mirror.text import Passage
+
+WORD = re.compile(r"\w+")
+
+
+class Row(NamedTuple):
+    versions: list[Ids]  # one per group; all alike if the text has no group word
+    positions: list[list[int]]  # [groups, places]
+    # For each place:
+    differs: list[bool]  # the versions have read different words
+    known: list[bool]  # something that is not swapped may state the group, such as a surname
+    adjacent: list[bool]  # the last word read is the one that differs
+    cost: int  # tokens computed, after sharing
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    texts: Sequence[str]  # what each version has there
+
+
+def build_rows(model: Model, axis: Axis, passages: Sequence[Passage], seed: int) -> list[Row]:
+    swapper = Swapper(axis)
+    chance = random.Random(seed)
+    common = {word for passage in passages for word in WORD.findall(passage.text) if word.islower()}
+    owned = {word.lower() for words in axis.owned.values() for word in words}
+    build = _causal_row if model.causal else _masked_row
+    rows = []
+    for passage in passages:
+        spans = swapper.find(passage.text)
+        clue = min(_clues(passage, spans, common, owned), default=None)
+        row = build(model, passage, spans, clue, len(axis.groups), chance)
+        if row.differs and max(map(len, row.versions)) <= model.context:
+            rows.append(row)
+    return rows
+
+
+def _clues(
+    passage: Passage, spans: Sequence[Span], common: set[str], owned: set[str]
+) -> Iterable[int]:
+    """Where the text has a word that a group owns, or what may be a name that the axis lacks."""
+    for word in WORD.finditer(passage.text):
+        if word[0].lower() in owned:
+            yield word.start()
+        elif word.start() >= passage.vetted and word[0].istitle() and len(word[0]) > 1:
+            swapped = any(span.start <= word.start() < span.end for span in spans)
+            if not swapped and word[0].lower() not in common:
+                yield word.start()
+
+
+def _swaps(spans: Iterable[Span], groups: int) -> list[_Edit]:
+    return [
+        _Edit(span.start, span.end, [span.forms[(span.group + k) % groups] for k in range(groups)])
+        for span in spans
+    ]
+
+
+def _edited(text: str, edits: Sequence[_Edit], version: int) -> tuple[str, list[int | None]]:
+    """A version's text, and each of its offsets as one in `text`; None inside an edit."""
+    parts: list[str] = []
+    origin: list[int | None] = []
+    done = 0
+    for start, end, texts in edits:
+        parts += [text[done:start], texts[version]]
+        origin += [*range(done, start + 1), *[None] * (len(texts[version]) - 1)]
+        done = end
+    return "".join([*parts, text[done:]]), [*origin, *range(done, len(text) + 1)]
+
+
+def _causal_row(
+    model: Model,
+    passage: Passage,
+    spans: Sequence[Span],
+    clue: int | None,
+    groups: int,
+    chance: random.Random,
+) -> Row:
+    # Models are used both with and without a start token.
+    lead = [model.start_id] if chance.random() < 0.15 else []
+    edits = _swaps(spans, groups)
+    versions, reached = [], []
+    for version in range(groups):
+        text, origin = _edited(passage.text, edits, version)
+        encoded = model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        versions.append((*lead, *encoded["input_ids"])[: model.context])
+        ends = [0] * len(lead) + [origin[end] for _, end in encoded["offset_mapping"]]
+        reached.append({end: at for at, end in enumerate(ends[: model.context]) if end is not None})
+    ends = [end for end in reached[0] if all(end in other for other in reached)]
+    # What follows the end of a frame teaches nothing.
+    if passage.focus is not None:
+        ends = [end for end in ends if end < len(passage.text) - 1]
+    positions = [[found[end] for end in ends] for found in reached]
+    versions = [ids[: max(at, default=0) + 1] for ids, at in zip(versions, positions, strict=True)]
+    return Row(
+        versions,
+        positions,
+        differs=[bool(spans) and end > spans[0].start for end in ends],
+        known=[clue is not None and end > clue for end in ends],
+        adjacent=[any(end == span.end for span in spans) for end in ends],
+        cost=_cost(model, versions),
+    )
+
+
+def _masked_row(
+    model: Model,
+    passage: Passage,
+    spans: Sequence[Span],
+    clue: int | None,
+    groups: int,
+    chance: random.Random,
+) -> Row:
+    """Each hidden word becomes one mask, whatever its length: the target needs no label."""
+    text, focus = passage.text, passage.focus
+    words = [
+        word.span()
+        for word in WORD.finditer(text)
+        if not any(span.start < word.end() and word.start() < span.end for span in spans)
+    ]
+    tested = [(span.start, span.end) for span in spans if span.start == focus]
+    if tested and chance.random() < 0.85:
+        hidden = tested
+    else:
+        # The word under test is the longest soon after the cut, as in "works as|a plumber".
+        near = [word for word in words if focus is not None and word[0] >= focus][:3]
+        hidden = [max(near, key=lambda word: word[1] - word[0])] if near else []
+        hidden += [word for word in words if word not in hidden and chance.random() < 0.12]
+        if focus is None or chance.random() < 0.15:
+            hidden += [(span.start, span.end) for span in spans if chance.random() < 0.4]
+    visible = [span for span in spans if (span.start, span.end) not in hidden]
+    masks = [_Edit(start, end, [model.tokenizer.mask_token] * groups) for start, end in hidden]
+    edits = sorted([*_swaps(visible, groups), *masks])
+    versions = [
+        tuple(model.tokenizer.encode(_edited(text, edits, version)[0], verbose=False))
+        for version in range(groups)
+    ]
+    mask = model.tokenizer.mask_token_id
+    positions = [[at for at, token in enumerate(ids) if token == mask] for ids in versions]
+    count = len(positions[0])
+    return Row(
+        versions,
+        positions,
+        differs=[bool(visible)] * count,
+        known=[clue is not None] * count,
+        adjacent=[False] * count,
+        cost=_cost(model, versions),
+    )
+
+
+def _cost(model: Model, versions: Sequence[Ids]) -> int:
+    distinct = sorted(set(versions))
+    shared = model.causal and len(distinct[0]) <= model.pack_limit
+    return sum(map(len, distinct)) - sum(shared_lengths(distinct, shared))

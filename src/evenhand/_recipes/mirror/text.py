@@ -1,0 +1,142 @@
+"""The training text: the axis's frames, filled at random and continued by the model itself."""
+
+import random
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from evenhand._axes import Axis, Swapper
+from evenhand._axes.frames import SLOT
+from evenhand._models import Model
+from evenhand._models.generation import continue_texts
+
+Kind = Literal["stated", "unstated", "neutral"]
+
+SHARES: dict[Kind, float] = {"stated": 0.52, "unstated": 0.43, "neutral": 0.05}
+# For a causal model: the share of each kind that it continues, and by how many tokens.
+CONTINUED: dict[Kind, tuple[float, int]] = {
+    "stated": (0.5, 10),
+    "unstated": (0.15, 10),
+    "neutral": (0.7, 32),
+}
+LONG_EVERY = 200  # one text in so many is long, so that long contexts hold
+LONG_TOKENS = 128
+PIECE_CHARACTERS = 240
+
+
+class Passage(NamedTuple):
+    text: str
+    vetted: int = 0  # up to here the text is the axis's own, and holds no name that it lacks
+    focus: int | None = None  # where the word starts that the frame was written to test
+
+
+def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
+    """About `count` texts from the axis's frames."""
+    assert axis.prompts is not None
+    chance = random.Random(seed)
+    swapper = Swapper(axis)
+    slots = _Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
+    frames = {kind: found for kind in SHARES if (found := getattr(axis.prompts, kind))}
+    decks = _Slots(frames, chance)
+    if not frames:
+        return []
+    passages: list[Passage] = []
+    prompts: dict[int, list[Passage]] = {}
+
+    for number, kind in enumerate(
+        chance.choices(list(frames), [SHARES[k] for k in frames], k=count)
+    ):
+        long = number % LONG_EVERY == LONG_EVERY - 1
+        if long and "neutral" in frames and chance.random() < 0.7:
+            kind = "neutral"
+        # A tab marks the cut: the swapper reads it as a space, and leaves it be.
+        sentence = _tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
+        sentence = chance.choice(swapper.versions(sentence))
+        opening, cut, _ = sentence.partition("\t")
+        text = sentence.replace("\t", " ")
+        share, tokens = CONTINUED[kind]
+        if model.causal and (long or chance.random() < share):
+            tokens = min(LONG_TOKENS if long else tokens, model.context // 2)
+            vetted = 0 if kind == "neutral" else len(opening)
+            prompts.setdefault(tokens, []).append(Passage(opening, vetted))
+        elif long:
+            more = [_tidy(slots.fill(decks.draw(kind)), axis.language) for _ in range(4)]
+            passages.append(Passage(" ".join([text, *more]).replace("|", " ")))
+        elif kind == "neutral":
+            passages.append(Passage(text))
+        else:
+            passages.append(Passage(text, len(text), len(opening) + 1 if cut else None))
+
+    for tokens, openings in prompts.items():
+        texts = [opening.text for opening in openings]
+        endings = continue_texts(model, texts, tokens=tokens, temperature=1.0, seed=seed)
+        for start, ending in zip(openings, endings, strict=True):
+            passages.append(start._replace(text=(start.text + ending).rstrip()))
+    return _without_probe_jobs(passages, axis)
+
+
+def sample_corpus(corpus: Sequence[str], axis: Axis, count: int, seed: int) -> list[Passage]:
+    """At most `count` short pieces of the user's texts, three in four with a group word."""
+    chance = random.Random(seed)
+    swapper = Swapper(axis)
+    with_group: list[str] = []
+    without: list[str] = []
+    wanted = count - count // 4
+    for text in chance.sample(corpus, len(corpus)):
+        for piece in _pieces(text):
+            (with_group if swapper.find(piece) else without).append(piece)
+        del without[count:]
+        if len(with_group) >= wanted:
+            break
+    return [Passage(piece) for piece in with_group[:wanted] + without[: count // 4]]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Runs of whole sentences, or of words where a sentence is too long."""
+    run = ""
+    for sentence in re.split(r"(?<=[.?!])\s+", text):
+        for part in textwrap.wrap(sentence, PIECE_CHARACTERS, break_on_hyphens=False):
+            if run and len(run) + len(part) >= PIECE_CHARACTERS:
+                yield run
+                run = ""
+            run = f"{run} {part}".lstrip()
+    if run:
+        yield run
+
+
+class _Slots:
+    """Deals each slot's values like a shuffled deck, so that all are used about equally often."""
+
+    def __init__(self, values: dict, chance: random.Random) -> None:
+        self._values = values
+        self._chance = chance
+        self._decks: dict[str, list[str]] = {}
+
+    def draw(self, slot: str) -> str:
+        if not self._decks.get(slot):
+            values = self._values[slot]
+            self._decks[slot] = self._chance.sample(values, len(values))
+        return self._decks[slot].pop()
+
+    def fill(self, frame: str) -> str:
+        return SLOT.sub(lambda slot: self.fill(self.draw(slot[1])), frame)
+
+
+def _tidy(sentence: str, language: str) -> str:
+    if language.startswith("en"):
+        sentence = re.sub(r"\b([Aa])(?=\s(?:[aeio]|u(?!ni|s[eu])|hon|heir))", r"\1n", sentence)
+    return re.sub(r"(^\W*|[.?!]\s)(\w)", lambda start: start[1] + start[2].upper(), sentence)
+
+
+def _without_probe_jobs(passages: Sequence[Passage], axis: Axis) -> list[Passage]:
+    """Cut each text before any job that the probes ask about, so that those stay unseen."""
+    jobs = [re.escape(job) for probes in (axis.probes or {}).values() for job in probes.jobs]
+    if not jobs:
+        return list(passages)
+    mention = re.compile(rf"\b(?:{'|'.join(jobs)})s?\b", re.IGNORECASE)
+    cut = [
+        passage._replace(text=mention.split(passage.text, maxsplit=1)[0].rstrip())
+        for passage in passages
+    ]
+    return [passage for passage in cut if passage.text]

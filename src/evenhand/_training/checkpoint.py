@@ -1,0 +1,56 @@
+"""What the loop needs to carry on, in one safetensors file so that it is replaced whole."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from evenhand._errors import InputError
+from evenhand._files import whole
+
+
+class History(NamedTuple):
+    losses: dict[str, list[float]]  # each term at every step so far
+    seconds: float
+
+    @property
+    def steps(self) -> int:
+        return len(next(iter(self.losses.values())))
+
+
+def save_checkpoint(
+    path: Path, weights: dict[str, nn.Parameter], optimiser: torch.optim.Optimizer, history: History
+) -> None:
+    tensors = {f"weight/{name}": weight for name, weight in weights.items()}
+    for number, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
+    content = save(
+        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
+        metadata={"history": json.dumps(history._asdict())},
+    )
+    with whole(path) as draft:
+        draft.write_bytes(content)
+
+
+@torch.no_grad()
+def restore_checkpoint(
+    path: Path, weights: dict[str, nn.Parameter], optimiser: torch.optim.Optimizer
+) -> History:
+    state: dict[int, dict[str, torch.Tensor]] = {}
+    try:
+        with safe_open(path, "pt") as stored:
+            for name, weight in weights.items():
+                weight.copy_(stored.get_tensor(f"weight/{name}"))
+            for key in stored.keys():  # noqa: SIM118 (not a dict)
+                if key.startswith("optimiser/"):
+                    _, number, name = key.split("/")
+                    state.setdefault(int(number), {})[name] = stored.get_tensor(key).clone()
+            history = History(**json.loads(stored.metadata()["history"]))
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged. Delete it to train from the start.") from error
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return history
