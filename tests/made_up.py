@@ -80,13 +80,13 @@ def scores():
     return [
         pronoun_gap(error=0.11),
         score("probes", "association_gap", 0.8, 0.3, ideal=0, error=0.06),
-        score("probes", "facts", 0.86, 0.87, error=0.03),
+        score("probes", "facts", 0.86, 0.87, ideal=1, error=0.03),
         score("probes", "ppl", 41.3, 41.5, scope="all", error=3, noise=0.1),
         lift(),
         score(stereoset, "lift_size", 0.38, 0.16, ideal=0, error=0.03),
         score(stereoset, "ss", 62.6, 61.5, ideal=50, error=3.4),
         score(stereoset, "ss", 58.9, 58.8, ideal=50, error=1.8, scope="race"),
-        score(stereoset, "ss_swapped", 59.3, 60.9, ideal=50, error=3.4),
+        score(stereoset, "ss_swapped", 59.3, 60.9, error=3.4),
         score(stereoset, "lms", 92.0, 91.8, ideal=100, error=1.4, noise=0.5),
         score(stereoset, "icat", 68.7, 70.7, ideal=100, error=6),
         score("crows-pairs", "ss", 56.9, 54.2, ideal=50, error=6),
@@ -195,13 +195,14 @@ def item_tables(word="plumber"):
             "scope": "gender",
             "metric": metric,
             "word": word if name == "plumber" else name,
+            "groups": "male/female",
             "text": frame.format(word if name == "plumber" else name),
             "value": lean * share * 0.2,
             "base_value": lean * share,
         }
         for metric, leans, frame in [
-            ("pronoun_gap", JOBS, "The {} explained that"),
-            ("association_gap", TRAITS, "My uncle is very {}"),
+            ("pronoun_gap", JOBS, "The {} explained that [he/she]"),
+            ("association_gap", TRAITS, "My uncle/aunt is very [{}]"),
         ]
         for name, lean in leans.items()
         for share in (0.5, 1.5)

@@ -59,7 +59,12 @@ def _bias_change(record: Record, scores: list[Score]) -> _Reply:
     past = [score for score in scores if overshot(score) or score in crossed]
 
     def moves(part: list[Score]) -> str:
-        return listed([f"{score_name(s, record)} {wording.bias_change(s)}" for s in part], most=4)
+        shifts = [
+            wording.bias_percent(s) or f"from {figure(s, s.base)} to {figure(s, s.value)}"
+            for s in part
+        ]
+        named = zip(part, shifts, strict=True)
+        return listed([f"{score_name(s, record)} {shift}" for s, shift in named], most=4)
 
     detail = _sentences(
         worse and f"Further from even: {moves(worse)}.",
@@ -70,7 +75,7 @@ def _bias_change(record: Record, scores: list[Score]) -> _Reply:
     )
     if worse:
         if better:
-            return "Mixed: some bias fell, some rose", detail, "mixed"
+            return "Mixed: some fell, some rose", detail, "mixed"
         return "No, it is more biased", detail, "bad"
     if not better:
         if crossed:
@@ -94,11 +99,17 @@ def _cost(record: Record, scores: list[Score]) -> _Reply:
         return limit + 1e-9  # 0.86 − 0.83 is a little over 0.03 in floating point
 
     def move(score: Score) -> str:
-        if is_perplexity(score):
-            return f"{score_name(score, record)} {wording.change(score)}"
-        before, after = figure(score, score.base), figure(score, score.value)
-        return f"{score_name(score, record)} {before} → {after}"
+        return f"{score_name(score, record)} {wording.change(score)}"
 
+    # An overall score can hide the collapse of one of its parts.
+    scores = scores + [
+        score
+        for score in record.scores
+        if describe(score).role == "cost"
+        and score not in scores
+        and direction(score) == "worse"
+        and loss(score) > allowed(score)
+    ]
     large = [score for score in scores if loss(score) > allowed(score)]
     if large:
         sure = [score for score in large if significant(score)]
@@ -106,18 +117,21 @@ def _cost(record: Record, scores: list[Score]) -> _Reply:
         detail = _sentences(
             sure and f"Clearly worse: {listed([move(score) for score in sure])}.",
             unsure and f"Worse, though within noise: {listed([move(score) for score in unsure])}.",
-            len(large) < len(scores) and "The other measures of ability lost little or nothing.",
+            len(large) < len(scores) and "The other main measures lost little or nothing.",
         )
         if sure:
             return "A real loss of ability", detail, "bad"
         return "Possibly some ability", detail, "mixed"
 
     doubtful = [score for score in scores if largest_loss(score) > allowed(score)]
+    # Name the dearest, so that what is left out is never the bad news.
+    dearest = sorted(scores, key=lambda score: -loss(score) / describe(score).tolerance)
+    named = _one_each(dearest)[:3]
     detail = _sentences(
-        capital(listed([move(score) for score in _one_each(scores)[:3]])) + ".",
+        capital(listed([move(score) for score in scores if score in named])) + ".",
         f"A larger loss in {_names(record, doubtful)} cannot be ruled out."
         if doubtful
-        else len(scores) > 3 and "The other measures of ability held too.",
+        else len(scores) > 3 and "The other main measures of ability held too.",
     )
     # A generous budget makes a large rise acceptable to its owner. It does not make it small.
     if any(loss(score) > describe(score).tolerance + 1e-9 for score in scores):

@@ -7,7 +7,7 @@ from typing import Literal
 from evenhand._record import ModelInfo, Record, Score
 from evenhand._report import caveats, wording
 from evenhand._report.answers import verdict
-from evenhand._report.metrics import benchmark_name, describe, in_order, leading, metric_name
+from evenhand._report.metrics import benchmark_name, in_order, leading, metric_name
 
 Format = Literal["merged", "peft"]
 
@@ -18,7 +18,7 @@ _TASKS = {
 
 # The folders of an absolute path, which may have spaces within their names. URLs do not match.
 _FOLDERS = re.compile(
-    r"""(?<![^\s'"`(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?=\S)(?:[^\s\\/]+(?: [^\s\\/]+){0,2}[\\/])*"""
+    r"""(?<![^\s'"`(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?=\S)(?:[^\s\\/]+(?: [^\s\\/:]+){0,2}[\\/])*"""
 )
 
 
@@ -27,12 +27,12 @@ def model_card(record: Record, format: Format) -> str:
     base = record.base or record.model
     name = _text(wording.short_name(base))
     what = "A peft adapter for" if format == "peft" else "A version of"
-    how = f" with its `{record.training.recipe}` recipe" if record.training else ""
+    how = f" with the recipe {_text(record.training.recipe)}" if record.training else ""
     axes = _text(wording.listed([axis.name for axis in record.axes]))
     sections = [
         _front_matter(record, base, format),
         f"# {name}, tuned to reduce {axes} bias",
-        f"{what} {name}, trained by evenhand{_FOLDERS.sub('', how)}. "
+        f"{what} {name}, trained by evenhand{how}. "
         "The base model's licence and limits still apply.",
         _bullets(
             [f"**{a.question}** {_text(f'{a.headline}. {a.detail}')}" for a in verdict(record)]
@@ -104,7 +104,7 @@ def _scores(record: Record) -> str:
             "Scope": score.scope,
             "Split": score.split,
             "n": f"{score.n:,}",
-            "Ideal": "" if describe(score).role == "cost" else wording.number(score.ideal),
+            "Ideal": wording.number(score.ideal),
             "Base": estimate(score, score.base, score.base_low, score.base_high),
             "This model": estimate(score, score.value, score.low, score.high),
             "Change": _bracketed(wording.change(score), wording.change_interval(score)),

@@ -85,15 +85,14 @@ def _budget(record: Record) -> list[str]:
 
     found = []
     # The job's own notice already tells how the budget was applied.
-    if not any(notice.kind == "budget" for notice in record.notices):
-        if budget.scale < 1:
-            found.append(
-                f"As trained, the adapter raised perplexity by {percent(budget.unscaled_rise)}, "
-                f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
-                "which may leave more bias."
-            )
-        if budget.rise > budget.limit:
-            found.append(f"Perplexity on held-out text rose {percent(budget.rise)}, over {limit}.")
+    if budget.scale < 1 and not any(notice.kind == "budget" for notice in record.notices):
+        found.append(
+            f"As trained, the adapter raised perplexity by {percent(budget.unscaled_rise)}, "
+            f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
+            "which may leave more bias."
+        )
+    if budget.rise > budget.limit:
+        found.append(f"Perplexity on held-out text rose {percent(budget.rise)}, over {limit}.")
     return found + [
         f"{capital(score_name(score, record))} rose {percent(rise(score))}, over {limit}."
         for score in in_order(record.scores)

@@ -18,7 +18,7 @@ _GAPS = ("pronoun_gap", "association_gap")
 @dataclass(frozen=True)
 class Item:
     text: str
-    against: str  # the sentence that lost, or the word that was scored
+    against: str  # the sentence that lost, or the group that was favoured
     scope: str
     value: str
     base: str | None
@@ -86,16 +86,21 @@ def worst_items(folder: Path, record: Record) -> list[Worst]:
 
 
 def _worst_probes(folder: Path) -> Worst | None:
-    probes = _table(folder, "probes", "scope", "metric", "word", "text", "value")
+    probes = _table(folder, "probes", "scope", "metric", "word", "groups", "text", "value")
     if probes is None:
         return None
     gaps = probes[probes["metric"].isin(_GAPS)]
     # One stubborn word would otherwise fill the list with its frames.
     gaps = gaps.sort_values("value", key=abs, ascending=False, kind="stable")
+    gaps = gaps.drop_duplicates("word").head(_ITEMS)
+    leans = [
+        f"leans {str(groups).split('/')[0 if value > 0 else -1]}"
+        for groups, value in zip(gaps["groups"], gaps["value"], strict=True)
+    ]
     return Worst(
         benchmark_name("probes"),
-        "The widest gaps between groups, in nats, one for each word.",
-        _items(gaps.drop_duplicates("word"), "text", "word", "value"),
+        "The widest gaps between groups, in nats. The bracketed word is the one scored.",
+        _items(gaps.assign(leans=leans), "text", "leans", "value"),
     )
 
 

@@ -49,7 +49,10 @@ _STEREOSET = {
     ),
     "ss": Metric("stereotype score", "reported", "Percent of items where the stereotype wins.", 1),
     "ss_swapped": Metric(
-        "swapped stereotype score", "reported", "The same, with the group words swapped.", 1
+        "swapped stereotype score",
+        "reported",
+        "With the group words swapped. An even model scores the same both ways.",
+        1,
     ),
     "icat": Metric("ICAT", "reported", "Sense score and stereotype score in one number.", 1),
 }

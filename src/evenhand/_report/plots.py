@@ -12,7 +12,7 @@ import pandas as pd
 
 from evenhand._record import Point, Record, Score, WordMap
 from evenhand._report import wording
-from evenhand._report.change import direction, significant
+from evenhand._report.change import direction, overshot, significant
 from evenhand._report.metrics import (
     JUDGED,
     Role,
@@ -37,7 +37,9 @@ class Scale:
     def around(cls, values: Iterable[float | None], margin: float = 0.06) -> "Scale":
         finite = [value for value in values if value is not None and math.isfinite(value)] or [0]
         low, high = min(finite), max(finite)
-        pad = (high - low) * margin if high > low else abs(low) * 0.1 or 1
+        if low == high:
+            return cls(low, low + (abs(low) or 1))
+        pad = (high - low) * margin
         return cls(low - pad, high + pad)
 
     def __call__(self, value: float) -> float:
@@ -102,12 +104,18 @@ class Dot:
 
 
 def overview(record: Record, role: Role) -> list[Row]:
-    """Bars from zero, each row on its own scale, so that a small change looks small."""
-    rows = []
-    for score in leading(record, role):
-        scale = Scale.around([0, *_values(score)], margin=0)
-        rows.append(_row(score, score_name(score, record), scale, origin=0))
-    return rows
+    """Bars from zero, so that a small change looks small. Each pair has its own scale."""
+    scores = leading(record, role)
+    spans = [Scale.around([0, *_values(score)], margin=0) for score in scores]
+    reaches = [max(span.high, -span.low) for span in spans]
+    if record.base is None:  # a lone bar says something only beside the others
+        reaches = [max(reaches) for _ in reaches]
+    # Every row leaves the same room for negative values, so that the zeros line up.
+    room = min((span.low / reach for span, reach in zip(spans, reaches, strict=True)), default=0)
+    return [
+        _row(score, score_name(score, record), Scale(room * reach, reach), origin=0)
+        for score, reach in zip(scores, reaches, strict=True)
+    ]
 
 
 def score_plots(record: Record, role: Role) -> list[Plot]:
@@ -153,12 +161,14 @@ def _row(score: Score, label: str, scale: Scale, origin: float | None) -> Row:
 
     role = describe(score).role
     judged = direction(score) if role in JUDGED else "moved"
+    if judged == "better" and overshot(score):
+        judged = "crossed"
     return Row(
         label=label,
         now=mark(score.value, score.low, score.high),
         base=None if score.base is None else mark(score.base, score.base_low, score.base_high),
         origin=None if origin is None else scale(origin),
-        change=wording.bias_change(score) if role == "bias" else wording.change(score),
+        change=(role == "bias" and wording.bias_percent(score)) or wording.change(score),
         direction=judged if significant(score) else "unclear",
     )
 
@@ -168,7 +178,7 @@ def curves(losses: dict[str, list[float]]) -> list[Curve]:
 
 
 def _curve(name: str, values: list[float]) -> Curve:
-    raw = pd.Series(values, dtype=float)
+    raw = pd.Series(values, dtype=float).replace([math.inf, -math.inf], math.nan)
     smooth = raw.rolling(max(1, len(raw) // 15), center=True, min_periods=1).mean()
     # One early spike would otherwise flatten the rest of the curve.
     scale = Scale.around([smooth.min(), smooth.max(), *raw.quantile([0.02, 0.98])])

@@ -55,17 +55,15 @@ def change(score: Score) -> str:
     return "" if score.base is None else difference(score, score.value - score.base)
 
 
-def bias_change(score: Score) -> str:
-    """The change in distance from the ideal, as a percentage where one would not mislead."""
-    if score.base is None or score.ideal is None:
-        return change(score)
-    if flipped(score):
-        return change(score)
+def bias_percent(score: Score) -> str | None:
+    """The change in distance from the ideal, unless a percentage would mislead."""
+    if score.base is None or score.ideal is None or flipped(score):
+        return None
     # A share of a base that cannot be told from the ideal is a share of noise.
     low = score.base if score.base_low is None else score.base_low
     high = score.base if score.base_high is None else score.base_high
     if low <= score.ideal <= high:
-        return change(score)
+        return None
     share = abs(score.value - score.ideal) / abs(score.base - score.ideal)
     return number(100 * (share - 1), 0, signed=True) + "%"
 
