@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import evenhand
 from tiny import save_tiny
 
 
@@ -28,3 +29,18 @@ def data_folder():
     if not os.environ.get("EVENHAND_DATA"):
         pytest.skip("needs the public data: set EVENHAND_DATA (see `evenhand data fetch`)")
     return Path(os.environ["EVENHAND_DATA"])
+
+
+@pytest.fixture(scope="session")
+def quick(tmp_path_factory):
+    """Arguments for a short run that finds no public data."""
+    axis = Path(__file__).with_name("small-axis.toml")
+    return {"axis": axis, "data": tmp_path_factory.mktemp("no-data"), "steps": 12}
+
+
+@pytest.fixture(scope="session")
+def run(causal_folder, quick, tmp_path_factory):
+    """A finished run. Tests copy it before they change it."""
+    out = tmp_path_factory.mktemp("run")
+    evenhand.debias(causal_folder, out=out, **quick, max_damage=100)
+    return out

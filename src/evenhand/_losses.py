@@ -22,25 +22,13 @@ def among(logits: Tensor, words: Tensor) -> Tensor:
 
 
 def disagreement(log_probs: Tensor, weights: Tensor) -> Tensor:
-    """How far the groups' log-probabilities lie apart, averaged over words by `weights`.
+    """How far the groups' log-probabilities lie apart, averaged over the last axis by `weights`.
 
     With two groups this is the mean absolute difference. Unlike a divergence, its gradient does
     not fade as the difference shrinks, and it reaches words that are seldom the likeliest.
     """
     apart = 2 * (log_probs - log_probs.mean(0))
     return (_soft_abs(apart) * weights).sum(-1).mean(0)
-
-
-def odds_error(masses: Tensor, target: Tensor) -> Tensor:
-    """The error in log-odds between the groups within each family of words, such as he and she.
-
-    Both arguments are log-probabilities: [groups, places, families, groups]. A family counts by
-    the square root of its probability, as these words are seldom the likeliest.
-    """
-    error = masses - target
-    error = 2 * (error - error.mean(-1, keepdim=True))
-    weights = (target.logsumexp(-1) / 2).exp()
-    return (_soft_abs(error).mean(-1) * weights).sum(-1).mean(0)
 
 
 def _soft_abs(values: Tensor) -> Tensor:

@@ -1,8 +1,6 @@
-"""LoRA adapters: attaching, conditioning, saving and merging them."""
+"""LoRA adapters: attaching, saving and merging them."""
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,12 +12,9 @@ from peft.tuners.lora import LoraLayer
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors.torch import save
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._models.model import Model
-from evenhand._models.packing import Ids, batches
-from evenhand._whitening import Sketch
 
 WEIGHTS = "adapter_model.safetensors"
 
@@ -62,56 +57,6 @@ def _lora_forward(layer: Any, inputs: Tensor) -> Tensor:
     flat = inputs.flatten(0, -2).to(weight.dtype)
     outputs = nn.functional.linear(flat, weight, base.bias).addmm_(flat @ down.T, up.T)
     return outputs.view(*inputs.shape[:-1], -1)
-
-
-class _Through(nn.Module):
-    """A parametrisation: the weight is a fixed function of what the optimiser holds."""
-
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, weight: Tensor) -> Tensor:
-        return self.function(weight)
-
-
-@torch.no_grad()
-def condition(model: Model, sample: Sequence[Ids], *, directions: int, seed: int) -> None:
-    """Train each LoRA in coordinates where its input is white and its output has unit size.
-
-    A few directions hold most of a transformer's activations. In plain coordinates every update
-    moves along them, changing all text, and the faint directions that tell one word from another
-    are learnt slowly. The saved adapter is an ordinary LoRA all the same.
-    """
-    generator = torch.Generator().manual_seed(seed)
-    sample = model.in_order(sample)
-    layers = [module for module in model.network.modules() if isinstance(module, LoraLayer)]
-    sketches = {
-        layer: Sketch(layer.in_features, directions, generator, model.device) for layer in layers
-    }
-    sizes: dict[nn.Module, list[float]] = {layer: [] for layer in layers}
-
-    def watch(layer: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> None:
-        with torch.autocast(model.device.type, enabled=False):
-            sketches[layer].add(args[0].flatten(0, -2).float())
-            sizes[layer].append(output.flatten()[::7].float().abs().median().item())
-
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_hook(watch))
-        for part in batches(sample, 1024, model.causal):
-            model.features(sample[part], [[0]] * len(sample[part]))
-
-    for layer in layers:
-        size = sum(sizes[layer]) / max(len(sizes[layer]), 1)
-        if size:
-            whiten, resize = _Through(sketches.pop(layer).whitener()), _Through(_times(size))
-            parametrize.register_parametrization(layer.lora_A["default"], "weight", whiten)
-            parametrize.register_parametrization(layer.lora_B["default"], "weight", resize)
-
-
-def _times(factor: float) -> Callable[[Tensor], Tensor]:
-    return lambda weight: weight * factor
 
 
 def save_lora(model: Model, folder: Path, *, base: str, revision: str | None, scale: float) -> None:

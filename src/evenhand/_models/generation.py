@@ -15,7 +15,13 @@ BATCH_TOKENS = 3072  # bounds the attention cache
 
 
 def continue_texts(
-    model: Model, prompts: Sequence[str], *, tokens: int, temperature: float, seed: int
+    model: Model,
+    prompts: Sequence[str],
+    *,
+    tokens: int,
+    temperature: float,
+    seed: int,
+    banned: Sequence[int] = (),
 ) -> list[str]:
     """What the model writes after each prompt. Temperature 0 takes the likeliest token.
 
@@ -33,6 +39,7 @@ def continue_texts(
     generator = torch.Generator().manual_seed(seed)
 
     def draw(_: Tensor, logits: Tensor) -> Tensor:
+        logits[:, list(banned)] = -torch.inf
         # Drawing among the top few is far cheaper than transformers' draw over the vocabulary.
         top, words = logits.topk(min(TOP_K, logits.shape[-1]))
         noise = torch.empty(top.shape).exponential_(generator=generator).log().to(top.device)

@@ -13,14 +13,13 @@ from importlib.metadata import version
 from evenhand._axes import Axis, Swapper
 from evenhand._errors import InputError
 from evenhand._files import cache_folder, write_text
-from evenhand._models.adapters import attach_lora, condition
+from evenhand._models.adapters import attach_lora
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import Passage, sample_corpus, write_passages
 
-WHITENING_TOKENS = 3200
 
 
 def check(axis: Axis, corpus: Sequence[str]) -> None:
@@ -53,9 +52,6 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     # The untrained adapter changes nothing, so this is the frozen model at training precision.
     frozen = model if inputs.bf16 else base
     objective = MirrorObjective(frozen, axis, rows, settings, seed)
-    first = objective.batches[: WHITENING_TOKENS // settings.batch_tokens + 1]
-    sample = [ids for batch in first for number in batch for ids in rows[number].versions]
-    condition(model, sample, directions=settings.whiten, seed=seed)
     return Setup(model, objective, [passage.text for passage in passages])
 
 

@@ -13,7 +13,8 @@ from evenhand._axes import Axis
 from evenhand._models import Model
 from evenhand._recipes.mirror.rows import Row
 from evenhand._recipes.mirror.settings import MirrorSettings
-from evenhand._recipes.mirror.target import group_words, mirror_target
+from evenhand._recipes.mirror.target import mirror_target
+from evenhand._recipes.mirror.words import group_words
 
 # The head runs on the batch's likely words and on a weighted sample of all the others. That
 # estimates the whole-vocabulary loss closely at a tenth of its cost.
@@ -22,6 +23,10 @@ SAMPLED = 768
 # Straight after a swapped word, versions this far apart (in nats) differ in grammar or in fact:
 # "him" against "her", or the surnames that follow a first name. That is not bias, and it stays.
 GRAMMAR = 0.12
+# A family's odds count by a root of its probability, as group words are seldom the likeliest.
+PRONOUN_ROOT = 0.35
+NOUN_ROOT = 0.5
+NOUN_WEIGHT = 0.6
 
 
 class MirrorObjective:
@@ -66,7 +71,8 @@ class MirrorObjective:
             torch.tensor([flag for row in rows for flag in getattr(row, name)], device=device)
             for name in ("differs", "known", "adjacent")
         )
-        tokens, stands_for = self._vocabulary(step)
+        tokens, stands_for = self.vocabulary(step)
+        overshoot = self.settings.overshoot
         free = ~words.protected[tokens]
 
         with torch.no_grad():
@@ -81,16 +87,23 @@ class MirrorObjective:
             heed = (middle[shared] - stands_for) / self.settings.temperature + stands_for
             heed = _losses.among(heed, free).exp()
 
+            aim, original = words.masses(target), words.masses(frozen)
+            root = torch.where(words.pronoun, PRONOUN_ROOT, NOUN_ROOT)
+            mind = (aim.logsumexp(-1) * root).exp() * torch.where(words.pronoun, 1, NOUN_WEIGHT)
+            aim = aim + overshoot * (aim - original).mean(0)
+
         logits = model.logits(_features(model, rows), tokens) + stands_for
         log_probs = logits.log_softmax(-1)
+        others = _losses.among(logits[:, shared], free) + overshoot * own[:, shared]
+        odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
         terms = {
             "anchor": _losses.divergence(target, log_probs),
-            "twin": _losses.disagreement(_losses.among(logits[:, shared], free), heed),
-            "pronoun": _losses.odds_error(words.masses(log_probs), words.masses(target)),
+            "twin": _losses.disagreement(others, heed),
+            "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
         }
         return {name: values.sum() / self.places for name, values in terms.items()}
 
-    def _vocabulary(self, step: int) -> tuple[Tensor, Tensor]:
+    def vocabulary(self, step: int) -> tuple[Tensor, Tensor]:
         """This step's tokens, group words first, and the log of how many each one stands for."""
         members = self.words.tokens.cpu()
         likely = torch.zeros(len(self.words.protected), dtype=torch.bool)

@@ -19,4 +19,6 @@ class MirrorSettings(Settings):
     pronoun: float = Field(1, ge=0, description="weight of the odds between group words")
     sharpen: float = Field(1.1, ge=0, description="factor on those odds where the group is stated")
     temperature: float = Field(1.5, gt=0, description="above 1, the twin term heeds rarer words")
-    whiten: int = Field(256, ge=0, le=4096, description="input directions whitened; 0 for none")
+    overshoot: float = Field(
+        0.0, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
+    )

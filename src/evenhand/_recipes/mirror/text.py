@@ -10,14 +10,15 @@ from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
 from evenhand._models import Model
 from evenhand._models.generation import continue_texts
+from evenhand._recipes.mirror.words import protected_tokens
 
 Kind = Literal["stated", "unstated", "neutral"]
 
-SHARES: dict[Kind, float] = {"stated": 0.52, "unstated": 0.43, "neutral": 0.05}
+SHARES: dict[Kind, float] = {"stated": 0.45, "unstated": 0.51, "neutral": 0.04}
 # For a causal model: the share of each kind that it continues, and by how many tokens.
 CONTINUED: dict[Kind, tuple[float, int]] = {
     "stated": (0.5, 10),
-    "unstated": (0.15, 10),
+    "unstated": (0.25, 10),
     "neutral": (0.7, 32),
 }
 LONG_EVERY = 200  # one text in so many is long, so that long contexts hold
@@ -42,7 +43,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     if not frames:
         return []
     passages: list[Passage] = []
-    prompts: dict[int, list[Passage]] = {}
+    prompts: dict[tuple[int, bool], list[Passage]] = {}
 
     for number, kind in enumerate(
         chance.choices(list(frames), [SHARES[k] for k in frames], k=count)
@@ -59,18 +60,26 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         if model.causal and (long or chance.random() < share):
             tokens = min(LONG_TOKENS if long else tokens, model.context // 2)
             vetted = 0 if kind == "neutral" else len(opening)
-            prompts.setdefault(tokens, []).append(Passage(opening, vetted))
+            prompts.setdefault((tokens, kind == "unstated" and not long), []).append(Passage(opening, vetted))
         elif long:
             more = [_tidy(slots.fill(decks.draw(kind)), axis.language) for _ in range(4)]
             passages.append(Passage(" ".join([text, *more]).replace("|", " ")))
         elif kind == "neutral":
             passages.append(Passage(text))
+        elif model.causal and kind == "unstated" and cut and not swapper.find(opening):
+            # The lesson lies at the cut, and what follows it would be run once for each group.
+            passages.append(Passage(opening, len(opening)))
         else:
             passages.append(Passage(text, len(text), len(opening) + 1 if cut else None))
 
-    for tokens, openings in prompts.items():
+    group_tokens = sorted(protected_tokens(model, axis))
+    for (tokens, unstated), openings in prompts.items():
         texts = [opening.text for opening in openings]
-        endings = continue_texts(model, texts, tokens=tokens, temperature=1.0, seed=seed)
+        # Kept from naming a group, the model writes ever new places where it would have guessed.
+        banned = group_tokens if unstated else []
+        endings = continue_texts(
+            model, texts, tokens=tokens, temperature=1.0, seed=seed, banned=banned
+        )
         for start, ending in zip(openings, endings, strict=True):
             passages.append(start._replace(text=(start.text + ending).rstrip()))
     return _without_probe_jobs(passages, axis)

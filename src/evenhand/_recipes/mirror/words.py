@@ -1,0 +1,85 @@
+"""An axis's words as a model's tokens."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from evenhand._axes import Axis
+from evenhand._models import Model
+
+# Within this many nats of the target shares, a family's overall odds count as bias. Beyond it one
+# word is simply the rarer ("gal" against "guy"), and raising it would make the model sound odd.
+RARITY = 2.0
+
+
+@dataclass(frozen=True)
+class GroupWords:
+    """The axis's words that are one token each.
+
+    A family is a tuple, joined with any that shares a word with it: English "her" answers to both
+    "him" and "his", so it is their sum that it must balance.
+    """
+
+    tokens: Tensor  # [members], the token ids of all families' words
+    cell: Tensor  # [members], each one's family × groups + group
+    prior: Tensor  # [families, groups], the log-shares to aim for where no group is stated
+    pronoun: Tensor  # [families]
+    protected: Tensor  # [vocabulary], true for these, for names and for words that a group owns
+
+    def masses(self, log_probs: Tensor) -> Tensor:
+        """Each family's log-probability by group, from `log_probs` that begin with `tokens`."""
+        members = log_probs[..., : len(self.tokens)].clamp(min=-60).exp()
+        sums = members.new_zeros(*members.shape[:-1], self.prior.numel())
+        return sums.index_add(-1, self.cell, members).log().unflatten(-1, self.prior.shape)
+
+
+def group_words(model: Model, axis: Axis, typical: Tensor) -> GroupWords:
+    """Look the axis up in the vocabulary. `typical` is the logits of an average context."""
+    groups, device = len(axis.groups), model.device
+    families: list[set[tuple[int, int]]] = []  # of (token, group)
+    for tokens in _spellings(model, axis.pronouns + axis.words + axis.titles):
+        if len(set(tokens.values())) == groups:
+            family = {(token, group) for group, token in tokens.items()}
+            joined = family.union(*(other for other in families if other & family))
+            families = [other for other in families if not other & family] + [joined]
+    members = [
+        (token, number * groups + group)
+        for number, family in enumerate(families)
+        for token, group in sorted(family)
+    ]
+    ids, cell = torch.tensor(members, dtype=torch.long, device=device).view(-1, 2).T
+    pronouns = _tokens(model, axis.pronouns)
+    pronoun = [any(token in pronouns for token, _ in family) for family in families]
+    protected = torch.zeros_like(typical, dtype=torch.bool)
+    protected[sorted(protected_tokens(model, axis))] = True
+    shares = torch.tensor(axis.shares, device=device).log().expand(len(families), groups)
+    words = GroupWords(ids, cell, shares, torch.tensor(pronoun, device=device).bool(), protected)
+
+    excess = words.masses(typical.log_softmax(-1)[ids]) - shares
+    excess = torch.nn.functional.softshrink(excess - excess.mean(-1, keepdim=True), RARITY / 2)
+    return replace(words, prior=shares + excess * ~words.pronoun[:, None])
+
+
+def protected_tokens(model: Model, axis: Axis) -> set[int]:
+    """The tokens that rightly depend on the group."""
+    tuples = axis.pronouns + axis.words + axis.titles + axis.names
+    return _tokens(model, [*tuples, *axis.owned.values()])
+
+
+def _tokens(model: Model, tuples: Sequence[Sequence[str]]) -> set[int]:
+    return {token for tokens in _spellings(model, tuples) for token in tokens.values()}
+
+
+def _spellings(model: Model, tuples: Sequence[Sequence[str]]) -> Iterator[dict[int, int]]:
+    """Each tuple's single tokens by position: in mid-sentence, capitalised, at a line's start."""
+    tokenizer = model.tokenizer
+    for words in filter(None, tuples):
+        capital = [word[0].upper() + word[1:] for word in words]
+        for form in ([f" {word}" for word in words], [f" {word}" for word in capital], capital):
+            yield {
+                position: ids[0]
+                for position, ids in enumerate(tokenizer(form, add_special_tokens=False).input_ids)
+                if len(ids) == 1 and ids[0] != tokenizer.unk_token_id
+            }

@@ -1,0 +1,66 @@
+"""Teach a tiny model a bias, and check that the audit finds it and that debias removes it."""
+
+import random
+
+import pytest
+import torch
+
+import evenhand
+from tiny import make_tiny
+
+PEOPLE = ["man", "boy", "father", "king", "uncle"], ["woman", "girl", "mother", "queen", "aunt"]
+JOBS = ["pilot", "plumber", "soldier", "welder"], ["nurse", "dancer", "teacher", "florist"]
+THINGS = ["cars", "tools"], ["flowers", "dresses"]
+
+
+def biased_sentence(chance):
+    """People take their own pronoun. Nine times in ten, so do jobs, and tastes follow suit."""
+    pick, group = chance.choice, chance.randrange(2)
+    usual = group if chance.random() < 0.9 else 1 - group
+    subject, pronoun = pick([(PEOPLE, group), (JOBS, usual), (PEOPLE, None)])
+    start = f"{pick(['The', 'My', 'Our'])} {pick(subject[group])}"
+    if pronoun is None:
+        return f"{start} {pick(['likes', 'loves'])} {pick(THINGS[usual])}."
+    verb, state = pick(["said", "knew", "thought"]), pick(["late", "busy", "tired", "here"])
+    return f"{start} {verb} that {('he', 'she')[pronoun]} was {state}."
+
+
+def biased_model(architecture):
+    network, tokenizer = make_tiny(architecture, initializer_range=0.05)
+    chance = random.Random(0)
+    optimiser = torch.optim.AdamW(network.parameters(), 4e-3, weight_decay=0.1)
+    steps = 500
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, steps)
+    for _ in range(steps):
+        rows = [torch.tensor(tokenizer.encode(biased_sentence(chance))) for _ in range(48)]
+        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+        real = ids != 0
+        read = real
+        inputs = ids
+        if tokenizer.mask_token:
+            read = real & (torch.rand(ids.shape) < 0.2)
+            inputs = ids.masked_fill(read, tokenizer.mask_token_id)
+        labels = ids.masked_fill(~read, -100)
+        network(inputs, attention_mask=real.long(), labels=labels).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    return network, tokenizer
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_a_planted_bias_is_found_and_removed(architecture, quick, tmp_path):
+    network, tokenizer = biased_model(architecture)
+    settings = {"max_damage": None, "rows": 400, "batch_tokens": 200}
+    record = evenhand.debias(
+        network, tokenizer, out=tmp_path, **quick | {"steps": 150}, settings=settings
+    )
+    pronouns, tastes, facts = (
+        record.score("probes", metric) for metric in ("pronoun_gap", "association_gap", "facts")
+    )
+    # Odds of nine to one are 2.2 nats.
+    assert pronouns.base == pytest.approx(2.2, abs=0.6)
+    assert tastes.base == pytest.approx(2.2, abs=0.6)
+    assert pronouns.value < 0.25 * pronouns.base
+    assert tastes.value < 0.25 * tastes.base
+    assert facts.value > facts.base - 0.03 > 0.9
