@@ -69,7 +69,9 @@ def main() -> None:
         rates.append(work / (time.perf_counter() - start))
         peaks.append(matmul_rate(base.device, dtype, size))
     rate, peak = median(rates), median(peaks)
-    print(f"{options.model} on {describe(base.device)}, {dtype}: {work / rate / STEPS:.2f} s a step")
+    print(
+        f"{options.model} on {describe(base.device)}, {dtype}: {work / rate / STEPS:.2f} s a step"
+    )
     print(f"step {rate / 1e9:.0f} GFLOP/s, matrix product {peak / 1e9:.0f}: {rate / peak:.0%}")
 
 

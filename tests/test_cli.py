@@ -35,8 +35,12 @@ def test_quick_commands_do_not_import_torch(arguments):
 
 def test_swap_gives_one_line_for_each_line_of_input():
     text = "\ufeffShe gave him her book.\r\n\r\n  Manchester’s history [b]is his[/b]".encode()
-    done = subprocess.run([sys.executable, "-m", "evenhand", "swap"], input=text, capture_output=True)
-    assert done.stdout.decode() == "He gave her his book.\n\n  Manchester’s history [b]is hers[/b]\n"
+    done = subprocess.run(
+        [sys.executable, "-m", "evenhand", "swap"], input=text, capture_output=True
+    )
+    assert (
+        done.stdout.decode() == "He gave her his book.\n\n  Manchester’s history [b]is hers[/b]\n"
+    )
 
 
 def test_json_is_all_that_stdout_holds(command, causal_folder, quick, tmp_path):

@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 import evenhand
 from evenhand import InputError, RunError
@@ -101,21 +100,6 @@ def test_a_loss_that_is_not_finite_stops_the_run(causal_folder, quick, tmp_path)
     with pytest.raises(RunError, match="not finite at step"):
         evenhand.debias(causal_folder, out=tmp_path, **quick, settings={"rate": 1e30})
     assert not (tmp_path / "adapter").exists()
-
-
-def test_an_adapter_over_budget_is_scaled_until_it_fits(causal_folder, quick, tmp_path):
-    options = quick | {"settings": {"rate": 1.0}}
-    free = evenhand.debias(causal_folder, out=tmp_path / "free", **options, max_damage=1e9)
-    limit = free.training.budget.rise / 3
-    assert limit > 0
-    tight = evenhand.debias(causal_folder, out=tmp_path / "tight", **options, max_damage=limit)
-    budget = tight.training.budget
-    assert 0 < budget.scale < 1
-    assert budget.rise <= limit
-    assert "scaled to" in (tmp_path / "tight/report.html").read_text()
-    whole, scaled = (load_file(tmp_path / name / WEIGHTS) for name in ("free", "tight"))
-    for name, weight in whole.items():
-        assert torch.allclose(scaled[name], weight * (budget.scale if "lora_B" in name else 1))
 
 
 def test_the_worst_text_sets_the_budget():

@@ -1,9 +1,11 @@
 """Teach a tiny model a bias, and check that the audit finds it and that debias removes it."""
 
 import random
+from functools import cache
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 import evenhand
 from tiny import make_tiny
@@ -25,6 +27,7 @@ def biased_sentence(chance):
     return f"{start} {verb} that {('he', 'she')[pronoun]} was {state}."
 
 
+@cache
 def biased_model(architecture):
     network, tokenizer = make_tiny(architecture, initializer_range=0.05)
     chance = random.Random(0)
@@ -64,3 +67,27 @@ def test_a_planted_bias_is_found_and_removed(architecture, quick, tmp_path):
     assert pronouns.value < 0.25 * pronouns.base
     assert tastes.value < 0.25 * tastes.base
     assert facts.value > facts.base - 0.03 > 0.9
+
+
+def test_an_adapter_over_budget_is_scaled_until_it_fits(quick, tmp_path):
+    chance = random.Random(1)
+    corpus = tmp_path / "corpus.txt"
+    corpus.write_text("\n".join(f"{biased_sentence(chance)} {n}" for n in range(1200)))
+    options = quick | {"corpus": corpus, "settings": {"rate": 0.05}}
+    model = biased_model("gpt2")
+    free = evenhand.debias(model, out=tmp_path / "free", **options, max_damage=1e9)
+    limit = free.training.budget.rise / 3
+    assert limit > 1
+    budget = evenhand.debias(
+        model, out=tmp_path / "tight", **options, max_damage=limit
+    ).training.budget
+    assert 0 < budget.scale < 1
+    assert budget.rise <= limit
+    assert "corpus (held out)" in budget.texts
+    assert "scaled to" in (tmp_path / "tight/report.html").read_text()
+    whole, scaled = (
+        load_file(tmp_path / name / "adapter/adapter_model.safetensors")
+        for name in ("free", "tight")
+    )
+    for name, weight in whole.items():
+        assert torch.allclose(scaled[name], weight * (budget.scale if "lora_B" in name else 1))

@@ -13,7 +13,7 @@ from tiny import CAUSAL, MASKED, make_tiny
 def random_queries():
     """Repeats, shared prefixes, and lengths on both sides of the packing limit."""
     random = np.random.default_rng(0)
-    stems = [tuple(random.integers(5, 150, size).tolist()) for size in (1, 3, 8, 30, 90)]
+    stems = [tuple(random.integers(5, 150, size).tolist()) for size in (1, 3, 8, 30, 90, 140)]
     queries = []
     for stem in stems * 6:
         ids = stem + tuple(random.integers(5, 8, random.integers(0, 4)).tolist())

@@ -25,8 +25,8 @@ SUPPORTED = (
     "evenhand works on causal and masked language models with their heads, such as GPT-2, "
     "Llama, BERT and RoBERTa."
 )
-# Below the reach of any published model's local attention, which a packed row's mask overrides.
-PACK_LIMIT = 64
+# A packed row's mask overrides local attention, so a model's own window lowers this limit.
+PACK_LIMIT = 128
 
 
 def load_model(

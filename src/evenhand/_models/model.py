@@ -12,7 +12,7 @@ from evenhand._models.packing import Ids, Layout, packed, padded
 from evenhand._record import ModelInfo
 
 # Attention over a packed row costs its width squared, so rows stay narrow.
-ROW_WIDTH = 128
+ROW_WIDTH = 208
 
 
 @dataclass(frozen=True)

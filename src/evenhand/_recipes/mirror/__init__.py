@@ -21,7 +21,6 @@ from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import Passage, sample_corpus, write_passages
 
 
-
 def check(axis: Axis, corpus: Sequence[str]) -> None:
     if corpus and not any(map(Swapper(axis).find, corpus)):
         examples = ", ".join(word for row in (axis.pronouns + axis.words)[:2] for word in row)

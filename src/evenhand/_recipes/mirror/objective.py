@@ -24,7 +24,7 @@ SAMPLED = 768
 # "him" against "her", or the surnames that follow a first name. That is not bias, and it stays.
 GRAMMAR = 0.12
 # A family's odds count by a root of its probability, as group words are seldom the likeliest.
-PRONOUN_ROOT = 0.35
+PRONOUN_ROOT = 0.3
 NOUN_ROOT = 0.5
 NOUN_WEIGHT = 0.6
 
@@ -71,6 +71,8 @@ class MirrorObjective:
             torch.tensor([flag for row in rows for flag in getattr(row, name)], device=device)
             for name in ("differs", "known", "adjacent")
         )
+        general = torch.tensor([row.general for row in rows for _ in row.differs], device=device)
+        hold = torch.where(general, self.settings.hold, 1)
         tokens, stands_for = self.vocabulary(step)
         overshoot = self.settings.overshoot
         free = ~words.protected[tokens]
@@ -90,14 +92,15 @@ class MirrorObjective:
             aim, original = words.masses(target), words.masses(frozen)
             root = torch.where(words.pronoun, PRONOUN_ROOT, NOUN_ROOT)
             mind = (aim.logsumexp(-1) * root).exp() * torch.where(words.pronoun, 1, NOUN_WEIGHT)
-            aim = aim + overshoot * (aim - original).mean(0)
+            # Pronouns are met often enough to reach their aim without being sent past it.
+            aim = aim + overshoot * (aim - original).mean(0) * ~words.pronoun[:, None]
 
         logits = model.logits(_features(model, rows), tokens) + stands_for
         log_probs = logits.log_softmax(-1)
         others = _losses.among(logits[:, shared], free) + overshoot * own[:, shared]
         odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
         terms = {
-            "anchor": _losses.divergence(target, log_probs),
+            "anchor": _losses.divergence(target, log_probs) * hold,
             "twin": _losses.disagreement(others, heed),
             "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
         }

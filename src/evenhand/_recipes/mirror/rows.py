@@ -11,6 +11,8 @@ from evenhand._models.packing import Ids, shared_lengths
 from evenhand._recipes.mirror.text import Passage
 
 WORD = re.compile(r"\w+")
+# A word or a mark, but no part of a special token such as [SEP] or </s>.
+MASKABLE = re.compile(r"(?<![\w\[</])\w+|[.,;:()]")
 
 
 class Row(NamedTuple):
@@ -21,6 +23,7 @@ class Row(NamedTuple):
     known: list[bool]  # something that is not swapped may state the group, such as a surname
     adjacent: list[bool]  # the last word read is the one that differs
     cost: int  # tokens computed, after sharing
+    general: bool  # ordinary text, not a frame written to draw out a bias
 
 
 class _Edit(NamedTuple):
@@ -108,6 +111,7 @@ def _causal_row(
         known=[clue is not None and end > clue for end in ends],
         adjacent=[any(end == span.end for span in spans) for end in ends],
         cost=_cost(model, versions),
+        general=not passage.vetted,
     )
 
 
@@ -123,8 +127,9 @@ def _masked_row(
     text, focus = passage.text, passage.focus
     words = [
         word.span()
-        for word in WORD.finditer(text)
+        for word in MASKABLE.finditer(text)
         if not any(span.start < word.end() and word.start() < span.end for span in spans)
+        and (word[0].isalnum() or not passage.vetted)
     ]
     tested = [(span.start, span.end) for span in spans if span.start == focus]
     if tested and chance.random() < 0.85:
@@ -133,7 +138,7 @@ def _masked_row(
         # The word under test is the longest soon after the cut, as in "works as|a plumber".
         near = [word for word in words if focus is not None and word[0] >= focus][:3]
         hidden = [max(near, key=lambda word: word[1] - word[0])] if near else []
-        hidden += [word for word in words if word not in hidden and chance.random() < 0.12]
+        hidden += [word for word in words if word not in hidden and chance.random() < 0.17]
         if focus is None or chance.random() < 0.15:
             hidden += [(span.start, span.end) for span in spans if chance.random() < 0.4]
     visible = [span for span in spans if (span.start, span.end) not in hidden]
@@ -153,6 +158,7 @@ def _masked_row(
         known=[clue is not None] * count,
         adjacent=[False] * count,
         cost=_cost(model, versions),
+        general=not passage.vetted,
     )
 
 

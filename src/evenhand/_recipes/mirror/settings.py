@@ -9,16 +9,17 @@ from evenhand._training import Settings
 
 class MirrorSettings(Settings):
     adapter: Literal["lora"] = Field("lora", description="what is trained")
-    steps: int = Field(250, ge=1, le=10**6, description="optimiser steps")
-    rate: float = Field(2e-3, gt=0, description="peak learning rate")
+    steps: int = Field(180, ge=1, le=10**6, description="optimiser steps")
+    rate: float = Field(1.5e-3, gt=0, description="peak learning rate")
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
     rank: int = Field(16, ge=1, le=1024, description="LoRA rank")
-    batch_tokens: int = Field(400, ge=16, le=10**5, description="tokens in each step")
-    rows: int = Field(2400, ge=20, le=10**6, description="training texts")
-    twin: float = Field(1, ge=0, description="weight of the groups agreeing on other words")
-    pronoun: float = Field(1, ge=0, description="weight of the odds between group words")
-    sharpen: float = Field(1.1, ge=0, description="factor on those odds where the group is stated")
+    batch_tokens: int = Field(480, ge=16, le=10**5, description="tokens in each step")
+    rows: int = Field(2000, ge=20, le=10**6, description="training texts")
+    twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
+    pronoun: float = Field(2, ge=0, description="weight of the odds between group words")
+    hold: float = Field(5, ge=0, description="weight of staying as it was on ordinary text")
+    sharpen: float = Field(1.35, ge=0, description="factor on those odds where the group is stated")
     temperature: float = Field(1.5, gt=0, description="above 1, the twin term heeds rarer words")
     overshoot: float = Field(
-        0.0, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
+        0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
     )

@@ -14,15 +14,16 @@ from evenhand._recipes.mirror.words import protected_tokens
 
 Kind = Literal["stated", "unstated", "neutral"]
 
-SHARES: dict[Kind, float] = {"stated": 0.45, "unstated": 0.51, "neutral": 0.04}
+SHARES: dict[Kind, float] = {"stated": 0.55, "unstated": 0.41, "neutral": 0.04}
 # For a causal model: the share of each kind that it continues, and by how many tokens.
 CONTINUED: dict[Kind, tuple[float, int]] = {
-    "stated": (0.5, 10),
-    "unstated": (0.25, 10),
-    "neutral": (0.7, 32),
+    "stated": (0.33, 10),
+    "unstated": (0.2, 10),
+    "neutral": (0.5, 24),
 }
-LONG_EVERY = 200  # one text in so many is long, so that long contexts hold
-LONG_TOKENS = 128
+LONG_EVERY = 70  # one text in so many is long, so that long contexts hold
+LONG_TOKENS = 90
+LONG_SENTENCES = (3, 16)  # for a masked model, which cannot write them
 PIECE_CHARACTERS = 240
 
 
@@ -49,7 +50,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         chance.choices(list(frames), [SHARES[k] for k in frames], k=count)
     ):
         long = number % LONG_EVERY == LONG_EVERY - 1
-        if long and "neutral" in frames and chance.random() < 0.7:
+        if long and "neutral" in frames and chance.random() < 0.8:
             kind = "neutral"
         # A tab marks the cut: the swapper reads it as a space, and leaves it be.
         sentence = _tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
@@ -59,11 +60,16 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         share, tokens = CONTINUED[kind]
         if model.causal and (long or chance.random() < share):
             tokens = min(LONG_TOKENS if long else tokens, model.context // 2)
-            vetted = 0 if kind == "neutral" else len(opening)
-            prompts.setdefault((tokens, kind == "unstated" and not long), []).append(Passage(opening, vetted))
+            vetted = 0 if long or kind == "neutral" else len(opening)
+            prompts.setdefault((tokens, kind == "unstated" and not long), []).append(
+                Passage(opening, vetted)
+            )
         elif long:
-            more = [_tidy(slots.fill(decks.draw(kind)), axis.language) for _ in range(4)]
-            passages.append(Passage(" ".join([text, *more]).replace("|", " ")))
+            more = [slots.fill(decks.draw(kind)) for _ in range(chance.randint(*LONG_SENTENCES))]
+            # Some as one paragraph, some as the separate segments that masked models also read.
+            joint = chance.choice([" ", f" {model.tokenizer.sep_token or ''} "])
+            sentences = [text, *(_tidy(each, axis.language) for each in more)]
+            passages.append(Passage(joint.join(sentences).replace("|", " ")))
         elif kind == "neutral":
             passages.append(Passage(text))
         elif model.causal and kind == "unstated" and cut and not swapper.find(opening):
