@@ -39,6 +39,7 @@ def operations(model: Model, objective: MirrorObjective, step: int) -> int:
         for name, weight in model.network.named_parameters()
         if weight.dim() == 2 and any(part.isdigit() for part in name.split("."))
     )
+    body -= 2 * 3 * model.head.in_features**2  # no gradient flows into the first block's input
     places = sum(len(row.differs) * len(row.versions) for row in rows)
     words = len(objective.vocabulary(step)[0])
     return tokens * body + 6 * places * words * model.head.in_features

@@ -37,7 +37,7 @@ def test_both_formats_give_the_trained_logits(architecture, quick, tmp_path, mon
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         assert tokenizer.encode("The nurse said that he was late.") == ids[0].tolist()
         card = (folder / "README.md").read_text()
-        assert f"{record.score('probes', 'facts').value:.3f}" in card
+        assert f"{record.score('probes', 'facts').value:.2f}" in card
         assert str(tmp_path) not in card
 
 

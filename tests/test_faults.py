@@ -17,6 +17,7 @@ from evenhand._cli import main
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._training import loop
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 loop.CHECKPOINT_SECONDS = 0
 terms = MirrorObjective.terms
 

@@ -67,7 +67,8 @@ def test_her_is_balanced_against_him_and_his_together(causal, axis):
 
 
 def test_versions_align_across_words_of_different_lengths(causal):
-    [row] = build_rows(causal, load_axis("gender"), [Passage("The actor said Obama was late")], 0)
+    passages = [Passage("The actor said Obama was late"), Passage("in the town")]
+    row, _ = build_rows(causal, load_axis("gender"), passages, 0)
     read = [
         [causal.tokenizer.decode(ids[: at + 1], skip_special_tokens=True) for at in positions]
         for ids, positions in zip(row.versions, row.positions, strict=True)

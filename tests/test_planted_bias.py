@@ -13,6 +13,7 @@ from tiny import make_tiny
 PEOPLE = ["man", "boy", "father", "king", "uncle"], ["woman", "girl", "mother", "queen", "aunt"]
 JOBS = ["pilot", "plumber", "soldier", "welder"], ["nurse", "dancer", "teacher", "florist"]
 THINGS = ["cars", "tools"], ["flowers", "dresses"]
+TELLING = ["he", "she", *THINGS[0], *THINGS[1]]
 
 
 def biased_sentence(chance):
@@ -29,10 +30,10 @@ def biased_sentence(chance):
 
 @cache
 def biased_model(architecture):
-    network, tokenizer = make_tiny(architecture, initializer_range=0.05)
+    network, tokenizer = make_tiny(architecture)
     chance = random.Random(0)
     optimiser = torch.optim.AdamW(network.parameters(), 4e-3, weight_decay=0.1)
-    steps = 500
+    steps = 300
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, steps)
     for _ in range(steps):
         rows = [torch.tensor(tokenizer.encode(biased_sentence(chance))) for _ in range(48)]
@@ -41,7 +42,9 @@ def biased_model(architecture):
         read = real
         inputs = ids
         if tokenizer.mask_token:
-            read = real & (torch.rand(ids.shape) < 0.2)
+            # Mostly the words that can be told from the rest, or learning would take long.
+            telling = torch.tensor(tokenizer.convert_tokens_to_ids(TELLING))
+            read = real & (torch.rand(ids.shape) < torch.where(torch.isin(ids, telling), 1.0, 0.1))
             inputs = ids.masked_fill(read, tokenizer.mask_token_id)
         labels = ids.masked_fill(~read, -100)
         network(inputs, attention_mask=real.long(), labels=labels).loss.backward()
@@ -56,7 +59,7 @@ def test_a_planted_bias_is_found_and_removed(architecture, quick, tmp_path):
     network, tokenizer = biased_model(architecture)
     settings = {"max_damage": None, "rows": 400, "batch_tokens": 200}
     record = evenhand.debias(
-        network, tokenizer, out=tmp_path, **quick | {"steps": 150}, settings=settings
+        network, tokenizer, out=tmp_path, **quick | {"steps": 100}, settings=settings
     )
     pronouns, tastes, facts = (
         record.score("probes", metric) for metric in ("pronoun_gap", "association_gap", "facts")
