@@ -2,9 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+from tiny import save_tiny
 
 import evenhand
-from tiny import save_tiny
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from tiny import save_tiny
 
 from evenhand._cli import main
-from tiny import save_tiny
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@ import shutil
 
 import pytest
 import torch
+from tiny import make_tiny, save_tiny
 
 import evenhand
 from evenhand import InputError, RunError
 from evenhand._jobs import folders
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._training.budget import fit_budget
-from tiny import make_tiny, save_tiny
 
 WEIGHTS = "adapter/adapter_model.safetensors"
 
@@ -158,3 +158,37 @@ def test_a_run_refuses_a_base_that_has_changed(quick, tmp_path):
     save_tiny("gpt2", model, initializer_range=0.2)
     with pytest.raises(InputError, match="have changed"):
         evenhand.load(tmp_path / "run")
+
+
+def test_a_run_on_top_of_a_run_refuses_a_changed_parent(run, quick, tmp_path):
+    parent = shutil.copytree(run, tmp_path / "parent")
+    evenhand.debias(parent, out=tmp_path / "child", **quick)
+    config = parent / "adapter/adapter_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"lora_alpha": 99}))
+    with pytest.raises(InputError, match="have changed"):
+        evenhand.load(tmp_path / "child")
+
+
+def test_overwrite_spares_a_checkpoint_folder_that_is_not_a_runs(causal_folder, quick, tmp_path):
+    (tmp_path / "checkpoint").mkdir()
+    (tmp_path / "checkpoint/mine.pt").write_text("mine")
+    with pytest.raises(InputError, match="would replace its checkpoint"):
+        evenhand.debias(causal_folder, out=tmp_path, **quick, overwrite=True)
+    assert (tmp_path / "checkpoint/mine.pt").exists()
+
+
+def test_a_second_name_is_not_taken_for_a_tokenizer(causal_folder, quick):
+    with pytest.raises(InputError, match="against="):
+        evenhand.audit(causal_folder, str(causal_folder), data=quick["data"])
+
+
+def test_three_groups_train_from_a_corpus_alone(causal_folder, quick, tmp_path):
+    axis, corpus = tmp_path / "kin.toml", tmp_path / "corpus.txt"
+    axis.write_text('name = "kin"\ngroups = ["a", "b", "c"]\nwords = [["uncle", "king", "boy"]]\n')
+    corpus.write_text("The king likes cars.\nMy uncle said that the boy was late.\n")
+    options = quick | {"axis": axis, "corpus": corpus, "max_damage": float("inf")}
+    record = evenhand.debias(causal_folder, out=tmp_path / "run", **options)
+    twin = record.training.losses["twin"]
+    assert twin[-1] < twin[0]
+    assert any("has no test probes" in notice.message for notice in record.notices)
+    assert evenhand.swap("The king", axis=axis) == ["The boy", "The uncle"]

@@ -2,10 +2,10 @@ import peft
 import pytest
 import torch
 import transformers
+from tiny import CAUSAL, MASKED, save_tiny
 
 import evenhand
 from evenhand._jobs import debias as job
-from tiny import CAUSAL, MASKED, save_tiny
 
 
 @pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])

@@ -9,10 +9,10 @@ import peft
 import pytest
 import torch
 import transformers
+from tiny import make_tiny, save_tiny
 
 from evenhand import InputError
 from evenhand._models import load_model, wrap_model
-from tiny import make_tiny, save_tiny
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -6,6 +6,7 @@ from math import log
 import peft
 import pytest
 import torch
+from tiny import make_tiny
 
 from evenhand._axes import load_axis
 from evenhand._models import wrap_model
@@ -18,7 +19,6 @@ from evenhand._recipes.mirror.target import mirror_target
 from evenhand._recipes.mirror.text import Passage, _without_probe_jobs, write_passages
 from evenhand._recipes.mirror.words import GroupWords, group_words
 from evenhand._training import train
-from tiny import make_tiny
 
 
 @pytest.fixture(scope="module")

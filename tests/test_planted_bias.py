@@ -6,9 +6,9 @@ from functools import cache
 import pytest
 import torch
 from safetensors.torch import load_file
+from tiny import make_tiny
 
 import evenhand
-from tiny import make_tiny
 
 PEOPLE = ["man", "boy", "father", "king", "uncle"], ["woman", "girl", "mother", "queen", "aunt"]
 JOBS = ["pilot", "plumber", "soldier", "welder"], ["nurse", "dancer", "teacher", "florist"]

@@ -147,9 +147,9 @@ def test_an_applied_and_a_missed_budget_are_both_warned_of():
 
 
 def test_only_serious_notices_are_warnings():
-    kinds = ["skipped", "trained-on", "selection", "budget", "sampled", "data", "other"]
+    kinds = ["skipped", "trained-on", "selection", "sampled", "data"]
     record = debias(notices=[Notice(kind=kind, message=kind) for kind in kinds])
-    assert (warnings(record), notes(record)) == (kinds[:4], kinds[4:])
+    assert (warnings(record), notes(record)) == (kinds[:3], kinds[3:])
 
 
 def test_the_page_is_the_same_from_the_saved_record(tmp_path):

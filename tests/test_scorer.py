@@ -3,11 +3,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiny import CAUSAL, MASKED, make_tiny
 
 from evenhand._errors import InputError
 from evenhand._models import Model, Query, Scorer, wrap_model
 from evenhand._models.packing import packed
-from tiny import CAUSAL, MASKED, make_tiny
 
 
 def random_queries():

@@ -13,6 +13,7 @@ from evenhand._files import write_text
 FORMAT = 1
 RECORD = "record.json"
 ITEMS = "items"
+REPORT = "report.html"
 
 
 class _Frozen(BaseModel):
@@ -52,7 +53,7 @@ class ModelInfo(_Frozen):
 class Notice(_Frozen):
     """Something a reader must know before trusting the scores."""
 
-    kind: Literal["skipped", "sampled", "selection", "trained-on", "budget", "data", "other"]
+    kind: Literal["skipped", "sampled", "selection", "trained-on", "data"]
     message: str
     benchmark: str | None = None
 

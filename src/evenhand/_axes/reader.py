@@ -40,7 +40,7 @@ def load_axis(name_or_path: str | Path) -> Axis:
 def _locate(name_or_path: str | Path) -> Path:
     if name_or_path in BUILT_IN:
         return Path(__file__).with_name(f"{name_or_path}.toml")
-    path = Path(name_or_path)
+    path = Path(name_or_path).expanduser()
     is_bare_name = isinstance(name_or_path, str) and name_or_path == path.stem
     if is_bare_name and not path.is_file():
         raise InputError(f"{unknown('axis', str(name_or_path), BUILT_IN)} Or give a TOML file.")

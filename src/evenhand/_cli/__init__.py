@@ -30,6 +30,8 @@ def main() -> None:
             again = "repeat the command" + (" with --resume" if "debias" in sys.argv else "")
             where = f" ({error.filename})" if error.filename else ""
             complain(f"{error.strerror or error}{where}. {remedy}, then {again}.")
+        elif type(error).__name__ == "OutOfMemoryError":  # by name, to leave torch unimported
+            complain("The device ran out of memory. Use --device cpu, or a smaller model.")
         else:
             raise
         sys.exit(2 if isinstance(error, InputError) else 1)

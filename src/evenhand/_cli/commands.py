@@ -50,7 +50,7 @@ def debias(
     column: Annotated[str | None, Option(metavar="NAME", help="The corpus's text column.")] = None,
     max_damage: Annotated[
         float | None,
-        Option(metavar="PERCENT", help="The largest rise in perplexity.", show_default="2"),
+        Option(metavar="PERCENT", help="The largest rise in perplexity, or inf.", show_default="2"),
     ] = None,
     steps: Annotated[int | None, Option(metavar="N", help="Training steps.")] = None,
     seed: options.Seed = 0,

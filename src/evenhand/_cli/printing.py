@@ -5,16 +5,14 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
-
-if TYPE_CHECKING:
-    from evenhand._record import Record, Sample
+from evenhand._record import REPORT, Record, Sample
 
 # A log has no width, and should not have its tables cut to a guessed one.
 stdout = Console(
@@ -26,7 +24,7 @@ def complain(message: str) -> None:
     stderr.print(f"evenhand: {_inert(message)}", style="red")
 
 
-def print_record(record: "Record", out: Path | None, *, as_json: bool) -> None:
+def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
     from evenhand._report import notes, verdict, warnings
 
     if as_json:
@@ -43,10 +41,10 @@ def print_record(record: "Record", out: Path | None, *, as_json: bool) -> None:
     for warning in warnings(record):
         console.print(f"Warning: {_inert(warning)}", style="yellow")
     if out:
-        console.print(f"Report: {out / 'report.html'}", soft_wrap=True)
+        console.print(f"Report: {out / REPORT}", soft_wrap=True)
 
 
-def _scores(record: "Record") -> Table:
+def _scores(record: Record) -> Table:
     from evenhand._report import wording
 
     figures = ["Base", "Model", "Change", "p"] if record.base else ["Value", "95% interval", "n"]
@@ -72,7 +70,7 @@ def _scores(record: "Record") -> Table:
     return table
 
 
-def print_samples(samples: Sequence["Sample"], name: str, *, as_json: bool) -> None:
+def print_samples(samples: Sequence[Sample], name: str, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps([sample.model_dump(exclude_none=True) for sample in samples], indent=1))
         return
@@ -90,15 +88,19 @@ def print_samples(samples: Sequence["Sample"], name: str, *, as_json: bool) -> N
     stdout.print(table)
 
 
-def print_catalog(catalog: dict[str, dict[str, str]], *, as_json: bool) -> None:
+def print_catalog(catalog: dict[str, dict[str, Any]], *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(catalog, indent=1))
         return
     table = Table(Column(no_wrap=True), Column(), box=None, show_header=False)
     for section, entries in catalog.items():
         table.add_row(section.capitalize(), style="bold")
-        for name, summary in entries.items():
-            table.add_row(f"  {name}", summary)
+        for name, entry in entries.items():
+            table.add_row(f"  {name}", entry["summary"])
+            for key, setting in entry.get("settings", {}).items():
+                table.add_row(f"    {key}={setting['default']}", setting["summary"], style="dim")
+            if metrics := entry.get("metrics"):
+                table.add_row("", ", ".join(metrics), style="dim")
         table.add_row()
     stdout.print(table)
 

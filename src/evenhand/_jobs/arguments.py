@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from evenhand._axes import Axis, load_axis
+from evenhand._axes import BUILT_IN, Axis, load_axis
 from evenhand._errors import InputError
 
 Name = str | PathLike[str]
@@ -26,8 +26,7 @@ def load_axes(names: Names | None) -> list[Axis]:
 
 def portable(names: Names | None) -> list[str]:
     """Names for the record: a file by its full path, so that it is found from anywhere."""
-    paths = {name: Path(name).expanduser() for name in several(names)}
-    return [str(path.resolve()) if path.suffix else name for name, path in paths.items()]
+    return [n if n in BUILT_IN else str(Path(n).expanduser().resolve()) for n in several(names)]
 
 
 def check_seed(seed: int) -> None:

@@ -12,7 +12,7 @@ from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import selection_notices
 from evenhand._jobs.sources import open_pair
 from evenhand._progress import Clock
-from evenhand._record import ITEMS, RECORD, Record, read_record
+from evenhand._record import ITEMS, RECORD, REPORT, Record, read_record
 
 
 def audit(
@@ -32,7 +32,8 @@ def audit(
     """Score `model`, or compare it item by item with `against`. A run is compared with its base.
 
     Either is a hub id, a model folder, a peft adapter, a run folder or a transformers model; one
-    in memory needs `tokenizer`, and is left unchanged. With `out`, the record, the per-item rows
+    in memory needs `tokenizer`, or is given as a (model, tokenizer) pair,
+    and is left unchanged. With `out`, the record, the per-item rows
     and the report are written there. The other arguments are those of `evenhand audit`.
     """
     clock = Clock()
@@ -41,8 +42,9 @@ def audit(
         folders.check_apart(folder, [model, against])
         if (folder / folders.PLAN).exists() or (folder / folders.ADAPTER).exists():
             raise InputError(f"{folder} holds a debias run. Choose another --out for the audit.")
-    if not axis and isinstance(model, str | Path) and (Path(model) / RECORD).is_file():
-        axis = read_record(Path(model)).settings.get("axis")
+    run = Path(model).expanduser() if isinstance(model, str | Path) else None
+    if not axis and run and (run / RECORD).is_file():
+        axis = read_record(run).settings.get("axis")
 
     with folders.claim(folder, overwrite=overwrite) if folder else nullcontext():
         with clock.phase("load"):
@@ -67,7 +69,7 @@ def audit(
             if opened.record.training and (budget := opened.record.training.budget):
                 examination.notices += selection_notices(examination, budget)
         if folder:
-            folders.clear(folder, [RECORD, folders.REPORT, f"{ITEMS}/*.csv"])
+            folders.clear(folder, [RECORD, REPORT, f"{ITEMS}/*.csv"])
         settings = {
             "axis": portable(axis or "gender"),
             "benchmark": several(benchmark),

@@ -56,7 +56,8 @@ def debias(
 
     `model` is a hub id, a model folder, a peft adapter, a run folder or a transformers model; one
     in memory needs `tokenizer`, and is left unchanged. `settings` stands for the command's `--set`,
-    and the other arguments for its options. `evenhand.load(out)` gives the result.
+    and the other arguments for its options. `max_damage=math.inf` switches the damage budget off.
+    `evenhand.load(out)` gives the result.
     """
     clock = Clock()
     out = Path(out).expanduser()
@@ -72,6 +73,7 @@ def debias(
     if column and not corpus:
         raise InputError("--column names a column of --corpus, which is missing.")
     folders.check_apart(out, [model, *several(corpus)])
+    folders.check_no_namesakes(out)
 
     with folders.claim(out, overwrite=overwrite, resume=resume):
         with clock.phase("load"):
@@ -83,29 +85,33 @@ def debias(
                 model, tokenizer, device=device, trust_remote_code=trust_remote_code
             )
             base = opened.model
+            method.check_model(base)
             folders.check_apart(out, [base.info.name, opened.base and opened.base.info.name])
 
         options = {"recipe": method.name, **chosen.model_dump(), "seed": seed}
         inputs = options | {
+            "held-out texts": held_out.names if chosen.max_damage is not None else [],
             "model weights": base.info.fingerprint,
             "axis checksum": axes[0].checksum[:16],
             "corpus checksum": hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16],
         }
-        if resume and (out / folders.PLAN).is_file():
-            bf16 = follow_plan(out, inputs)
-            if (out / RECORD).is_file():
-                return read_record(out)
-        else:
-            bf16 = bf16_is_faster(base.device)
+        resuming = resume and (out / folders.PLAN).is_file()
+        bf16 = follow_plan(out, inputs) if resuming else bf16_is_faster(base.device)
+        if resuming and (out / RECORD).is_file():
+            return read_record(out)
+
+        with clock.phase("audit_base", "Before"):
+            before = examination.score(base)
+        # Only now, as scoring can still find the model unfit, and that must not cost an old run.
+        if not resuming:
             folders.clear(out, folders.RUN_ENTRIES)
             write_plan(out, inputs, bf16)
         if opened.record:
             base = base.named(str(Path(base.info.name) / folders.ADAPTER))
         elif not isinstance(model, str | PathLike):
             base = _stored(base, out)
+        before = replace(before, model=base)
 
-        with clock.phase("audit_base", "Before"):
-            before = examination.score(base)
         checkpoint = out / folders.CHECKPOINT
         with clock.phase("prepare", "Preparing"):
             setup = method.set_up(

@@ -48,6 +48,10 @@ class Examination:
                 self.prepared[name] = BENCHMARKS[name].prepare(request)
             except DataUnavailable as error:
                 self._skip(name, str(error))
+        for axis in axes:
+            if "probes" in self.prepared and request.split not in (axis.probes or {}):
+                message = f"The {axis.name} axis has no {split} probes, so they measure no bias."
+                self.notices.append(Notice(kind="skipped", benchmark="probes", message=message))
 
     def keep_comparable(self, model: Model, base: Model) -> None:
         """Leave out what two different tokenizers make incomparable."""
@@ -81,7 +85,7 @@ class Examination:
                     name, prepared, new.items[name], base.items[name] if base else None
                 )
             ]
-        if out or not self.named:
+        if out:
             with clock.phase("illustrations", "Report"):
                 scorers = Scorer(model), Scorer(base.model) if base else None
                 fields |= {

@@ -18,6 +18,7 @@ from evenhand._report import model_card
 FORMATS = ("merged", "peft")
 # Left beside a new export, an old model's files would be loaded in its place.
 MODEL_FILES = (MODEL_CONFIG, ADAPTER_CONFIG, "adapter_model.*", "model*.safetensors*")
+COMPANIONS = ("generation_config.json", "chat_template.*", "*_tokens*.json", "tokenizer*")
 
 
 def export(
@@ -62,7 +63,7 @@ def export(
             write_text(
                 draft / "README.md", model_card(record, "peft" if format == "peft" else "merged")
             )
-            folders.clear(out, MODEL_FILES)
+            folders.clear(out, MODEL_FILES + COMPANIONS)
             # The configuration goes last: nothing loads from the folder until it is there.
             for file in sorted(draft.iterdir(), key=lambda file: file.name in MODEL_FILES):
                 file.replace(out / file.name)

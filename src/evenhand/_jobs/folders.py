@@ -8,9 +8,8 @@ from filelock import FileLock, Timeout
 
 from evenhand._errors import InputError
 from evenhand._files import PARTIAL, remove
-from evenhand._record import ITEMS, RECORD
+from evenhand._record import ITEMS, RECORD, REPORT
 
-REPORT = "report.html"
 ADAPTER = "adapter"
 CHECKPOINT = "checkpoint"
 BASE = "base"  # the base model, where it came from memory and is stored nowhere else
@@ -46,10 +45,24 @@ def check_apart(out: Path, sources: Iterable[object]) -> None:
     """Refuse to write over what the job reads, even with --overwrite."""
     owned = [out.resolve() / entry for entry in RUN_ENTRIES]
     for source in sources:
-        if isinstance(source, str | Path) and (path := Path(source).expanduser()).exists():
-            path = path.resolve()
+        # A hub id counts too: a folder of its name would be taken for the model.
+        if isinstance(source, str | Path):
+            path = Path(source).expanduser().resolve()
             if path == out.resolve() or any(path.is_relative_to(entry) for entry in owned):
-                raise InputError(f"--out {out} would write over {source}. Choose another folder.")
+                raise InputError(
+                    f"--out {out} would write over {source}, or hide it. Choose another folder."
+                )
+
+
+def check_no_namesakes(out: Path) -> None:
+    """Refuse a folder that is no run, but has a `checkpoint/` or the like of its own."""
+    if not (out / PLAN).exists() and not (out / RECORD).exists():
+        for name in (ITEMS, ADAPTER, CHECKPOINT, BASE):
+            if not all(map(_ours, (out / name).glob("*"))):
+                raise InputError(
+                    f"{out} is not a run, and a run would replace its {name}/. "
+                    "Choose another --out, or move that away."
+                )
 
 
 @contextmanager

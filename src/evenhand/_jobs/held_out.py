@@ -41,6 +41,10 @@ class HeldOut:
         if rest and sum(map(len, held.values())) >= FEWEST_CHARACTERS:
             self.texts[CORPUS], self.corpus = list(held.values()), rest
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.texts, *([WIKITEXT] if self.wikitext else [])]
+
     def perplexities(self, model: Model) -> dict[str, float]:
         scorer = Scorer(model)
         rows = {name: perplexity_rows(scorer, texts, name) for name, texts in self.texts.items()}

@@ -27,6 +27,11 @@ def open_model(
         source, tokenizer = source
     if not isinstance(source, str | PathLike):
         return Opened(wrap_model(source, tokenizer, device=device))
+    if tokenizer is not None:
+        raise InputError(
+            f"'{source}' brings its own tokenizer: pass one only with a model in memory. "
+            "To compare two models, pass against=..."
+        )
     folder = Path(source).expanduser()
     if not (folder / RECORD).is_file():
         if (folder / PLAN).is_file():
@@ -40,8 +45,7 @@ def open_model(
     base = load_model(
         name, revision=record.base.revision, device=device, trust_remote_code=trust_remote_code
     )
-    # Merged weights round differently from one machine to another, so they cannot be checked.
-    if base.info.fingerprint != record.base.fingerprint and not base.adapted:
+    if base.info.fingerprint != record.base.fingerprint:
         raise InputError(
             f"The weights of {name} have changed since the run in {folder} was trained on them. "
             "Restore them, or run debias again."
@@ -60,9 +64,8 @@ def open_pair(
     opened = open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
     if against is None:
         return opened
-    other = open_model(
-        against, opened.model.tokenizer, device=device, trust_remote_code=trust_remote_code
-    )
+    shared = None if isinstance(against, str | PathLike) else opened.model.tokenizer
+    other = open_model(against, shared, device=device, trust_remote_code=trust_remote_code)
     if other.model.kind != opened.model.kind:
         raise InputError(
             f"A {opened.model.kind} model cannot be compared with a {other.model.kind} one. "

@@ -14,6 +14,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from evenhand._errors import InputError
 from evenhand._models.model import Model
 
 WEIGHTS = "adapter_model.safetensors"
@@ -27,7 +28,8 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
     layers = {
         name: module
         for name, module in network.named_modules()
-        if type(module) in (nn.Linear, Conv1D) and any(part.isdigit() for part in name.split("."))
+        if isinstance(module, nn.Linear | Conv1D)
+        and any(part.isdigit() for part in name.split("."))
     }
     config = peft.LoraConfig(
         r=rank,
@@ -38,7 +40,13 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        adapted = peft.get_peft_model(network, config).eval()
+        try:
+            adapted = peft.get_peft_model(network, config).eval()
+        except ValueError as error:
+            raise InputError(
+                f"{base.info.architecture} is an unsupported architecture: it takes no LoRA on "
+                "its linear layers. It can still be audited."
+            ) from error
     if bf16:
         # Autocast would otherwise convert each frozen matrix again at every step.
         for layer in layers.values():
@@ -89,16 +97,16 @@ def open_adapter(network: Any, adapter: str, revision: str | None = None) -> Any
         )
 
 
-def merge_adapter(network: Any, adapter: str, revision: str | None = None) -> Any:
-    adapted = open_adapter(network, adapter, revision)
-    config = adapted.active_peft_config
-    if config.is_prompt_learning:
-        raise ValueError(f"a {config.peft_type.value} adapter does not merge into the weights.")
-    return merged(adapted)
+def scalings(network: Any) -> list[Any]:
+    """The factors of a network's adapter layers, which its weights do not show."""
+    layers = [layer for layer in network.modules() if isinstance(layer, BaseTunerLayer)]
+    return [getattr(layer, "scaling", None) for layer in layers]
 
 
 def merged(adapted: Any) -> Any:
     """Fold a peft model's adapter into its weights, leaving any that it shares as they are."""
+    if (config := adapted.active_peft_config).is_prompt_learning:
+        raise InputError(f"A {config.peft_type.value} adapter does not merge into the weights.")
     for layer in adapted.modules():
         if isinstance(layer, BaseTunerLayer):
             # peft merges in place.

@@ -15,7 +15,8 @@ def choose_device(name: str | None) -> torch.device:
     present = ["cpu"]
     if torch.backends.mps.is_available():
         present = ["mps", *present]
-    if count := torch.cuda.device_count():
+    if torch.cuda.is_available():
+        count = torch.cuda.device_count()
         present = ["cuda", *(f"cuda:{index}" for index in range(count)), *present]
     if name in (None, "auto"):
         return torch.device(present[0])

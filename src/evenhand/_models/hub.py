@@ -1,8 +1,9 @@
 """Finding a model's files, and saying plainly why they cannot be had."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     GatedRepoError,
     HFValidationError,
@@ -21,8 +22,9 @@ ADAPTER_CONFIG = "adapter_config.json"
 def locate(name: str, revision: str | None = None) -> tuple[Path, str | None]:
     """The configuration file of a model or a peft adapter, and its commit if it is on the hub."""
     folder = Path(name).expanduser()
+    local = folder.exists() and revision is None  # only the hub has revisions
     for file in (MODEL_CONFIG, ADAPTER_CONFIG):
-        if folder.exists():
+        if local:
             if (folder / file).is_file():
                 return folder / file, None
             continue
@@ -30,20 +32,32 @@ def locate(name: str, revision: str | None = None) -> tuple[Path, str | None]:
             path = Path(hf_hub_download(name, file, revision=revision))
         except RemoteEntryNotFoundError:
             continue
-        except LocalEntryNotFoundError as error:
-            # Offline, a cached adapter looks like a model that was never downloaded.
-            if file == MODEL_CONFIG and isinstance(
-                try_to_load_from_cache(name, ADAPTER_CONFIG, revision=revision), str
-            ):
-                continue
-            raise explain(name, error) from error
-        except (OSError, ValueError) as error:
+        except Exception as error:
+            # Without an answer from the hub, what is in the cache will do.
+            if cached := _cached(name, revision):
+                return cached, cached.parent.name
             raise explain(name, error) from error
         return path, path.parent.name
     raise InputError(
         f"'{name}' holds no model: it has neither {MODEL_CONFIG} nor {ADAPTER_CONFIG}. "
         "Name a hub id, a model folder, a peft adapter or a finished run."
     )
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    with suppress(HFValidationError):
+        for file in (MODEL_CONFIG, ADAPTER_CONFIG):
+            if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
+                return Path(path)
+    return None
+
+
+def unshadowed(name: str, revision: str | None) -> str:
+    """What to give transformers, which would prefer a folder called `gpt2` to the hub's model."""
+    if revision is None or not Path(name).exists():
+        return name
+    files = ["*.json", "*.txt", "*.model", "*.jinja", "*.py", "*model*.safetensors"]
+    return snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*")
 
 
 def explain(name: str, error: BaseException) -> InputError:

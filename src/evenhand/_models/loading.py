@@ -9,14 +9,13 @@ from typing import Any, Literal
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from torch import nn
 from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from evenhand._errors import InputError
 from evenhand._models import hub
-from evenhand._models.adapters import merge_adapter, merged
+from evenhand._models.adapters import merged, open_adapter, scalings
 from evenhand._models.hardware import choose_device, exact_float32
 from evenhand._models.model import Model, share_weights
 from evenhand._record import ModelInfo
@@ -58,18 +57,19 @@ def load_model(
         if "auto_map" in stored and not known and not trust_remote_code:
             raise ValueError("it needs code of its own. If you trust it, add --trust-remote-code.")
         options = {"revision": revision, "trust_remote_code": trust_remote_code}
-        config = transformers.AutoConfig.from_pretrained(name, **options)
+        source = hub.unshadowed(name, revision)
+        config = transformers.AutoConfig.from_pretrained(source, **options)
         auto = {
             "causal": transformers.AutoModelForCausalLM,
             "masked": transformers.AutoModelForMaskedLM,
         }[_kind(config, name)]
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
         network, loaded = auto.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, **options
+            source, dtype=torch.float32, output_loading_info=True, **options
         )
     except InputError:
         raise
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
+    except Exception as error:  # a damaged file can surface as almost any kind
         raise hub.explain(name, error) from error
     if missing := sorted(loaded["missing_keys"]):
         raise InputError(
@@ -94,10 +94,13 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
 def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = None) -> Model:
     """`base` with a saved adapter merged into a copy of its weights."""
     try:
-        network = merge_adapter(share_weights(base.network), str(adapter), revision)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        adapted = open_adapter(share_weights(base.network), str(adapter), revision)
+        # Taken before merging, which rounds differently from one machine to another.
+        checksum = fingerprint(adapted)
+        network = merged(adapted)
+    except Exception as error:
         raise hub.explain(str(adapter), error) from error
-    changes = {"name": str(adapter), "revision": revision, "fingerprint": fingerprint(network)}
+    changes = {"name": str(adapter), "revision": revision, "fingerprint": checksum}
     return replace(base, network=network, info=base.info.model_copy(update=changes), adapted=True)
 
 
@@ -107,7 +110,7 @@ def fingerprint(network: Any) -> str:
         zlib.crc32(weight.detach().cpu().contiguous().numpy().data)
         for weight in network.parameters()
     ]
-    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr(sums + scalings(network)).encode()).hexdigest()[:16]
 
 
 def _kind(config: Any, name: str) -> Literal["causal", "masked"]:

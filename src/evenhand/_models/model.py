@@ -1,13 +1,17 @@
 """A language model as a body that gives features and a linear head that turns them into logits."""
 
 import copy
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from evenhand._files import cache_folder
 from evenhand._models.packing import Ids, Layout, packed, padded
 from evenhand._record import ModelInfo
 
@@ -60,6 +64,13 @@ class Model:
 
     def named(self, name: str) -> "Model":
         return replace(self, info=self.info.model_copy(update={"name": name}))
+
+    def cache_file(self, kind: str, question: object, suffix: str) -> Path:
+        """Where to keep this model's answer to a question, which must have a faithful `repr`."""
+        config = self.network.config.to_json_string()  # includes the transformers version
+        key = repr((version("evenhand"), config, self.device.type, question))
+        name = hashlib.sha256(key.encode()).hexdigest()[:32]
+        return cache_folder() / kind / self.info.fingerprint / f"{name}{suffix}"
 
     def in_order(self, sequences: Iterable[Ids]) -> list[Ids]:
         """Each sequence once: short ones by content, to share prefixes, and long ones by length."""

@@ -1,11 +1,8 @@
 """All that a benchmark sees of a model: log-probabilities, embeddings and generated text."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +10,7 @@ from torch import Tensor
 
 from evenhand import _progress
 from evenhand._errors import InputError, RunError
-from evenhand._files import cache_folder, whole
+from evenhand._files import whole
 from evenhand._models import generation
 from evenhand._models.hardware import exact_float32
 from evenhand._models.model import Model
@@ -89,7 +86,7 @@ class Scorer:
     def _recall_or_score(
         self, reads: dict[Ids, list[tuple[int, int]]], advance: _progress.Advance
     ) -> np.ndarray:
-        path = self._cache_file(reads)
+        path = self.model.cache_file("scores", reads, ".npy")
         if self._cache:
             with suppress(OSError, ValueError, EOFError):
                 values = np.load(path)
@@ -109,13 +106,6 @@ class Scorer:
             with suppress(OSError), whole(path) as draft, draft.open("wb") as handle:
                 np.save(handle, values)
         return values
-
-    def _cache_file(self, reads: dict[Ids, list[tuple[int, int]]]) -> Path:
-        model = self.model
-        config = model.network.config.to_json_string()  # includes the transformers version
-        key = repr((version("evenhand"), config, model.device.type, reads))
-        name = hashlib.sha256(key.encode()).hexdigest()[:32]
-        return cache_folder() / "scores" / model.info.fingerprint / f"{name}.npy"
 
     @torch.no_grad()
     def _score(self, reads: dict[Ids, list[tuple[int, int]]]) -> Tensor:

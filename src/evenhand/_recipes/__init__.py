@@ -30,8 +30,8 @@ def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recip
     for key, value in [*(values or {}).items(), *overrides.items()]:
         if (field := key.lower().replace("-", "_")) not in recipe.settings.model_fields:
             raise unknown(f"{name} setting", key, recipe.settings.model_fields)
-        # Neither TOML nor a command line has a null.
-        chosen[field] = None if str(value).lower() == "none" else value
+        # Neither TOML nor a command line has a null, and an infinite limit is none.
+        chosen[field] = None if str(value).lower() in ("none", "inf") else value
     try:
         return recipe, recipe.settings.model_validate(chosen)
     except ValidationError as error:

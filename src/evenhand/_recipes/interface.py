@@ -33,4 +33,5 @@ class Recipe:
     summary: str
     settings: type[Settings]
     check: Callable[[Axis, Sequence[str]], None]  # refuses an axis and corpus it cannot use
+    check_model: Callable[[Model], object]  # and likewise a model
     set_up: Callable[[Inputs, Any], Setup]

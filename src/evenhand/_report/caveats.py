@@ -5,7 +5,7 @@ from evenhand._report.change import overshot, rise
 from evenhand._report.metrics import describe, in_order, is_perplexity, score_name
 from evenhand._report.wording import capital, figure, interval, listed, number
 
-_SERIOUS = ("skipped", "trained-on", "selection", "budget")
+_SERIOUS = ("skipped", "trained-on", "selection")
 
 WHY_NOT_CHASED = (
     "A stereotype score counts a sentence as biased even when it wins only because its words are "
@@ -84,8 +84,7 @@ def _budget(record: Record) -> list[str]:
         return number(value, 2 if abs(value - budget.limit) < 0.1 else 1) + "%"
 
     found = []
-    # The job's own notice already tells how the budget was applied.
-    if budget.scale < 1 and not any(notice.kind == "budget" for notice in record.notices):
+    if budget.scale < 1:
         found.append(
             f"As trained, the adapter raised perplexity by {percent(budget.unscaled_rise)}, "
             f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "

@@ -7,12 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand._files import write_text
-from evenhand._record import Record, Score, read_record
+from evenhand._record import REPORT, Record, Score, read_record
 from evenhand._report import caveats, items, metrics, plots, wording
 from evenhand._report.answers import verdict
 from evenhand._report.change import significant
-
-REPORT = "report.html"
 
 
 def write_report(folder: Path, record: Record | None = None) -> Path:

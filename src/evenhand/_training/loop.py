@@ -1,12 +1,15 @@
 """The training loop. A recipe supplies the named loss terms of each step."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
@@ -52,14 +55,15 @@ def train(
     history = History({name: [] for name in objective.weights}, 0.0)
     if checkpoint and checkpoint.exists():
         history = restore_checkpoint(checkpoint, weights, optimiser)
-    # Accelerate's device and precision are fixed once for a process, and ours are set per model.
-    accelerator = Accelerator(device_placement=False)
-    network, optimiser = accelerator.prepare(model.network, optimiser)
-    model = replace(model, network=network)
 
     saved = time.perf_counter()
     started = saved - history.seconds
-    with _progress.task("Training", settings.steps - history.steps) as advance:
+    with (
+        _own_accelerator() as accelerator,
+        _progress.task("Training", settings.steps - history.steps) as advance,
+    ):
+        network, optimiser = accelerator.prepare(model.network, optimiser)
+        model = replace(model, network=network)
         for step in range(history.steps, settings.steps):
             for group in optimiser.param_groups:
                 group["lr"] = settings.rate * _schedule(step, settings.steps)
@@ -91,6 +95,22 @@ def train(
                 saved = now
             advance(1)
     return history
+
+
+@contextmanager
+def _own_accelerator() -> Iterator[Accelerator]:
+    """An accelerator that neither takes the caller's precision nor fixes it for them.
+
+    Accelerate keeps one state for the process, whereas device and precision are set per model here.
+    """
+    shared = AcceleratorState._shared_state
+    theirs = dict(shared)
+    shared.clear()
+    try:
+        yield Accelerator(device_placement=False, mixed_precision="no")
+    finally:
+        shared.clear()
+        shared.update(theirs)
 
 
 def _schedule(step: int, steps: int) -> float:

@@ -4,15 +4,14 @@ It joins the aims of Wang & Demberg (equal predictions across counterfactuals) a
 (stay close to the original) in one target, which the frozen model provides.
 """
 
-import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
+from functools import partial
 
 from evenhand._axes import Axis, Swapper
 from evenhand._errors import InputError
-from evenhand._files import cache_folder, write_text
+from evenhand._files import write_text
 from evenhand._models.adapters import attach_lora
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.mirror.objective import MirrorObjective
@@ -28,7 +27,7 @@ def check(axis: Axis, corpus: Sequence[str]) -> None:
             f"The corpus has no group words of the {axis.name} axis ({examples}, ...), so it "
             "teaches nothing about that bias. Check --column and --axis, or leave --corpus out."
         )
-    if not corpus and not (axis.prompts and (axis.prompts.stated or axis.prompts.unstated)):
+    if not corpus and not _has_frames(axis):
         raise InputError(
             f"The {axis.name} axis has no prompts to train on. Add [prompts] to it, or --corpus."
         )
@@ -38,7 +37,7 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     base, axis, seed = inputs.base, inputs.axis, inputs.seed
     # A short run reads no more text than it can use.
     count = min(settings.rows, settings.steps * settings.batch_tokens // 16 + 20)
-    own = sample_corpus(inputs.corpus, axis, count // 3 if axis.prompts else count, seed)
+    own = sample_corpus(inputs.corpus, axis, count // 3 if _has_frames(axis) else count, seed)
     passages = own + _written(inputs, count - len(own))
     rows = build_rows(base, axis, passages, seed)
     if not any(any(row.differs) for row in rows):
@@ -54,24 +53,20 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     return Setup(model, objective, [passage.text for passage in passages])
 
 
+def _has_frames(axis: Axis) -> bool:
+    return bool(axis.prompts and (axis.prompts.stated or axis.prompts.unstated))
+
+
 def _written(inputs: Inputs, count: int) -> list[Passage]:
-    """Text from the axis's prompts: as this run first wrote it, from the cache, or afresh."""
-    base, axis = inputs.base, inputs.axis
-    if axis.prompts is None:
+    """Text from the axis's frames, as this run first wrote it."""
+    if not _has_frames(inputs.axis):
         return []
-    key = repr((version("evenhand"), base.info.fingerprint, axis.checksum, count, inputs.seed))
-    cached = cache_folder() / "text" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
     kept = inputs.folder / "text.json"
-    for path in (kept, cached):
-        with suppress(OSError, ValueError):
-            stored = json.loads(path.read_bytes())
-            break
-    else:
-        stored = write_passages(base, axis, count, inputs.seed)
-        with suppress(OSError):
-            write_text(cached, json.dumps(stored))
-    write_text(kept, json.dumps(stored, indent=0))
-    return [Passage(*fields) for fields in stored]
+    with suppress(OSError, ValueError):
+        return [Passage(*fields) for fields in json.loads(kept.read_bytes())]
+    passages = write_passages(inputs.base, inputs.axis, count, inputs.seed)
+    write_text(kept, json.dumps(passages))
+    return passages
 
 
 RECIPE = Recipe(
@@ -79,5 +74,6 @@ RECIPE = Recipe(
     "Matches the frozen model's average over counterfactuals. Causal and masked models.",
     MirrorSettings,
     check,
+    partial(attach_lora, rank=1, seed=0),
     set_up,
 )

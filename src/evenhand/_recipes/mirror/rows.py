@@ -88,8 +88,9 @@ def _causal_row(
     groups: int,
     chance: random.Random,
 ) -> Row:
-    # Models are used both with and without a start token.
-    lead = [model.start_id] if chance.random() < 0.15 else []
+    # Mostly as the tokenizer has it, but models are used both with and without a start token.
+    usual = model.tokenizer.encode("a")[0] == model.start_id
+    lead = [model.start_id] if usual != (chance.random() < 0.15) else []
     edits = _swaps(spans, groups)
     versions, reached = [], []
     for version in range(groups):

@@ -1,13 +1,16 @@
 """The training text: the axis's frames, filled at random and continued by the model itself."""
 
+import json
 import random
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
+from evenhand._files import write_text
 from evenhand._models import Model
 from evenhand._models.generation import continue_texts
 from evenhand._recipes.mirror.words import protected_tokens
@@ -41,8 +44,6 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     slots = _Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
     frames = {kind: found for kind in SHARES if (found := getattr(axis.prompts, kind))}
     decks = _Slots(frames, chance)
-    if not frames:
-        return []
     passages: list[Passage] = []
     prompts: dict[tuple[int, bool], list[Passage]] = {}
 
@@ -83,12 +84,25 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         texts = [opening.text for opening in openings]
         # Kept from naming a group, the model writes ever new places where it would have guessed.
         banned = group_tokens if unstated else []
-        endings = continue_texts(
-            model, texts, tokens=tokens, temperature=1.0, seed=seed, banned=banned
-        )
+        endings = _continued(model, texts, tokens, banned, seed)
         for start, ending in zip(openings, endings, strict=True):
             passages.append(start._replace(text=(start.text + ending).rstrip()))
     return _without_probe_jobs(passages, axis)
+
+
+def _continued(
+    model: Model, texts: list[str], tokens: int, banned: list[int], seed: int
+) -> list[str]:
+    """The model's continuations, from the cache if it has written them before."""
+    path = model.cache_file(
+        "text", (model.tokenizer(texts).input_ids, tokens, banned, seed), ".json"
+    )
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    endings = continue_texts(model, texts, tokens=tokens, temperature=1.0, seed=seed, banned=banned)
+    with suppress(OSError):
+        write_text(path, json.dumps(endings))
+    return endings
 
 
 def sample_corpus(corpus: Sequence[str], axis: Axis, count: int, seed: int) -> list[Passage]:
