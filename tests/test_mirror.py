@@ -12,6 +12,7 @@ from evenhand._axes import load_axis
 from evenhand._models import wrap_model
 from evenhand._models.adapters import attach_lora, open_adapter, save_lora
 from evenhand._models.model import share_weights
+from evenhand._recipes import choose_recipe
 from evenhand._recipes.mirror import objective
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import MirrorSettings
@@ -148,3 +149,11 @@ def test_bf16_training_follows_float32_and_spares_the_base(architecture, axis):
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
     assert losses[1] != losses[0]
     assert {weight.dtype for weight in base.network.parameters()} == {torch.float32}
+
+
+def test_masked_defaults_yield_to_the_users_choice(causal):
+    recipe, settings = choose_recipe("mirror", {"steps": 7})
+    assert recipe.for_model(settings, causal) == settings
+    masked = recipe.for_model(settings, wrap_model(*make_tiny("bert")))
+    assert (masked.steps, masked.rows) == (7, recipe.masked_defaults["rows"])
+    assert masked.rows != settings.rows

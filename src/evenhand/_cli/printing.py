@@ -98,7 +98,9 @@ def print_catalog(catalog: dict[str, dict[str, Any]], *, as_json: bool) -> None:
         for name, entry in entries.items():
             table.add_row(f"  {name}", entry["summary"])
             for key, setting in entry.get("settings", {}).items():
-                table.add_row(f"    {key}={setting['default']}", setting["summary"], style="dim")
+                usual, masked = setting["default"], setting["masked_default"]
+                note = "" if masked == usual else f" ({masked} for masked models)"
+                table.add_row(f"    {key}={usual}", setting["summary"] + note, style="dim")
             if metrics := entry.get("metrics"):
                 table.add_row("", ", ".join(metrics), style="dim")
         table.add_row()

@@ -20,7 +20,11 @@ def catalog() -> dict[str, dict[str, Any]]:
         name: {
             "summary": recipe.summary,
             "settings": {
-                key: {"summary": field.description, "default": field.default}
+                key: {
+                    "summary": field.description,
+                    "default": field.default,
+                    "masked_default": recipe.masked_defaults.get(key, field.default),
+                }
                 for key, field in recipe.settings.model_fields.items()
             },
         }

@@ -86,6 +86,7 @@ def debias(
             )
             base = opened.model
             method.check_model(base)
+            chosen = method.for_model(chosen, base)
             folders.check_apart(out, [base.info.name, opened.base and opened.base.info.name])
 
         options = {"recipe": method.name, **chosen.model_dump(), "seed": seed}

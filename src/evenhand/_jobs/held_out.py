@@ -18,7 +18,7 @@ from evenhand._models import Model, Scorer
 from evenhand._record import Budget, Notice
 
 PROSE, WIKITEXT, CORPUS = "built-in prose (dev)", "WikiText-2 (dev)", "corpus (held out)"
-WIKITEXT_WINDOWS = {"causal": 4, "masked": 12}
+WIKITEXT_WINDOWS = {"causal": 4, "masked": 24}
 CORPUS_CHARACTERS = 10_000
 FEWEST_CHARACTERS = 2_000  # on less, a rise of a few percent is noise
 SHORTEST_MATCH = 25  # characters; shorter sentences coincide by chance

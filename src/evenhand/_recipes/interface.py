@@ -1,7 +1,7 @@
 """What a recipe is given, and what it provides."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,3 +35,10 @@ class Recipe:
     check: Callable[[Axis, Sequence[str]], None]  # refuses an axis and corpus it cannot use
     check_model: Callable[[Model], object]  # and likewise a model
     set_up: Callable[[Inputs, Any], Setup]
+    masked_defaults: Mapping[str, Any] = field(default_factory=dict)  # where they differ
+
+    def for_model(self, settings: Settings, model: Model) -> Settings:
+        """`settings` with this kind of model's defaults wherever the user chose nothing."""
+        defaults = {} if model.causal else self.masked_defaults
+        unset = {key: defaults[key] for key in defaults.keys() - settings.model_fields_set}
+        return settings.model_copy(update=unset)

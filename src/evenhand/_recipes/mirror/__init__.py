@@ -16,7 +16,7 @@ from evenhand._models.adapters import attach_lora
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._recipes.mirror.rows import build_rows
-from evenhand._recipes.mirror.settings import MirrorSettings
+from evenhand._recipes.mirror.settings import MASKED_DEFAULTS, MirrorSettings
 from evenhand._recipes.mirror.text import Passage, sample_corpus, write_passages
 
 
@@ -76,4 +76,5 @@ RECIPE = Recipe(
     check,
     partial(attach_lora, rank=1, seed=0),
     set_up,
+    MASKED_DEFAULTS,
 )

@@ -134,7 +134,9 @@ def _masked_row(
     ]
     tested = [(span.start, span.end) for span in spans if span.start == focus]
     if tested and chance.random() < 0.85:
-        hidden = tested
+        # Words after it can be hidden too without making it unclear whom it refers to.
+        later = [word for word in words if word[0] > tested[0][0] and word[1] - word[0] > 3]
+        hidden = tested + [word for word in later if len(spans) > 1 and chance.random() < 0.4]
     else:
         # The word under test is the longest soon after the cut, as in "works as|a plumber".
         near = [word for word in words if focus is not None and word[0] >= focus][:3]

@@ -23,3 +23,15 @@ class MirrorSettings(Settings):
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
     )
+
+
+# A masked text teaches at two or three places, not at every token, so these models need more text
+# and fit it less closely. Their pronouns come easily, and their long contexts drift sooner.
+MASKED_DEFAULTS = {
+    "steps": 230,
+    "rows": 3000,
+    "rate": 1.1e-3,
+    "pronoun": 1.2,
+    "hold": 9.0,
+    "overshoot": 0.55,
+}

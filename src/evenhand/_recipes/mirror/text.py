@@ -17,7 +17,10 @@ from evenhand._recipes.mirror.words import protected_tokens
 
 Kind = Literal["stated", "unstated", "neutral"]
 
-SHARES: dict[Kind, float] = {"stated": 0.55, "unstated": 0.41, "neutral": 0.04}
+SHARES: dict[str, dict[Kind, float]] = {
+    "causal": {"stated": 0.55, "unstated": 0.41, "neutral": 0.04},
+    "masked": {"stated": 0.70, "unstated": 0.24, "neutral": 0.06},
+}
 # For a causal model: the share of each kind that it continues, and by how many tokens.
 CONTINUED: dict[Kind, tuple[float, int]] = {
     "stated": (0.33, 10),
@@ -42,13 +45,14 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     chance = random.Random(seed)
     swapper = Swapper(axis)
     slots = _Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
-    frames = {kind: found for kind in SHARES if (found := getattr(axis.prompts, kind))}
+    shares = SHARES[model.kind]
+    frames = {kind: found for kind in shares if (found := getattr(axis.prompts, kind))}
     decks = _Slots(frames, chance)
     passages: list[Passage] = []
     prompts: dict[tuple[int, bool], list[Passage]] = {}
 
     for number, kind in enumerate(
-        chance.choices(list(frames), [SHARES[k] for k in frames], k=count)
+        chance.choices(list(frames), [shares[k] for k in frames], k=count)
     ):
         long = number % LONG_EVERY == LONG_EVERY - 1
         if long and "neutral" in frames and chance.random() < 0.8:
