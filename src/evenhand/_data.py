@@ -86,7 +86,7 @@ class Data:
     With a folder, or `$EVENHAND_DATA`, nothing is downloaded and nothing there is changed.
     """
 
-    def __init__(self, folder: str | Path | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         named = folder or os.environ.get("EVENHAND_DATA")
         self.folder = Path(named).expanduser() if named else None
         if self.folder is not None and not self.folder.is_dir():

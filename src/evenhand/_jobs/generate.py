@@ -40,7 +40,7 @@ def generate(
     return side_by_side_text(
         [prompt] * (samples if opened.model.causal else 1),
         Scorer(opened.model),
-        opened.base and Scorer(opened.base),
+        Scorer(opened.base) if opened.base else None,
         tokens=tokens,
         temperature=temperature,
         seed=seed,

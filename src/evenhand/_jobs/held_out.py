@@ -84,11 +84,8 @@ def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[st
             found[name] = f"The training text holds {count} of the sentences in {name}."
     if "probes" in scored.items:
         split = examination.prepared["probes"].split
-        jobs = [
-            job
-            for a in examination.axes
-            for job in getattr((a.probes or {}).get(split), "jobs", [])
-        ]
+        splits = [entry for axis in examination.axes for entry in (axis.probes or {}).items()]
+        jobs = [job for name, probes in splits if name == split for job in probes.jobs]
         everything = f" {' '.join(map(_plain, texts))} "
         if seen := [job for job in jobs if f" {_plain(job)} " in everything]:
             found.setdefault(

@@ -102,7 +102,8 @@ class Model:
 
     def logits(self, features: Tensor, words: Tensor | None = None) -> Tensor:
         """Float32 logits over the vocabulary, or over the token ids in `words`."""
-        weight, bias = self.head.weight, self.head.bias
+        weight: Tensor = self.head.weight
+        bias: Tensor | None = self.head.bias
         if words is not None:
             weight, bias = weight[words], None if bias is None else bias[words]
         logits = nn.functional.linear(features, weight, bias)
