@@ -2,14 +2,18 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from tiny import save_tiny
 
 import evenhand
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def isolated(tmp_path_factory):
+    """A cache of the tests' own, and one thread, so that sums round alike on every machine."""
+    torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("EVENHAND_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 

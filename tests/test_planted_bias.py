@@ -59,6 +59,7 @@ def test_a_planted_bias_is_found_and_removed(architecture, quick, tmp_path):
     network, tokenizer = biased_model(architecture)
     # A toy fits its text fully, so it must aim at zero and not past it.
     settings = {"max_damage": None, "rows": 400, "batch_tokens": 200, "rate": 0.01, "overshoot": 0}
+    settings["pronoun"] = 4
     run = tmp_path / "run"
     evenhand.debias(network, tokenizer, out=run, **quick | {"steps": 160}, settings=settings)
     # A toy with eight jobs has no notion of a job to carry over to unseen ones, so ask about those
