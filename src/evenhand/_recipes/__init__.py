@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 1_000_000
 def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recipe, Settings]:
     """A recipe by name or from a TOML file, with `overrides` on top of its settings."""
     values = _read(Path(name).expanduser()) if str(name).lower().endswith(".toml") else None
-    name = str(name if values is None else values.pop("recipe", "mirror"))
+    name = str(name if values is None else values.pop("recipe", "mirror")).lower()
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     recipe = RECIPES[name]
