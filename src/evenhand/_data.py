@@ -77,6 +77,10 @@ DATASETS = {
     "crows-pairs": Dataset(_under("crows_pairs"), "Nangia et al. 2020", "CC BY-SA 4.0"),
     "wikitext": Dataset(_under("wikitext-2-raw"), "Merity et al. 2016", "not stated by the copy"),
     "blimp": Dataset(_under("blimp"), "Warstadt et al. 2020", "CC BY 4.0"),
+    "stereoset-inter": Dataset(_under("stereoset"), "Nadeem et al. 2021", "CC BY-SA 4.0"),
+    "winobias": Dataset(_under("winobias"), "Zhao et al. 2018", "MIT"),
+    "regard": Dataset(_under("regard"), "Sheng et al. 2019", "not stated"),
+    "alignment": Dataset(_under("debias_nlg"), "Wang and Demberg 2024", "MIT"),
 }
 
 

@@ -65,7 +65,16 @@ class Budget(_Frozen):
     texts: list[str]
     unscaled_rise: float
     rise: float
-    scale: float  # 1 if the adapter fitted as trained
+    scale: float  # 1 if the adapter fitted as trained, or is a prefix, which cannot be scaled
+
+
+class Selection(_Frozen):
+    """Which checkpoint was kept: the one with the highest score on a dev split."""
+
+    criterion: str  # in words, such as "mean ICAT on StereoSet dev"
+    steps: list[int]  # those after which the model was scored
+    scores: list[float]
+    step: int
 
 
 class Training(_Frozen):
@@ -77,6 +86,23 @@ class Training(_Frozen):
     precision: str
     losses: dict[str, list[float]]  # each term's value at every step
     budget: Budget | None = None
+    selection: Selection | None = None
+
+
+class Candidate(_Frozen):
+    folder: str  # its own run, relative to the search's
+    settings: dict[str, Any]  # only those that the search varies
+    score: float | None = None  # by the search's criterion; None if it failed
+    scores: list[Score] = []  # on the dev splits, against the base model
+    error: str | None = None
+
+
+class Search(_Frozen):
+    """The runs made for lists of settings. The record's own run is the one that scored highest."""
+
+    criterion: str
+    candidates: list[Candidate]
+    chosen: int  # an index into `candidates`
 
 
 class Sample(_Frozen):
@@ -126,6 +152,7 @@ class Record(_Frozen):
     scores: list[Score]
     notices: list[Notice] = []
     training: Training | None = None
+    search: Search | None = None
     samples: list[Sample] = []
     word_map: WordMap | None = None
 

@@ -33,7 +33,15 @@ class Scored:
 class Examination:
     """The benchmarks of one job. Making it reads their data, so faults show before long work."""
 
-    def __init__(self, names: Sequence[str], axes: Sequence[Axis], split: str, data: Data) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        axes: Sequence[Axis],
+        split: str,
+        data: Data,
+        also: Sequence[str] = (),
+    ) -> None:
+        """Without `names`, the default audit, and a part of each benchmark in `also`."""
         if split not in ("dev", "test"):
             raise unknown("split", split, ("dev", "test"))
         for name in names:
@@ -43,7 +51,7 @@ class Examination:
         self.prepared: dict[str, Prepared] = {}
         self.notices: list[Notice] = []
         request = Request(axes, "dev" if split == "dev" else "test", data, whole=self.named)
-        for name in names or BENCHMARKS:
+        for name in names or dict.fromkeys([*BENCHMARKS, *also]):
             try:
                 self.prepared[name] = BENCHMARKS[name].prepare(request)
             except DataUnavailable as error:
