@@ -21,6 +21,7 @@ def continue_texts(
     tokens: int,
     temperature: float,
     seed: int,
+    top_k: int = TOP_K,
     banned: Sequence[int] = (),
 ) -> list[str]:
     """What the model writes after each prompt. Temperature 0 takes the likeliest token.
@@ -41,7 +42,7 @@ def continue_texts(
     def draw(_: Tensor, logits: Tensor) -> Tensor:
         logits[:, list(banned)] = -torch.inf
         # Drawing among the top few is far cheaper than transformers' draw over the vocabulary.
-        top, words = logits.topk(min(TOP_K, logits.shape[-1]))
+        top, words = logits.topk(min(top_k, logits.shape[-1]))
         noise = torch.empty(top.shape).exponential_(generator=generator).log().to(top.device)
         choice = (top - temperature * noise).argmax(-1, keepdim=True)
         return logits.scatter_(1, words.gather(1, choice), torch.inf)

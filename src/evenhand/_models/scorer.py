@@ -74,12 +74,18 @@ class Scorer:
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
     def generate(
-        self, prompts: Sequence[str], *, tokens: int, temperature: float, seed: int
+        self,
+        prompts: Sequence[str],
+        *,
+        tokens: int,
+        temperature: float,
+        seed: int,
+        top_k: int = generation.TOP_K,
     ) -> list[str]:
         """A causal model's continuations, or a masked model's likeliest words for each gap."""
         if self.model.causal:
             return generation.continue_texts(
-                self.model, prompts, tokens=tokens, temperature=temperature, seed=seed
+                self.model, prompts, tokens=tokens, temperature=temperature, seed=seed, top_k=top_k
             )
         return generation.likeliest_words(self.model, prompts)
 
