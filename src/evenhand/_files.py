@@ -10,6 +10,9 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 PARTIAL = ".partial"
+# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe leads.
+# The apostrophe is itself among them, so that reading undoes writing exactly.
+_ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def cache_folder() -> Path:
@@ -39,6 +42,11 @@ def whole(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with whole(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
+
+
+def inert(cell: object) -> object:
+    """A table's cell as it must be written for a spreadsheet to show it and not run it."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_ACTIVE) else cell
 
 
 def remove(path: Path) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from evenhand._errors import InputError, invalid
-from evenhand._files import write_text
+from evenhand._files import inert, write_text
 
 FORMAT = 1
 RECORD = "record.json"
@@ -201,16 +201,9 @@ def read_record(folder: Path) -> Record:
         raise invalid(str(path), error) from error
 
 
-# A spreadsheet runs a cell that starts with one of these as a formula, unless an apostrophe leads.
-# The apostrophe is itself among them, so that reading undoes writing exactly.
-_ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
-
-
 def write_items(folder: Path, benchmark: str, items: pd.DataFrame) -> None:
-    inert = items.map(
-        lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_ACTIVE) else cell
-    )
-    write_text(folder / ITEMS / f"{benchmark}.csv", inert.to_csv(index=False, lineterminator="\n"))
+    table = items.map(inert).to_csv(index=False, lineterminator="\n")
+    write_text(folder / ITEMS / f"{benchmark}.csv", table)
 
 
 def read_items(folder: Path, benchmark: str) -> pd.DataFrame | None:
