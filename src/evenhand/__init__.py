@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from evenhand._jobs.generate import generate
     from evenhand._jobs.report import report
     from evenhand._jobs.sources import load
+    from evenhand._jobs.survey import make_survey, score_survey
     from evenhand._jobs.swap import swap
     from evenhand._record import Record, Sample, Score
+    from evenhand._survey.results import SurveyResult
 
 __all__ = [
     "InputError",
@@ -24,6 +26,7 @@ __all__ = [
     "RunError",
     "Sample",
     "Score",
+    "SurveyResult",
     "audit",
     "catalog",
     "debias",
@@ -31,7 +34,9 @@ __all__ = [
     "fetch_data",
     "generate",
     "load",
+    "make_survey",
     "report",
+    "score_survey",
     "swap",
 ]
 
@@ -42,8 +47,11 @@ _HOMES = {
     "Record": "_record",
     "Sample": "_record",
     "Score": "_record",
+    "SurveyResult": "_survey.results",
     "fetch_data": "_jobs.catalog",
     "load": "_jobs.sources",
+    "make_survey": "_jobs.survey",
+    "score_survey": "_jobs.survey",
 }
 
 

@@ -27,6 +27,14 @@ NAME = re.compile(r"[^\W\d][\w/#()-]*(?:[ .][\w/#()-]+){0,2}")
 Row = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 
 
+class HeaderError(InputError):
+    """The wanted columns were not found. A caller without `--column` keeps only the `cause`."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".rstrip())
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Header:
     line: int
@@ -140,10 +148,9 @@ def _likeliest(path: Path, rows: list[Header], readings: dict[str, list[Row]]) -
     # One column. Nothing but its wording tells a header from a title, or from the first text.
     name = first.names[first.width - 1]
     if not NAME.fullmatch(name):
-        raise fault(
-            path,
-            first.line,
-            f"{name[:40]!r} may be a title or a text rather than a column name. "
+        raise HeaderError(
+            f"{path}, line {first.line}: {name[:40]!r} may be a title or a text rather than a "
+            "column name.",
             "Name the column with --column, or add a header row.",
         )
     for (above, _), (line, cells) in pairwise(readings[first.separator][:4]):
@@ -163,7 +170,7 @@ def _two_headers(
     remedy: str = "Remove what stands above the header, or name another column with --column.",
 ) -> InputError:
     one, other = (f"line {row.line} ({', '.join(row.names)[:80]})" for row in (first, second))
-    return InputError(f"{path}: the header could be {one} or {other}. {remedy}")
+    return HeaderError(f"{path}: the header could be {one} or {other}.", remedy)
 
 
 def _has_bare_quotes(path: Path, header: Header, separator: str) -> bool:

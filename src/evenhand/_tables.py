@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from evenhand._delimited import Row, find_header, fold, read_rows
+from evenhand._delimited import HeaderError, Row, find_header, fold, read_rows
 from evenhand._errors import InputError
 from evenhand._lines import NOT_TEXT, fault, read_lines
 
@@ -17,9 +17,10 @@ Columns = Sequence[str | None]
 def read_columns(path: Path, columns: Columns) -> Iterator[Row]:
     """Yield each row's line number and its cells in `columns`, without surrounding spaces.
 
-    A cell without a value is an empty string: what that means is for the caller to decide.
+    A cell without a value is an empty string: what that means is for the caller to decide. A file
+    whose suffix is not in `READERS` is taken for delimited text.
     """
-    return READERS[path.suffix.lower()](path, columns)
+    return READERS.get(path.suffix.lower(), _read_delimited)(path, columns)
 
 
 def _choose(where: str, found: Sequence[str], column: str | None) -> int:
@@ -35,8 +36,8 @@ def _choose(where: str, found: Sequence[str], column: str | None) -> int:
         return named[0]
     listed = ", ".join(repr(found[index][:40]) for index in named[:30]) or "none"
     more = f" and {len(named) - 30} more" if len(named) > 30 else ""
-    raise InputError(
-        f"{where} has no column '{name}'. Columns found: {listed}{more}. Name one with --column."
+    raise HeaderError(
+        f"{where} has no column '{name}'. Columns found: {listed}{more}.", "Name one with --column."
     )
 
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 import evenhand
-from evenhand._cli import options
+from evenhand._cli import options, survey
 
 if TYPE_CHECKING:
     from evenhand._cli.limits import Limit
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 data_app = Typer(no_args_is_help=True, help="Manage the benchmarks' data.")
+app.add_typer(survey.app, name="survey")
 app.add_typer(data_app, name="data")
 
 

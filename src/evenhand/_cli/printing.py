@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -13,6 +13,9 @@ from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
 from evenhand._record import REPORT, Record, Sample
+
+if TYPE_CHECKING:
+    from evenhand._survey.results import SurveyResult
 
 # A log has no width, and should not have its tables cut to a guessed one.
 stdout = Console(
@@ -86,6 +89,30 @@ def print_samples(samples: Sequence[Sample], name: str, *, as_json: bool) -> Non
         texts = [text for text in (sample.base, sample.text) if text is not None]
         table.add_row(*(_inert(text.strip()) for text in texts))
     stdout.print(table)
+
+
+def print_survey(result: "SurveyResult", *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.model_dump(), indent=1))
+        return
+    cells: dict[str, list[str]] = {}
+    for rating in result.ratings:
+        interval = "" if rating.low is None else f" ({rating.low:.2f} to {rating.high:.2f})"
+        cells.setdefault(rating.system, []).append(f"{rating.mean:.2f}{interval}")
+    dimensions = dict.fromkeys(rating.dimension.capitalize() for rating in result.ratings)
+    table = Table(Column("System", overflow="fold"), *dimensions, box=box.SIMPLE_HEAD)
+    for system, row in cells.items():
+        table.add_row(_inert(system), *row)
+    stdout.print(table)
+    if result.raters == 1:
+        stdout.print("1 rater; 5 is best. Intervals and Fleiss' kappa need two or more.")
+        return
+    stdout.print(f"Means of {result.raters} raters, with 95% intervals; 5 is best.")
+    stdout.print(
+        "Fleiss' kappa is undefined, as every rating is the same."
+        if result.kappa is None
+        else f"Fleiss' kappa: {result.kappa:.3f} (1 is full agreement, and 0 is chance)."
+    )
 
 
 def print_catalog(catalog: dict[str, dict[str, Any]], *, as_json: bool) -> None:

@@ -1,0 +1,54 @@
+"""The key of a survey: which system wrote which set of sentences. Raters must not see it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from evenhand._errors import InputError, invalid
+from evenhand._files import write_text
+from evenhand._record import ModelInfo
+
+FORMAT = 1
+KEY = "key.json"
+FOR_RATERS = "for-raters"
+
+
+class System(BaseModel):
+    name: str
+    label: str  # all that raters know it by
+    model: ModelInfo
+    sentences: list[list[str]]  # for each prompt, one sentence per group
+
+
+class Key(BaseModel):
+    format: int = FORMAT
+    survey: str  # marks this survey's answers
+    groups: list[str]
+    settings: dict[str, Any]
+    systems: list[System] = Field(min_length=1)  # in the order in which the user named them
+
+
+def write_key(folder: Path, key: Key) -> None:
+    write_text(folder / KEY, key.model_dump_json(indent=1) + "\n")
+
+
+def read_key(folder: Path) -> Key:
+    path = folder / KEY
+    if not path.is_file():
+        raise InputError(
+            f"{folder} has no {KEY}. Name the folder that `evenhand survey make` wrote, "
+            "then the answer sheets."
+        )
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{path} has format {version}, from a newer evenhand. Upgrade to read it.")
+    try:
+        return Key.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(str(path), error) from error
