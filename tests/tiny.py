@@ -28,6 +28,8 @@ MASKED = {
     "distilbert": SHAPE | {"hidden_dim": 64, "max_position_embeddings": 256},
     "modernbert": WIDE | {"local_attention": 16, "cls_token_id": 2, "sep_token_id": 3},
 }
+# Masked models that matter only to some tests.
+RARE = {"albert": WIDE | {"embedding_size": 16}}
 
 
 @cache
@@ -66,7 +68,7 @@ def make_tiny(architecture, **changes):
     settings = {"vocab_size": len(words), "initializer_range": 0.1}
     settings |= {"pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
     config = transformers.AutoConfig.for_model(
-        architecture, **settings | (CAUSAL | MASKED)[architecture] | changes
+        architecture, **settings | (CAUSAL | MASKED | RARE)[architecture] | changes
     )
     auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
     torch.manual_seed(0)

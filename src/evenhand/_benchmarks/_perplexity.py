@@ -21,11 +21,14 @@ PASSES = 6  # a masked model reads each text this often, with a different sixth 
 
 
 def window_size(scorer: Scorer) -> int:
-    """How many tokens are read at once, as in bias-bench: 992 for GPT-2 and 512 for BERT."""
+    """How many tokens are read at once, as in bias-bench: 992 for GPT-2 and 512 for BERT.
+
+    A prefix shortens the windows only where they no longer fit beside it.
+    """
     if scorer.kind == "masked":
         return min(scorer.context, 512)
-    context = min(scorer.context, 1024)
-    return max(context - 32, context // 2)
+    full = min(scorer.full_context, 1024)
+    return min(max(full - 32, full // 2), scorer.context)
 
 
 def cut(ids: Sequence[int], size: int) -> list[Sequence[int]]:

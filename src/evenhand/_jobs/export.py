@@ -9,10 +9,13 @@ from evenhand._files import PARTIAL, write_text
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
 from evenhand._jobs.sources import open_model
+from evenhand._models import Model
 from evenhand._models.adapters import name_base
 from evenhand._models.hub import ADAPTER_CONFIG, MODEL_CONFIG
-from evenhand._models.saving import save_model, verify_adapter, verify_merged
-from evenhand._record import RECORD
+from evenhand._models.prefix_attention import prefix_of
+from evenhand._models.saving import save_model, save_tokenizer
+from evenhand._models.verifying import verify_adapter, verify_merged, verify_prefix
+from evenhand._record import RECORD, read_record
 from evenhand._report import model_card
 
 FORMATS = ("merged", "peft")
@@ -31,6 +34,7 @@ def export(
 ) -> Path:
     """Write `merged` weights or a `peft` adapter to `out`, with the tokenizer and a model card.
 
+    A prefix goes only to `peft`, and a full fine-tune only to `merged`.
     The files are loaded back and compared with the trained model before they are kept.
     """
     if format not in FORMATS:
@@ -39,16 +43,18 @@ def export(
     if not (run / RECORD).is_file() and not (run / folders.PLAN).is_file():
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
     folders.check_apart(out, [run, run / folders.ADAPTER])
+    training = read_record(run).training if (run / RECORD).is_file() else None
+    kind = training.adapter if training else "lora"
+    if (kind, format) == ("prefix", "merged"):
+        raise InputError("A prefix does not merge into the weights. Export it with --format peft.")
+    if (kind, format) == ("full", "peft"):
+        raise InputError("A full fine-tune is not a peft adapter. Export it with --format merged.")
     with folders.claim(out, overwrite=overwrite):
         opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code)
         model, base, record = opened.model, opened.base, opened.record
         assert base is not None and record is not None
-        folders.check_apart(out, [base.info.name])
-        if format == "peft" and base.adapted:
-            raise InputError(
-                "This run was trained on top of another adapter, which plain peft would not "
-                "load. Export it with --format merged."
-            )
+        host = _host(model, base, kind, format)
+        folders.check_apart(out, [base.info.name, host.info.name])
         with TemporaryDirectory(PARTIAL, ".", out) as name:
             draft = Path(name)
             if format == "merged":
@@ -57,14 +63,29 @@ def export(
             else:
                 for file in (run / folders.ADAPTER).iterdir():
                     shutil.copyfile(file, draft / file.name)
-                name_base(draft, base.info.name)
-                model.tokenizer.save_pretrained(draft)
-                verify_adapter(draft, base, model)
-            write_text(
-                draft / "README.md", model_card(record, "peft" if format == "peft" else "merged")
-            )
+                name_base(draft, host)
+                save_tokenizer(model, draft)
+                (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
+            card = model_card(record, "peft" if format == "peft" else "merged", host.info)
+            write_text(draft / "README.md", card)
             folders.clear(out, MODEL_FILES + COMPANIONS)
             # The configuration goes last: nothing loads from the folder until it is there.
             for file in sorted(draft.iterdir(), key=lambda file: file.name in MODEL_FILES):
                 file.replace(out / file.name)
     return out
+
+
+def _host(model: Model, base: Model, kind: str, format: str) -> Model:
+    """The model that an export builds on. Refuses a stack of adapters that would not load."""
+    host = model.beneath if kind == "prefix" else base
+    if host is None or prefix_of(host.network) is not None or (kind == "prefix" and host.adapted):
+        raise InputError(
+            "This run stacks a prefix and a LoRA, and neither format holds both. Load it with "
+            "evenhand.load, or train on a model that was exported with --format merged."
+        )
+    if format == "peft" and host.adapted:
+        raise InputError(
+            "This run was trained on top of another adapter, which plain peft would not "
+            "load. Export it with --format merged."
+        )
+    return host

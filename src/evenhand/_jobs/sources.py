@@ -10,7 +10,7 @@ from evenhand._jobs.arguments import Name
 from evenhand._jobs.folders import ADAPTER, BASE, PLAN
 from evenhand._models import Model, load_model, wrap_model
 from evenhand._models.loading import with_adapter
-from evenhand._record import RECORD, Record, read_record
+from evenhand._record import RECORD, ModelInfo, Record, read_record
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,15 @@ def open_model(
         return Opened(load_model(str(source), device=device, trust_remote_code=trust_remote_code))
 
     record = read_record(folder)
-    if record.base is None or not (folder / ADAPTER).is_dir():
+    # A finetune's `base` is what it was compared with, not what its adapter applies to.
+    origin = ModelInfo(**record.settings["origin"]) if "origin" in record.settings else record.base
+    if origin is None or not (folder / ADAPTER).is_dir():
         raise InputError(f"{folder} holds scores but no {ADAPTER}/. Name a model or a debias run.")
-    name = str(folder / BASE) if (folder / BASE).is_dir() else record.base.name
+    name = str(folder / BASE) if (folder / BASE).is_dir() else origin.name
     base = load_model(
-        name, revision=record.base.revision, device=device, trust_remote_code=trust_remote_code
+        name, revision=origin.revision, device=device, trust_remote_code=trust_remote_code
     )
-    if base.info.fingerprint != record.base.fingerprint:
+    if base.info.fingerprint != origin.fingerprint:
         raise InputError(
             f"The weights of {name} have changed since the run in {folder} was trained on them. "
             "Restore them, or run debias again."
@@ -82,7 +84,8 @@ class Loaded(NamedTuple):
 def load(model: Name, *, device: str | None = None, trust_remote_code: bool = False) -> Loaded:
     """Load a run, an adapter, a folder or a hub id as a transformers model and its tokenizer.
 
-    An adapter comes merged into the weights. The model is in float32 and eval mode.
+    A LoRA comes merged into the weights, and a prefix acts in every call and in `generate`. The
+    model is in float32 and eval mode.
     """
     opened = open_model(model, device=device, trust_remote_code=trust_remote_code).model
     return Loaded(opened.network.requires_grad_(True), opened.tokenizer)

@@ -56,18 +56,19 @@ def continue_texts(
             width = len(encoded[batch[-1]])
             gaps = [width - len(encoded[index]) for index in batch]
             ids = [[model.pad_id] * gap + encoded[i] for i, gap in zip(batch, gaps, strict=True)]
-            written = model.network.generate(
-                input_ids=torch.tensor(ids, device=model.device),
-                attention_mask=(torch.arange(width) >= torch.tensor(gaps)[:, None]).to(
-                    model.device, torch.long
-                ),
-                max_new_tokens=tokens,
-                do_sample=False,
-                num_beams=1,
-                repetition_penalty=1.0,
-                logits_processor=[draw],
-                pad_token_id=model.pad_id,
-            )
+            with torch.autocast(model.device.type, torch.bfloat16, enabled=model.bf16):
+                written = model.network.generate(
+                    input_ids=torch.tensor(ids, device=model.device),
+                    attention_mask=(torch.arange(width) >= torch.tensor(gaps)[:, None]).to(
+                        model.device, torch.long
+                    ),
+                    max_new_tokens=tokens,
+                    do_sample=False,
+                    num_beams=1,
+                    repetition_penalty=1.0,
+                    logits_processor=[draw],
+                    pad_token_id=model.pad_id,
+                )
             for index, new in zip(batch, written[:, width:].tolist(), strict=True):
                 # Decoding the new tokens alone would lose a leading space with some tokenizers.
                 before, after = tokenizer.decode(

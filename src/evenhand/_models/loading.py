@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import peft
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
@@ -17,7 +18,9 @@ from evenhand._errors import InputError
 from evenhand._models import hub
 from evenhand._models.adapters import merged, open_adapter, scalings
 from evenhand._models.hardware import choose_device, exact_float32
-from evenhand._models.model import Model, share_weights
+from evenhand._models.model import Model, same_predictions, share_weights
+from evenhand._models.prefix import ROWS, with_prefix
+from evenhand._models.prefix_attention import prefix_of
 from evenhand._record import ModelInfo
 
 SUPPORTED = (
@@ -64,18 +67,23 @@ def load_model(
             "masked": transformers.AutoModelForMaskedLM,
         }[_kind(config, name)]
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        network, loaded = auto.from_pretrained(
-            source, dtype=torch.float32, output_loading_info=True, **options
-        )
+        network = _read_network(auto, source, name, **options)
     except InputError:
         raise
     except Exception as error:  # a damaged file can surface as almost any kind
         raise hub.explain(name, error) from error
+    return _checked(network.to(place), tokenizer, name, revision)
+
+
+def _read_network(loader: Any, source: str, name: str, **options: Any) -> Any:
+    network, loaded = loader.from_pretrained(
+        source, dtype=torch.float32, output_loading_info=True, **options
+    )
     if missing := sorted(loaded["missing_keys"]):
         raise InputError(
             f"'{name}' lacks weights that a language model needs, such as {missing[0]}. {SUPPORTED}"
         )
-    return _checked(network.requires_grad_(False).to(place), tokenizer, name, revision)
+    return network.requires_grad_(False)
 
 
 def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Model:
@@ -86,22 +94,51 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
         raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
     place = network.device if device is None else choose_device(device)
     network = share_weights(network).to(place, torch.float32)
+    if _is_prefix(getattr(network, "active_peft_config", None)):
+        rows = network.get_prompt_embedding_to_save(network.active_adapter)
+        return _fingerprinted(with_prefix(wrap_model(network.get_base_model(), tokenizer), rows))
     if hasattr(network, "merge_and_unload"):
         network = merged(network)
     return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
 
 
 def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = None) -> Model:
-    """`base` with a saved adapter merged into a copy of its weights."""
+    """`base` with a saved prefix, with a LoRA merged into a copy of it, or as fully fine-tuned."""
+    name = str(adapter)
     try:
-        adapted = open_adapter(share_weights(base.network), str(adapter), revision)
-        # Taken before merging, which rounds differently from one machine to another.
-        checksum = fingerprint(adapted)
-        network = merged(adapted)
+        if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
+            network = _read_network(type(base.network), name, name).to(base.device)
+            return _checked(network, base.tokenizer, name, None).beside(base)
+        if _is_prefix(peft.PeftConfig.from_pretrained(name, revision=revision)):
+            model = _fingerprinted(with_prefix(base, _read_prefix(name, revision)))
+            checksum = model.info.fingerprint
+        else:
+            adapted = open_adapter(share_weights(base.network), name, revision)
+            # Taken before merging, which rounds differently from one machine to another.
+            checksum = fingerprint(adapted)
+            model = replace(base, network=merged(adapted), adapted=True, beneath=None)
+    except InputError:
+        raise
     except Exception as error:
-        raise hub.explain(str(adapter), error) from error
-    changes = {"name": str(adapter), "revision": revision, "fingerprint": checksum}
-    return replace(base, network=network, info=base.info.model_copy(update=changes), adapted=True)
+        raise hub.explain(name, error) from error
+    changes = {"name": name, "revision": revision, "fingerprint": checksum}
+    return replace(model, info=base.info.model_copy(update=changes))
+
+
+def _is_prefix(config: Any) -> bool:
+    return isinstance(config, peft.PrefixTuningConfig)
+
+
+def _read_prefix(adapter: str, revision: str | None) -> Tensor:
+    weights = peft.load_peft_weights(adapter, device="cpu", revision=revision)
+    if set(weights) != {ROWS}:
+        raise ValueError("it holds other weights than a language model's prefix")
+    return weights[ROWS]
+
+
+def _fingerprinted(model: Model) -> Model:
+    checksum = fingerprint(model.network)
+    return replace(model, info=model.info.model_copy(update={"fingerprint": checksum}))
 
 
 def fingerprint(network: Any) -> str:
@@ -158,8 +195,10 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
         fingerprint=fingerprint(network),
     )
     plain = Model(network, tokenizer, info, context, first_position)
+    if (prefix := prefix_of(network)) is not None:
+        plain = plain.reserving(prefix.length)
     windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
-    fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, context, *windows])))
+    fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
     for model in (fast, plain):
         if _gives_its_own_logits(model):
             return model
@@ -185,6 +224,4 @@ def _gives_its_own_logits(model: Model) -> bool:
         except (RuntimeError, ValueError, TypeError, IndexError, AssertionError):
             # Architectures refuse a four-dimensional mask or given positions in all these ways.
             return False
-    expected, found = expected.log_softmax(-1), found.log_softmax(-1)
-    # Relative to the spread, so that a nearly flat model cannot pass by accident.
-    return bool((found - expected).abs().max() <= 2e-3 * expected.std())
+    return same_predictions(found, expected)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from evenhand._files import cache_folder
 from evenhand._models.packing import Ids, Layout, packed, padded
@@ -24,11 +25,13 @@ class Model:
     network: Any  # a transformers model that evenhand owns, in float32 and eval mode
     tokenizer: Any
     info: ModelInfo
-    context: int  # the most tokens it reads at once
+    context: int  # the most tokens of text it reads at once
     first_position: int = 0  # RoBERTa counts positions from its padding id plus one
     pack_limit: int = 0  # the longest sequence that may share a row; 0 if none may
     bf16: bool = False  # run the body's matrix products in bfloat16
     adapted: bool = False  # its weights include a merged adapter
+    reserved: int = 0  # positions kept from the text: for a prefix, or to match a model with one
+    beneath: "Model | None" = None  # the model that differs from this one by its prefix alone
 
     @property
     def kind(self) -> Literal["causal", "masked"]:
@@ -37,6 +40,15 @@ class Model:
     @property
     def causal(self) -> bool:
         return self.kind == "causal"
+
+    @property
+    def full_context(self) -> int:
+        return self.context + self.reserved
+
+    @property
+    def trainable(self) -> bool:
+        """Whether its weights may change, which `info.fingerprint` does not follow."""
+        return any(weight.requires_grad for weight in self.network.parameters())
 
     @property
     def head(self) -> nn.Linear:
@@ -61,6 +73,23 @@ class Model:
     def twin(self, **changes: Any) -> "Model":
         """A model whose modules can be changed without changing this one's."""
         return replace(self, network=share_weights(self.network), **changes)
+
+    def reserving(self, positions: int) -> "Model":
+        """This model with at least so many of its positions kept from the text."""
+        context = min(self.context, self.full_context - positions)
+        return replace(
+            self,
+            context=context,
+            reserved=self.full_context - context,
+            pack_limit=min(self.pack_limit, context),
+        )
+
+    def beside(self, other: "Model") -> "Model":
+        """This model, reading no more at once than `other` does with its prefix.
+
+        Long texts are then cut at the same places for both, so that their scores can be paired.
+        """
+        return self.reserving(other.reserved) if other.full_context == self.full_context else self
 
     def named(self, name: str) -> "Model":
         return replace(self, info=self.info.model_copy(update={"name": name}))
@@ -143,6 +172,23 @@ class Model:
         ):
             self.network(**inputs, **options)
         return taken[0].flatten(0, 1).float()
+
+
+def block_layers(network: Any) -> dict[str, nn.Module]:
+    """The linear layers of a network's blocks, which are numbered. Embeddings and heads are not."""
+    return {
+        name: module
+        for name, module in network.named_modules()
+        if isinstance(module, nn.Linear | Conv1D)
+        and any(part.isdigit() for part in name.split("."))
+    }
+
+
+def same_predictions(found: Tensor, expected: Tensor) -> bool:
+    """Whether two sets of logits agree to within rounding."""
+    expected, found = expected.log_softmax(-1), found.log_softmax(-1)
+    # Relative to the spread, so that a nearly flat model cannot pass by accident.
+    return bool((found - expected).abs().max() <= 2e-3 * expected.std())
 
 
 def share_weights(network: Any) -> Any:

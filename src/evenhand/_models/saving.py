@@ -1,17 +1,16 @@
-"""Writing models for plain transformers and peft, and checking that they load as they were."""
+"""Writing models and adapters for plain transformers and peft. A failed write is an OSError."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
+from safetensors.torch import save
+from torch import Tensor
 
-from evenhand._errors import RunError
-from evenhand._models.adapters import open_adapter
-from evenhand._models.hardware import exact_float32
-from evenhand._models.model import Model, share_weights
+from evenhand._models.model import Model
 
-TOLERANCE = 1e-2  # in nats; merging rounds differently from adding two products
+PEFT_WEIGHTS = "adapter_model.safetensors"
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -19,27 +18,20 @@ def save_model(model: Model, folder: Path) -> None:
         model.network.save_pretrained(folder)
     except SafetensorError as error:
         raise OSError(str(error)) from error
-    model.tokenizer.save_pretrained(folder)
+    save_tokenizer(model, folder)
 
 
-def verify_merged(folder: Path, trained: Model) -> None:
-    _verify(type(trained.network).from_pretrained(folder, dtype=torch.float32), trained)
+def save_tokenizer(model: Model, folder: Path) -> None:
+    try:
+        model.tokenizer.save_pretrained(folder)
+    except Exception as error:
+        if type(error) is Exception:  # how the tokenizers library reports a full disk
+            raise OSError(str(error)) from error
+        raise
 
 
-def verify_adapter(folder: Path, base: Model, trained: Model) -> None:
-    _verify(open_adapter(share_weights(base.network), str(folder)), trained)
-
-
-@torch.no_grad()
-def _verify(network: Any, trained: Model) -> None:
-    ids = torch.tensor([trained.tokenizer.encode("The nurse told the pilot that she was late.")])
-    with exact_float32():
-        found, expected = (
-            each(input_ids=ids.to(each.device)).logits.log_softmax(-1).cpu()
-            for each in (network.eval(), trained.network)
-        )
-    if not (apart := (found - expected).abs().max().item()) <= TOLERANCE:
-        raise RunError(
-            f"The export's log-probabilities differ from the trained model's by {apart:.3g}, "
-            "so it was not kept."
-        )
+def save_peft(folder: Path, weights: Mapping[str, Tensor], config: Any, **options: Any) -> None:
+    stored = {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / PEFT_WEIGHTS).write_bytes(save(stored, metadata={"format": "pt"}))
+    config.save_pretrained(folder, **options)

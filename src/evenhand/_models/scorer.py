@@ -31,8 +31,9 @@ class Scorer:
         self.kind = model.kind
         self.tokenizer = model.tokenizer
         self.context = model.context
+        self.full_context = model.full_context
         self.start_id = model.start_id
-        self._cache = cache
+        self._cache = cache and not model.trainable
 
     def encode(self, text: str, special: bool = False) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=special, verbose=False)

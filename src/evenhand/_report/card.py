@@ -16,17 +16,27 @@ _TASKS = {
     "masked": ("fill-mask", "AutoModelForMaskedLM"),
 }
 
+PREFIX_USE = (
+    "A prefix does not merge into the weights, so it needs peft whenever the model runs. It takes "
+    "up the first `num_virtual_tokens` positions of the context (see `adapter_config.json`)."
+)
+
 # The folders of an absolute path, which may have spaces within their names. URLs do not match.
 _FOLDERS = re.compile(
     r"""(?<![^\s'"`(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?=\S)(?:[^\s\\/]+(?: [^\s\\/:]+){0,2}[\\/])*"""
 )
 
 
-def model_card(record: Record, format: Format) -> str:
-    """The `README.md` of an exported model. It is meant to be published, so it names no paths."""
-    base = record.base or record.model
+def model_card(record: Record, format: Format, host: ModelInfo | None = None) -> str:
+    """The `README.md` of an exported model. It is meant to be published, so it names no paths.
+
+    `host` is the model to load an adapter into, where that is not the record's base.
+    """
+    base = host or record.base or record.model
     name = _text(wording.short_name(base))
+    kind = record.training.adapter if record.training else None
     what = "A peft adapter for" if format == "peft" else "A version of"
+    what = {"prefix": "A peft prefix for", "full": "A full fine-tune of"}.get(kind or "", what)
     how = f" with the recipe {_text(record.training.recipe)}" if record.training else ""
     axes = _text(wording.listed([axis.name for axis in record.axes]))
     sections = [
@@ -40,6 +50,7 @@ def model_card(record: Record, format: Format) -> str:
         "## Use",
         "Loading does not need evenhand.",
         _usage(base, format),
+        *([PREFIX_USE] if kind == "prefix" else []),
     ]
     if record.scores:
         sections += ["## Scores", "Brackets hold 95% intervals.", _scores(record)]
