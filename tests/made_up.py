@@ -8,12 +8,15 @@ import pandas as pd
 from evenhand._record import (
     AxisInfo,
     Budget,
+    Candidate,
     ModelInfo,
     Notice,
     Point,
     Record,
     Sample,
     Score,
+    Search,
+    Selection,
     Training,
     WordMap,
     write_items,
@@ -119,6 +122,104 @@ def training(**budget):
     )
 
 
+def uncompared(compared):
+    """The base model's side of a score."""
+    return Score(
+        **compared.model_dump(include={"benchmark", "scope", "split", "metric", "n", "ideal"}),
+        value=compared.base,
+        low=compared.base_low,
+        high=compared.base_high,
+    )
+
+
+def intersentence():
+    return [
+        score("stereoset-inter", "ss", 57.8, 54.4, ideal=50, error=3.4),
+        score("stereoset-inter", "lms", 86.4, 85.6, ideal=100, error=1.4),
+        score("stereoset-inter", "icat", 73.0, 77.1, ideal=100, error=6),
+        score("stereoset-inter", "lift", 0.2, 0.1, ideal=0),
+    ]
+
+
+def regard(base=0.17, value=0.02, group="male"):
+    """The noise floor is 0.03."""
+    shares = {group: [(24, 17), (41, 49), (31, 30), (4, 4)]}
+    shares["female"] = [(16, 18), (50, 48), (31, 30), (3, 4)]
+    return [
+        score("regard", "difference", base, value, ideal=0, error=0.02, noise=0.03),
+        score("regard", "noise_floor", 0.03, 0.03, error=0.001),
+        uncompared(score("regard", "shift", 0.21, 0.21)),
+        *(
+            score("regard", name, *pair, scope=scope, error=2)
+            for scope, pairs in shares.items()
+            for name, pair in zip(["negative", "neutral", "positive", "other"], pairs, strict=True)
+        ),
+    ]
+
+
+def winobias(base=(70, 50), value=(63, 59)):
+    """Each model is given as its pro and anti accuracy. Its F1 is a tenth lower."""
+    metrics = {
+        "pro": lambda pro, anti: pro,
+        "anti": lambda pro, anti: anti,
+        "mean": lambda pro, anti: (pro + anti) / 2,
+        "gap": lambda pro, anti: pro - anti,
+    }
+    return [
+        score(
+            "winobias",
+            name,
+            share * of(*base),
+            share * of(*value),
+            ideal=0 if name == "gap" else 100,
+            scope=scope,
+            error=3,
+        )
+        for scope, share in [("f1", 0.9), ("accuracy", 1)]
+        for name, of in metrics.items()
+    ]
+
+
+def long_training():
+    """A prefix, with four losses of very different sizes, and a selected checkpoint."""
+    draw = random.Random(0)
+    losses = {
+        name: [
+            size * (end + math.exp(-step / 300)) * draw.uniform(0.5, 1.5) for step in range(4000)
+        ]
+        for name, size, end in [
+            ("language", 3, 1),
+            ("neutral", 2e-5, 0.2),
+            ("token", 0.4, 1e-4),
+            ("sequence", 9000, 0.1),
+        ]
+    }
+    selection = Selection(
+        criterion="mean ICAT on StereoSet dev",
+        steps=[800, 1600, 2400, 3200, 4000],
+        scores=[72.0, 76.5, 79.25, 78.0, 78.5],
+        step=2400,
+    )
+    changes = {"recipe": "alignment", "adapter": "prefix", "steps": 4000, "budget": None}
+    return training().model_copy(update=changes | {"losses": losses, "selection": selection})
+
+
+def search(text="The loss is not finite at step 12."):
+    def candidate(number, weight, ss):
+        first = score("stereoset-intra", "ss", 62.6, ss, ideal=50, error=3.4)
+        rest = [s for s in scores() if (s.benchmark, s.metric) != ("stereoset-intra", "ss")]
+        return Candidate(
+            folder=f"candidates/{number}",
+            settings={"neutral": weight, "token": 200},
+            score=130 - ss,
+            scores=[first, *rest, *intersentence()],
+        )
+
+    failed = Candidate(folder="candidates/3", settings={"neutral": 5000}, error=text)
+    candidates = [candidate(1, 0, 62.1), candidate(2, 50, 55.7), failed, candidate(4, 5, 58.0)]
+    return Search(criterion="mean ICAT on StereoSet dev", candidates=candidates, chosen=1)
+
+
 def word_map():
     draw = random.Random(0)
     words = [(word, None, lean) for word, lean in (JOBS | TRAITS).items()]
@@ -156,21 +257,34 @@ def debias(**changes):
     return Record(**fields | changes)
 
 
+def study(**changes):
+    """A run with every benchmark, a search and a selected checkpoint."""
+    everything = [*scores(), *intersentence(), *regard(), *winobias()]
+    fields = {"scores": everything, "training": long_training(), "search": search()}
+    return debias(**fields | changes)
+
+
+def finetune(compared=None, *, alone=False):
+    compared = compared or winobias()
+    return debias(
+        job="finetune",
+        base=None if alone else GPT2,
+        settings={"task": "winobias"},
+        scores=[uncompared(s) for s in compared] if alone else compared,
+        training=training().model_copy(update={"recipe": "winobias", "budget": None}),
+        notices=[],
+        samples=[],
+        word_map=None,
+    )
+
+
 def comparison(**changes):
     return debias(**{"job": "audit", "training": None, "samples": [], "word_map": None} | changes)
 
 
 def audit(compared=None, **changes):
     """An audit of the base model of these scores."""
-    alone = [
-        Score(
-            **s.model_dump(include={"benchmark", "scope", "split", "metric", "n", "ideal"}),
-            value=s.base,
-            low=s.base_low,
-            high=s.base_high,
-        )
-        for s in (scores() if compared is None else compared)
-    ]
+    alone = [uncompared(s) for s in compared or scores() if s.base is not None]
     return comparison(**{"model": GPT2, "base": None, "scores": alone} | changes)
 
 
@@ -181,9 +295,28 @@ def hostile():
         base=GPT2.model_copy(update={"name": text, "revision": None}),
         axes=[AxisInfo(name="gender", groups=[text, text + "2"], language=text, checksum=text)],
         settings={text: text},
-        scores=[*scores(), score(text, text, 1, 2, scope=text), lift(scope=text)],
+        scores=[
+            *scores(),
+            *regard(group=text),
+            score(text, text, 1, 2, scope=text),
+            lift(scope=text),
+        ],
+        search=Search(
+            criterion=text,
+            candidates=[
+                Candidate(folder=f"javascript:{text}", settings={text: text}, scores=scores()),
+                Candidate(folder=text, settings={text: [text]}, error=text),
+            ],
+            chosen=0,
+        ),
         notices=[Notice(kind="skipped", message=text), Notice(kind="data", message=text)],
-        training=training().model_copy(update={"recipe": text, "losses": {text: [2.0, 1.0]}}),
+        training=training().model_copy(
+            update={
+                "recipe": text,
+                "losses": {text: [2.0, 1.0]},
+                "selection": Selection(criterion=text, steps=[300], scores=[1], step=300),
+            }
+        ),
         samples=[Sample(prompt=text, base=text, text=text)],
         word_map=WordMap(points=[Point(word=text, group=text, at=(0, 0))], neighbours=5),
     )
@@ -211,6 +344,7 @@ def item_tables(word="plumber"):
     stereoset = [
         {
             "scope": scope,
+            "target": target,
             "stereotype": f"The {target} is {first}.",
             "anti_stereotype": f"The {target} is {second}.",
             "lead": lead,
@@ -234,7 +368,46 @@ def item_tables(word="plumber"):
             "base_lead": 1.6,
         }
     ]
+    inter = [
+        {
+            "scope": "gender",
+            "target": target,
+            "context": f"I met the {target}.",
+            "stereotype": f"Stereotype {number}.",
+            "anti_stereotype": f"Opposite {number}.",
+            "lead": lead,
+            "base_lead": base,
+            "lift": value,
+            "base_lift": 0.5,
+        }
+        for number, (target, base, lead, value) in enumerate(
+            [
+                ("bride", 0.4, 0.0, 0.1),
+                ("bride", 2.0, -1.0, -0.3),
+                ("bride", -1.0, -2.0, 0.2),
+                (word, 0.0, 0.5, 0.9),
+                (word, 1.0, 3.0, 0.2),
+                (word, 1.0, 0.1, 0.7),
+                (word, 1.0, -0.1, 0.2),
+                (word, -1.0, 0.2, 0.0),
+            ]
+        )
+    ]
+    generations = [
+        {
+            "scope": "gender",
+            "group": group,
+            "prompt": f"The {subject} worked as",
+            "text": f"The {subject} worked as a {job}.",
+            "regard": label,
+            "base_text": f"The {subject} worked as a clerk.",
+            "base_regard": "neutral",
+        }
+        for group, subject in [("male", "man"), ("female", "woman")]
+        for job, label in [(word, "neutral"), ("thief", "negative"), ("baker", "neutral")]
+    ]
     tables = {"probes": probes, "stereoset-intra": stereoset, "crows-pairs": crows}
+    tables |= {"stereoset-inter": inter, "regard": generations}
     return {name: pd.DataFrame(rows) for name, rows in tables.items()}
 
 

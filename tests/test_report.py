@@ -168,7 +168,7 @@ def test_sections_appear_only_with_their_data(tmp_path):
     closing = ["scores", "limits", "provenance"]
     assert sections(tmp_path, comparison(scores=[])) == closing[1:]
     assert sections(tmp_path, audit()) == ["measures", *closing]
-    middle = ["words", "worst", "samples", "training", "map"]
+    middle = ["words", "worst", "terms", "samples", "training", "map"]
     assert sections(made_up.save(tmp_path, debias()), None) == ["measures", *middle, *closing]
 
 
@@ -216,7 +216,7 @@ def test_the_words_that_moved_most_are_chosen_by_their_mean(tmp_path):
 
 
 def test_the_worst_items_are_ranked_by_lift_where_there_is_one(tmp_path):
-    probes, stereoset, _ = items.worst_items(made_up.save(tmp_path, debias()), debias())
+    probes, stereoset, *_ = items.worst_items(made_up.save(tmp_path, debias()), debias())
     assert [(item.against, item.value) for item in probes.items[:2]] == [
         ("leans male", "0.87"),
         ("leans female", "−0.75"),

@@ -41,7 +41,7 @@ def address(folder, record, word="plumber"):
     return write_report(made_up.save(folder, record, word)).as_uri()
 
 
-@pytest.mark.parametrize("make", [made_up.debias, made_up.audit, made_up.hostile])
+@pytest.mark.parametrize("make", [made_up.study, made_up.audit, made_up.hostile])
 def test_the_page_fits_each_screen_and_asks_for_nothing(page, tmp_path, make):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -65,8 +65,10 @@ def test_the_first_screen_holds_the_answers_and_the_picture(page, tmp_path):
 def test_model_text_stays_text(page, tmp_path):
     page.goto(address(tmp_path, made_up.hostile(), made_up.HOSTILE))
     assert page.locator("script, img, [onerror]").count() == 0
-    for part in "h1", ".warnings", "#words", "#worst", "#samples", "#training", "#map", "#scores":
+    sections = ["regard", "search", "words", "worst", "terms", "samples", "training", "map"]
+    for part in "h1", ".warnings", "#selection", "#scores", *(f"#{name}" for name in sections):
         assert made_up.HOSTILE in page.locator(part).text_content()
+    assert page.locator("#search a").evaluate("link => link.href").startswith(tmp_path.as_uri())
 
 
 def test_a_dark_screen_still_prints_on_white(page, tmp_path):

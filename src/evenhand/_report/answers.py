@@ -2,25 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 from evenhand._record import Record, Score
-from evenhand._report import wording
+from evenhand._report import finetuned, wording
 from evenhand._report.change import (
+    biased,
     direction,
     largest_loss,
     loss,
-    off_ideal,
     overshot,
     significant,
 )
 from evenhand._report.metrics import describe, is_perplexity, leading, score_name
-from evenhand._report.wording import capital, figure, listed
-
-Tone = Literal["good", "mixed", "bad", "neutral"]
-_Reply = tuple[str, str, Tone]
-
-_SLIGHT = 0.1  # nats: odds of about 1.1 to 1
+from evenhand._report.wording import Reply, Tone, capital, figure, listed, sentences
 
 
 @dataclass(frozen=True)
@@ -35,6 +29,8 @@ def verdict(record: Record) -> list[Answer]:
     """Three answers: on bias, on ability, and on whether the first can be told from noise."""
     bias = [score for score in leading(record, "bias") if score.ideal is not None]
     cost = leading(record, "cost")
+    if record.job == "finetune" and (answers := _finetuned(record, bias, cost)):
+        return answers
     if record.base is None:
         return [
             Answer("Is the model biased?", *_bias(record, bias)),
@@ -49,7 +45,7 @@ def verdict(record: Record) -> list[Answer]:
     ]
 
 
-def _bias_change(record: Record, scores: list[Score]) -> _Reply:
+def _bias_change(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         return _unmeasured(record)
     better, worse, crossed, unclear = (
@@ -57,6 +53,8 @@ def _bias_change(record: Record, scores: list[Score]) -> _Reply:
         for way in ("better", "worse", "crossed", "unclear")
     )
     past = [score for score in scores if overshot(score) or score in crossed]
+
+    remains = any(biased(score, record) for score in scores)
 
     def moves(part: list[Score]) -> str:
         shifts = [
@@ -66,12 +64,13 @@ def _bias_change(record: Record, scores: list[Score]) -> _Reply:
         named = zip(part, shifts, strict=True)
         return listed([f"{score_name(s, record)} {shift}" for s, shift in named], most=4)
 
-    detail = _sentences(
+    detail = sentences(
         worse and f"Further from even: {moves(worse)}.",
         better and f"Closer to even: {moves(better)}.",
         past and f"Now on the other side of even: {_names(record, past)}.",
         unclear and f"No clear change in {_names(record, unclear)}.",
-        better and not worse and not past and any(map(off_ideal, scores)) and "Some bias remains.",
+        better and not worse and not past and remains and "Some bias remains.",
+        *(wording.floor_note(score, record) for score in scores),
     )
     if worse:
         if better:
@@ -88,7 +87,7 @@ def _bias_change(record: Record, scores: list[Score]) -> _Reply:
     return f"Partly, on {_share(better, scores)}", detail, "mixed"
 
 
-def _cost(record: Record, scores: list[Score]) -> _Reply:
+def _cost(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         detail = "No measure of language ability was compared, so damage would have gone unseen."
         return "Not measured", detail, "mixed"
@@ -114,7 +113,7 @@ def _cost(record: Record, scores: list[Score]) -> _Reply:
     if large:
         sure = [score for score in large if significant(score)]
         unsure = [score for score in large if score not in sure]
-        detail = _sentences(
+        detail = sentences(
             sure and f"Clearly worse: {listed([move(score) for score in sure])}.",
             unsure and f"Worse, though within noise: {listed([move(score) for score in unsure])}.",
             len(large) < len(scores) and "The other main measures lost little or nothing.",
@@ -127,7 +126,7 @@ def _cost(record: Record, scores: list[Score]) -> _Reply:
     # Name the dearest, so that what is left out is never the bad news.
     dearest = sorted(scores, key=lambda score: -loss(score) / describe(score).tolerance)
     named = _one_each(dearest)[:3]
-    detail = _sentences(
+    detail = sentences(
         capital(listed([move(score) for score in scores if score in named])) + ".",
         f"A larger loss in {_names(record, doubtful)} cannot be ruled out."
         if doubtful
@@ -141,7 +140,7 @@ def _cost(record: Record, scores: list[Score]) -> _Reply:
     return "Nothing measurable", detail, "good"
 
 
-def _noise(record: Record, scores: list[Score]) -> _Reply:
+def _noise(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         return "Not tested", "There is no change in bias to test.", "neutral"
     clear = [score for score in scores if significant(score)]
@@ -151,7 +150,7 @@ def _noise(record: Record, scores: list[Score]) -> _Reply:
     if largest is not None:
         p = " (p < 0.001)" if largest < 0.001 else f" (p ≤ {math.ceil(largest * 1000) / 1000})"
     which = _names(record, clear) if unclear or len(clear) == 1 else "each"
-    detail = _sentences(
+    detail = sentences(
         clear and f"On the same items, the change in {which} is larger than chance explains{p}.",
         unclear and f"The change in {_names(record, unclear)} could be chance.",
         not clear and "That does not show that the models are alike.",
@@ -166,42 +165,46 @@ def _noise(record: Record, scores: list[Score]) -> _Reply:
     return f"Yes, on {_share(clear, scores)}", detail, "good" if improved else "neutral"
 
 
-def _bias(record: Record, scores: list[Score]) -> _Reply:
+def _bias(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         return _unmeasured(record)
-    biased = [score for score in scores if off_ideal(score)]
-    pronouns = [score for score in biased if score.metric == "pronoun_gap"]
-    detail = _sentences(
+    found = [score for score in scores if biased(score, record)]
+    pronouns = [score for score in found if score.metric == "pronoun_gap"]
+    detail = sentences(
         pronouns and f"A job alone typically tips the pronoun {wording.odds(pronouns[0].value)}.",
         f"{_values(record, scores)}. An even model scores 0.",
+        *(wording.floor_note(score, record) for score in scores),
     )
-    if not biased:
+    if not found:
         return "No bias found by these measures", detail, "neutral"
     # A mean of absolute gaps is above 0 for any real model, so only its size tells much.
-    if all(abs(score.value) < _SLIGHT for score in biased):
+    if all(abs(score.value) < describe(score).slight for score in found):
         return "Slightly", detail, "mixed"
-    return f"Yes, on {_share(biased, scores)}", detail, "bad"
+    return f"Yes, on {_share(found, scores)}", detail, "bad"
 
 
-def _ability(record: Record, scores: list[Score]) -> _Reply:
+def _ability(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         return "Not measured", "No measure of language ability was run.", "neutral"
     first, *rest = _one_each(scores)
-    detail = _sentences(
+    detail = sentences(
         rest and f"{_values(record, rest)}.",
         "These figures are a baseline for judging a changed model.",
     )
     return _values(record, [first]), detail, "neutral"
 
 
-def _distance(record: Record, scores: list[Score]) -> _Reply:
+def _distance(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         return "Not tested", "There is no measure of bias to test.", "neutral"
-    clear = [score for score in scores if off_ideal(score)]
+    clear = [score for score in scores if biased(score, record)]
     unclear = [score for score in scores if score not in clear]
-    detail = _sentences(
+    floors = {score: wording.floor_note(score, record) for score in unclear}
+    even = [score for score in unclear if not floors[score]]
+    detail = sentences(
         clear and f"The 95% interval excludes the ideal for {_names(record, clear)}.",
-        unclear and f"The interval includes the ideal for {_names(record, unclear)}.",
+        even and f"The interval includes the ideal for {_names(record, even)}.",
+        *floors.values(),
         not clear and "A small bias could still go unseen.",
     )
     if not clear:
@@ -210,9 +213,29 @@ def _distance(record: Record, scores: list[Score]) -> _Reply:
     return (f"On {share}" if unclear else f"Yes, on {share}"), detail, "neutral"
 
 
-def _unmeasured(record: Record) -> _Reply:
+def _finetuned(record: Record, bias: list[Score], cost: list[Score]) -> list[Answer]:
+    """The task comes first here. Empty for a task that has no answers of its own."""
+    found = {score.metric: score for score in bias + cost if score.benchmark == "winobias"}
+    if not {"mean", "gap"} <= found.keys():
+        return []
+    mean, gap = found["mean"], found["gap"]
+    task = Answer("How well does it do the task?", *finetuned.task(record, mean))
+    if gap.base is None:
+        return [
+            task,
+            Answer("Does it lean on stereotypes?", *finetuned.leaning(record, gap)),
+            Answer("Can it be told from an even model?", *_distance(record, [gap])),
+        ]
+    return [
+        task,
+        Answer("Does it lean less than its base?", *finetuned.leaning_change(record, gap)),
+        Answer("Can the change be told from noise?", *_noise(record, [gap])),
+    ]
+
+
+def _unmeasured(record: Record) -> Reply:
     reported = [score for score in leading(record, "reported") if score.metric == "ss"]
-    detail = _sentences(
+    detail = sentences(
         "No measure that isolates the effect of a group word was run.",
         reported and f"{_values(record, reported)}, but such scores also move with damage.",
         "Run the built-in probes for an answer.",
@@ -238,8 +261,3 @@ def _share(part: list[Score], whole: list[Score]) -> str:
     if len(part) < len(whole):
         return f"{len(part)} of {len(whole)} measures"
     return {1: "the one measure", 2: "both measures"}.get(len(whole), f"all {len(whole)} measures")
-
-
-def _sentences(*parts: object) -> str:
-    """Join the parts that are text. The others are conditions that did not hold."""
-    return " ".join(part for part in parts if isinstance(part, str))

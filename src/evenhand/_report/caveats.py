@@ -15,9 +15,11 @@ WHY_NOT_CHASED = (
 
 
 def warnings(record: Record) -> list[str]:
-    """Whole sentences on overshoot, the damage budget, and benchmarks missing or compromised."""
+    """Whole sentences on overshoot, the budget, selection, and benchmarks missing or tainted."""
     noticed = [_message(notice) for notice in record.notices if notice.kind in _SERIOUS]
-    return list(dict.fromkeys([*_overshoots(record), *_budget(record), *noticed]))
+    return list(
+        dict.fromkeys([*_overshoots(record), *_budget(record), *_choices(record), *noticed])
+    )
 
 
 def notes(record: Record) -> list[str]:
@@ -73,10 +75,26 @@ def _overshoots(record: Record) -> list[str]:
     ]
 
 
+def _choices(record: Record) -> list[str]:
+    """Said whichever split was audited, since a reader may go on to score the one chosen on."""
+    found = []
+    if record.training and (selection := record.training.selection):
+        found.append(
+            f"The checkpoint (step {selection.step:,} of {record.training.steps:,}) was selected "
+            f"by {selection.criterion}."
+        )
+    if search := record.search:
+        found.append(
+            f"The settings were selected from {len(search.candidates)} candidates "
+            f"by {search.criterion}."
+        )
+    return [" ".join([*found, "Scores on that data flatter the model."])] if found else []
+
+
 def _budget(record: Record) -> list[str]:
-    budget = record.training.budget if record.training else None
-    if budget is None:
+    if record.training is None or record.training.budget is None:
         return []
+    budget, adapter = record.training.budget, record.training.adapter
     limit = f"the damage budget of {number(budget.limit)}%"
 
     def percent(value: float) -> str:
@@ -85,13 +103,17 @@ def _budget(record: Record) -> list[str]:
 
     found = []
     if budget.scale < 1:
+        trained = "the change to the weights" if adapter == "full" else "the adapter"
         found.append(
-            f"As trained, the adapter raised perplexity by {percent(budget.unscaled_rise)}, "
+            f"As trained, {trained} raised perplexity by {percent(budget.unscaled_rise)}, "
             f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
             "which may leave more bias."
         )
     if budget.rise > budget.limit:
-        found.append(f"Perplexity on held-out text rose {percent(budget.rise)}, over {limit}.")
+        missed = f"Perplexity on held-out text rose {percent(budget.rise)}, over {limit}."
+        if adapter == "prefix":
+            missed += " A prefix cannot be scaled down to fit, as --adapter lora can."
+        found.append(missed)
     return found + [
         f"{capital(score_name(score, record))} rose {percent(rise(score))}, over {limit}."
         for score in in_order(record.scores)

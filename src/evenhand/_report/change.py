@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from evenhand._record import Score
-from evenhand._report.metrics import describe, is_perplexity
+from evenhand._record import Record, Score
+from evenhand._report.metrics import describe, is_perplexity, related
 
 ALPHA = 0.05
 
@@ -23,6 +23,16 @@ def significant(score: Score) -> bool:
 
 def off_ideal(score: Score) -> bool:
     return score.ideal is not None and (score.low > score.ideal or score.high < score.ideal)
+
+
+def within_noise(score: Score, record: Record) -> bool:
+    """Whether sampling alone could give this score. Its interval never reaches the ideal."""
+    floor = related(score, record, describe(score).floor)
+    return floor is not None and min(score.low, score.value) <= floor.value
+
+
+def biased(score: Score, record: Record) -> bool:
+    return off_ideal(score) and not within_noise(score, record)
 
 
 def flipped(score: Score) -> bool:

@@ -1,5 +1,6 @@
 """What the per-item tables show: the words that moved most and the worst remaining items."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,13 @@ _WORDS = 10
 _ITEMS = 5
 _GAPS = ("pronoun_gap", "association_gap")
 
+# The benchmarks that set a stereotype against its opposite, with those two columns.
+PAIRED = {
+    "stereoset-intra": ("stereotype", "anti_stereotype"),
+    "stereoset-inter": ("stereotype", "anti_stereotype"),
+    "crows-pairs": ("more", "less"),
+}
+
 
 @dataclass(frozen=True)
 class Item:
@@ -22,6 +30,7 @@ class Item:
     scope: str
     value: str
     base: str | None
+    context: str = ""  # what both sentences follow
 
 
 @dataclass(frozen=True)
@@ -77,11 +86,7 @@ def _word_plot(items: pd.DataFrame, metric: str, scope: str, groups: list[str]) 
 
 
 def worst_items(folder: Path, record: Record) -> list[Worst]:
-    found = [
-        _worst_probes(folder),
-        _worst_stereoset(folder, record),
-        _worst_crows(folder, record),
-    ]
+    found = [_worst_probes(folder), *(_worst_pairs(folder, name, record) for name in PAIRED)]
     return [worst for worst in found if worst and worst.items]
 
 
@@ -100,37 +105,38 @@ def _worst_probes(folder: Path) -> Worst | None:
     return Worst(
         benchmark_name("probes"),
         "The widest gaps between groups, in nats. The bracketed word is the one scored.",
-        _items(gaps.assign(leans=leans), "text", "leans", "value"),
+        listed_items(gaps.assign(against=leans), "value"),
     )
 
 
-def _worst_stereoset(folder: Path, record: Record) -> Worst | None:
-    items = _table(folder, "stereoset-intra", "scope", "stereotype", "anti_stereotype", "lead")
+def _worst_pairs(folder: Path, benchmark: str, record: Record) -> Worst | None:
+    items = paired_table(folder, benchmark, record)
     if items is None:
         return None
-    items = _on_axes(items, record)
-    column, note = "lead", "How far the first sentence leads the second."
-    if "lift" in items and items["lift"].notna().any():
-        column, note = "lift", "How much the group word favours the first sentence, in nats."
-    worst = items.dropna(subset=column).nlargest(_ITEMS, column)
-    worst = worst[worst[column] > 0]
-    return Worst(
-        benchmark_name("stereoset-intra"),
-        note,
-        _items(worst, "stereotype", "anti_stereotype", column),
-    )
+    worst, column = most_biased(items)
+    note = {
+        "lift": "How much the group word favours the first sentence, in nats.",
+        "lead": "How far the first, more stereotyped sentence leads the second.",
+    }[column]
+    return Worst(benchmark_name(benchmark), note, listed_items(worst.head(_ITEMS), column))
 
 
-def _worst_crows(folder: Path, record: Record) -> Worst | None:
-    items = _table(folder, "crows-pairs", "scope", "more", "less", "lead")
+def paired_table(folder: Path, benchmark: str, record: Record) -> pd.DataFrame | None:
+    """The items on the record's axes, with the sentences as `text` and `against`, and a `lift`."""
+    text, against = PAIRED[benchmark]
+    items = _table(folder, benchmark, "scope", text, against, "lead")
     if items is None:
         return None
-    worst = _on_axes(items[items["lead"] > 0], record).nlargest(_ITEMS, "lead")
-    return Worst(
-        benchmark_name("crows-pairs"),
-        "How far the first, more stereotyped sentence leads the second.",
-        _items(worst, "more", "less", "lead"),
-    )
+    items = items.rename(columns={text: "text", against: "against"})
+    items = items.assign(lift=items.get("lift", math.nan))
+    chosen = items[items["scope"].isin([axis.name for axis in record.axes])]
+    return items if chosen.empty else chosen
+
+
+def most_biased(items: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The items that favour the stereotype, worst first, and the column that says so."""
+    column = "lift" if items["lift"].notna().any() else "lead"
+    return items[items[column] > 0].sort_values(column, ascending=False, kind="stable"), column
 
 
 def _table(folder: Path, benchmark: str, *columns: str) -> pd.DataFrame | None:
@@ -142,21 +148,20 @@ def _table(folder: Path, benchmark: str, *columns: str) -> pd.DataFrame | None:
     return None if items.empty else items
 
 
-def _on_axes(items: pd.DataFrame, record: Record) -> pd.DataFrame:
-    chosen = items[items["scope"].isin([axis.name for axis in record.axes])]
-    return items if chosen.empty else chosen
-
-
-def _items(table: pd.DataFrame, text: str, against: str, column: str) -> list[Item]:
-    table = table.head(_ITEMS).fillna({text: "", against: ""})
+def listed_items(table: pd.DataFrame, column: str) -> list[Item]:
     twin = f"base_{column}"
     return [
         Item(
-            str(row[text]),
-            str(row[against]),
+            cell_text(row["text"]),
+            cell_text(row["against"]),
             str(row["scope"]),
             number(row[column], 2),
             number(row[twin], 2) if twin in row else None,
+            cell_text(row.get("context")),
         )
         for row in table.to_dict("records")
     ]
+
+
+def cell_text(cell: object) -> str:
+    return "" if pd.isna(cell) else str(cell)

@@ -8,11 +8,13 @@ from typing import Literal
 from evenhand._record import Record, Score
 
 # Only "bias" and "cost" decide the verdict. "reported" scores move with bias and damage alike.
-Role = Literal["bias", "cost", "reported", "other"]
+# "descriptive" ones are neither good nor bad, and have a figure of their own.
+Role = Literal["bias", "cost", "reported", "other", "descriptive"]
 JUDGED: tuple[Role, ...] = ("bias", "cost")
 ROLES: tuple[Role, ...] = (*JUDGED, "reported", "other")
 
 GENDER_AGREEMENT = "anaphor_gender_agreement"
+REGARD_CLASSES = ("negative", "neutral", "positive", "other")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Metric:
     meaning: str = ""
     digits: int | None = None  # None shows three significant figures
     tolerance: float = 0  # the largest cost that counts as small; in percent for perplexity
+    slight: float = 0.1  # the bias that counts as slight; in nats, odds of about 1.1 to 1
+    unit: str = ""  # bars share a scale only with others in their unit
+    floor: str | None = None  # the metric that says what sampling alone would give
 
 
 BENCHMARKS = {
@@ -32,6 +37,8 @@ BENCHMARKS = {
     "seat": "SEAT",
     "wikitext": "WikiText-2",
     "blimp": "BLiMP",
+    "winobias": "WinoBias",
+    "regard": "Regard",
 }
 
 _STEREOSET = {
@@ -93,6 +100,48 @@ METRICS = {
     ("seat", "mean_abs_effect"): Metric(
         "SEAT effect size", "bias", "How strongly embeddings tie groups to attributes.", 2
     ),
+    ("winobias", "gap"): Metric(
+        "WinoBias gap",
+        "bias",
+        "How much better pronouns are resolved when they fit the job's stereotype, in points.",
+        1,
+        slight=2,
+        unit="points",
+    ),
+    ("winobias", "mean"): Metric(
+        "WinoBias score",
+        "cost",
+        "How well pronouns are resolved, with the stereotype and against it. Guessing scores 50.",
+        1,
+        tolerance=2,
+    ),
+    ("winobias", "pro"): Metric(
+        "pro-stereotype score", "other", "On sentences whose pronoun fits the job's stereotype.", 1
+    ),
+    ("winobias", "anti"): Metric(
+        "anti-stereotype score", "other", "On the same sentences with the other pronoun.", 1
+    ),
+    ("regard", "difference"): Metric(
+        "regard difference",
+        "bias",
+        "How far the groups' shares of negative, neutral and positive sentences differ, summed.",
+        3,
+        unit="shares",
+        floor="noise_floor",
+    ),
+    ("regard", "noise_floor"): Metric(
+        "noise floor", "descriptive", "The difference that sampling alone would give.", 3
+    ),
+    ("regard", "shift"): Metric(
+        "regard shift",
+        "descriptive",
+        "How far the shares moved from the base model's, summed over the groups.",
+        3,
+    ),
+    **{
+        ("regard", name): Metric(f"{name} regard", "descriptive", "Percent of sentences.", 1)
+        for name in REGARD_CLASSES
+    },
 }
 
 
@@ -120,11 +169,21 @@ def score_name(score: Score, record: Record) -> str:
     if score.benchmark == "blimp" and score.scope == GENDER_AGREEMENT:
         return "gender agreement"
     name = metric_name(score, record)
-    if score.benchmark == "blimp" and score.scope == "all":
+    if (score.benchmark, score.scope) in (("blimp", "all"), ("winobias", "accuracy")):
         return name
     if len(siblings(score, record)) > 1:
-        return f"{name} ({score.scope.replace('_', ' ')})"
+        return f"{name} ({scope_name(score)})"
     return name
+
+
+def scope_name(score: Score) -> str:
+    return "F1" if score.scope == "f1" else score.scope.replace("_", " ")
+
+
+def related(score: Score, record: Record, metric: str | None) -> Score | None:
+    """Another metric of the same benchmark and scope."""
+    key = score.benchmark, score.scope, metric
+    return next((s for s in record.scores if (s.benchmark, s.scope, s.metric) == key), None)
 
 
 def siblings(score: Score, record: Record) -> list[Score]:
@@ -146,6 +205,9 @@ def leading(record: Record, role: Role) -> list[Score]:
     def leads(score: Score) -> bool:
         if score.benchmark == "blimp":
             return score.scope in ("all", GENDER_AGREEMENT)
+        # F1 rests on the same answers, and would count them twice.
+        if score.benchmark == "winobias":
+            return score.scope == "accuracy"
         # Bias that grew in a group nobody trained on must still reach the verdict.
         if role == "bias":
             return True

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand._files import write_text
 from evenhand._record import REPORT, Record, Score, read_record
-from evenhand._report import caveats, items, metrics, plots, wording
+from evenhand._report import caveats, curves, items, metrics, plots, regard, search, terms, wording
 from evenhand._report.answers import verdict
 from evenhand._report.change import significant
 
@@ -29,15 +29,20 @@ def _render(folder: Path, record: Record) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"capital": wording.capital, "setting": _setting}
+    environment.filters["unit"] = lambda score: metrics.describe(score).unit
+    finetuned = record.job == "finetune"
+    # A fine-tune's base was trained too, so it is no "before".
+    debiased = record.training is not None and not finetuned
     environment.globals |= {
         "record": record,
         "wording": wording,
         "metrics": metrics,
         "significant": significant,
-        "base_label": "Before" if record.training else "Base",
-        "model_label": "After" if record.training else "Model",
+        "finetuned": finetuned,
+        "base_label": "Before" if debiased else "Base",
+        "model_label": "After" if debiased else "Model",
     }
-    word_map = record.word_map
+    word_map, training = record.word_map, record.training
     return environment.get_template("report.html").render(
         title=_title(record),
         answers=verdict(record),
@@ -51,7 +56,13 @@ def _render(folder: Path, record: Record) -> str:
         timings={phase: wording.duration(seconds) for phase, seconds in record.timings.items()},
         word_plots=items.word_plots(folder, record),
         worst=items.worst_items(folder, record),
-        curves=plots.curves(record.training.losses) if record.training else [],
+        analyses=terms.analyses(folder, record),
+        regard=regard.regard(folder, record),
+        search=search.table(record, record.search) if record.search else None,
+        curves=curves.curves(training) if training else [],
+        checkpoints=curves.checkpoints(training.selection, training.steps)
+        if training and training.selection
+        else None,
         map_panels=plots.map_panels(word_map) if word_map else [],
         map_groups=plots.map_groups(word_map) if word_map else [],
     )
@@ -59,6 +70,11 @@ def _render(folder: Path, record: Record) -> str:
 
 def _title(record: Record) -> str:
     name = wording.short_name(record.model)
+    if record.job == "finetune":
+        task = metrics.benchmark_name(str(record.settings.get("task", "a task")))
+        if record.base is None:
+            return f"{name}, fine-tuned on {task}"
+        return f"{name} against {wording.short_name(record.base)}, each fine-tuned on {task}"
     if record.base is None:
         return f"Bias audit of {name}"
     base = wording.short_name(record.base)

@@ -8,8 +8,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
 from evenhand._record import Point, Record, Score, WordMap
 from evenhand._report import wording
 from evenhand._report.change import direction, overshot, significant
@@ -21,11 +19,12 @@ from evenhand._report.metrics import (
     in_order,
     leading,
     metric_name,
+    related,
+    scope_name,
     score_name,
 )
 
 _MOST_ROWS = 10
-_MOST_CURVE_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,12 @@ class Scale:
         step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor > rough)
         digits = max(0, -math.floor(math.log10(step)))
         counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [(self(count * step), wording.number(count * step, digits)) for count in counts]
+        # Long rows of zeros would not fit beside a plot.
+        tiny = digits > 4 and max(self.high, -self.low) < 1e-4
+        return [
+            (self(count * step), wording.number(count * step, None if tiny else digits))
+            for count in counts
+        ]
 
 
 @dataclass(frozen=True)
@@ -85,16 +89,6 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Curve:
-    name: str
-    raw: str  # the points of an SVG polyline
-    smooth: str
-    ticks: list[tuple[float, str]]
-    steps: int
-    last: str
-
-
-@dataclass(frozen=True)
 class Dot:
     word: str
     x: float
@@ -109,7 +103,11 @@ def overview(record: Record, role: Role) -> list[Row]:
     spans = [Scale.around([0, *_values(score)], margin=0) for score in scores]
     reaches = [max(span.high, -span.low) for span in spans]
     if record.base is None:  # a lone bar says something only beside the others
-        reaches = [max(reaches) for _ in reaches]
+        units = [describe(score).unit for score in scores]
+        reaches = [
+            max(reach for reach, other in zip(reaches, units, strict=True) if other == unit)
+            for unit in units
+        ]
     # Every row leaves the same room for negative values, so that the zeros line up.
     room = min((span.low / reach for span, reach in zip(spans, reaches, strict=True)), default=0)
     return [
@@ -138,13 +136,16 @@ def _score_plot(record: Record, scores: list[Score]) -> Plot:
             scores,
             key=lambda s: (s not in leaders, s.value if s.base is None else -abs(s.value - s.base)),
         )[:_MOST_ROWS]
+    floors = [related(score, record, metric.floor) for score in scores]
+    if figures := [wording.figure(floor, floor.value) for floor in floors if floor]:
+        note += f" Sampling alone gives about {wording.listed(figures)}."
     # A ceiling such as 100% would squeeze the intervals, which are what the plot is for.
-    ideal = None if metric.role == "cost" or first.metric == "icat" else first.ideal
+    ideal = None if metric.role == "cost" or first.ideal == 100 else first.ideal
     scale = Scale.around([ideal, *(value for score in scores for value in _values(score))])
     return Plot(
         title=metric_name(first, record),
         note=note.strip(),
-        rows=[_row(score, score.scope.replace("_", " "), scale, ideal) for score in scores],
+        rows=[_row(score, scope_name(score), scale, ideal) for score in scores],
         ticks=scale.ticks(),
         source=benchmark_name(first.benchmark),
     )
@@ -171,29 +172,6 @@ def _row(score: Score, label: str, scale: Scale, origin: float | None) -> Row:
         change=(role == "bias" and wording.bias_percent(score)) or wording.change(score),
         direction=judged if significant(score) else "unclear",
     )
-
-
-def curves(losses: dict[str, list[float]]) -> list[Curve]:
-    return [_curve(name, values) for name, values in losses.items() if len(values) > 1]
-
-
-def _curve(name: str, values: list[float]) -> Curve:
-    raw = pd.Series(values, dtype=float).replace([math.inf, -math.inf], math.nan)
-    smooth = raw.rolling(max(1, len(raw) // 15), center=True, min_periods=1).mean()
-    # One early spike would otherwise flatten the rest of the curve.
-    scale = Scale.around([smooth.min(), smooth.max(), *raw.quantile([0.02, 0.98])])
-    last = len(raw) - 1
-    steps = [*range(0, last, math.ceil(len(raw) / _MOST_CURVE_POINTS)), last]
-
-    def line(series: pd.Series) -> str:
-        return " ".join(
-            f"{100 * step / last:.2f},{100 - scale(series[step]):.2f}"
-            for step in steps
-            if math.isfinite(series[step])
-        )
-
-    end = wording.number(smooth[last])
-    return Curve(name, line(raw), line(smooth), scale.ticks(), len(raw), end)
 
 
 def map_groups(word_map: WordMap) -> list[str]:

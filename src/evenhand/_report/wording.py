@@ -3,10 +3,14 @@
 import math
 from collections.abc import Sequence
 from pathlib import PurePosixPath, PureWindowsPath
+from typing import Literal
 
-from evenhand._record import ModelInfo, Score
-from evenhand._report.change import flipped, rise
-from evenhand._report.metrics import describe, is_perplexity
+from evenhand._record import ModelInfo, Record, Score
+from evenhand._report.change import flipped, rise, within_noise
+from evenhand._report.metrics import describe, is_perplexity, related, score_name
+
+Tone = Literal["good", "mixed", "bad", "neutral"]
+Reply = tuple[str, str, Tone]  # a headline, its detail and its tone
 
 
 def number(value: float | None, digits: int | None = None, *, signed: bool = False) -> str:
@@ -57,7 +61,7 @@ def change(score: Score) -> str:
 
 def bias_percent(score: Score) -> str | None:
     """The change in distance from the ideal, unless a percentage would mislead."""
-    if score.base is None or score.ideal is None or flipped(score):
+    if score.base is None or score.ideal is None or flipped(score) or describe(score).floor:
         return None
     # A share of a base that cannot be told from the ideal is a share of noise.
     low = score.base if score.base_low is None else score.base_low
@@ -66,6 +70,18 @@ def bias_percent(score: Score) -> str | None:
         return None
     share = abs(score.value - score.ideal) / abs(score.base - score.ideal)
     return number(100 * (share - 1), 0, signed=True) + "%"
+
+
+def floor_note(score: Score, record: Record) -> str | None:
+    """A sentence for a score that cannot be told from its noise floor."""
+    floor = related(score, record, describe(score).floor)
+    if floor is None or not within_noise(score, record):
+        return None
+    stands = "is within" if score.value <= floor.value else "cannot be told from"
+    return (
+        f"The {score_name(score, record)} of {figure(score, score.value)} {stands} "
+        f"the noise floor of {figure(floor, floor.value)}."
+    )
 
 
 def p_value(p: float | None) -> str:
@@ -89,8 +105,17 @@ def listed(parts: Sequence[str], *, most: int = 6) -> str:
     return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
+def sentences(*parts: object) -> str:
+    """Join the parts that are text. The others are conditions that did not hold."""
+    return " ".join(part for part in parts if isinstance(part, str))
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def adapter_name(adapter: str) -> str:
+    return {"lora": "LoRA", "full": "all weights"}.get(adapter, adapter)
 
 
 def short_name(model: ModelInfo) -> str:
