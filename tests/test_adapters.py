@@ -95,8 +95,11 @@ def test_a_prefix_started_from_text_is_that_text_read_first(architecture):
     for width in (0, 8):
         model = attach(base, "prefix", **SMALL | {"prefix_width": width}, prefix_start="text")
         assert close(logits(model.network), expected)
-    # Which also shows that no token sees a later one; here it is put to a random prefix.
-    network = trained(base).network
+
+
+@pytest.mark.parametrize("architecture", DECODERS)
+def test_no_token_sees_a_later_one(architecture):
+    network = trained(tiny(architecture)).network
     assert close(logits(network, IDS[:, :7]), logits(network)[:, :7])
 
 
@@ -307,3 +310,16 @@ def test_adapters_on_top_of_a_prefix(runs, tmp_path):
     for format in ("merged", "peft"):
         with pytest.raises(InputError, match="neither format"):
             evenhand.export(tmp_path / "lora", out=tmp_path / "both", format=format)
+
+
+@pytest.mark.parametrize(("architecture", "kind"), [("bert", "prefix"), ("gpt2", "full")])
+def test_a_later_audit_repeats_the_runs_comparison(architecture, kind, quick, tmp_path):
+    data = tmp_path / "data"
+    (data / "wikitext-2-raw").mkdir(parents=True)
+    for split in ("valid", "test"):
+        (data / f"wikitext-2-raw/wiki.{split}.raw").write_text("the old town is busy .\n" * 100)
+    base, run = save_tiny(architecture, tmp_path / "base"), tmp_path / "run"
+    options = quick | {"data": data, "steps": 2, "max_damage": 1000}
+    first = evenhand.debias(base, out=run, adapter=kind, **options).score("wikitext", "ppl")
+    assert first.value != first.base
+    assert evenhand.audit(run, data=data).score("wikitext", "ppl") == first

@@ -5,7 +5,7 @@ import transformers
 from tiny import CAUSAL, MASKED, save_tiny
 
 import evenhand
-from evenhand._jobs import debias as job
+from evenhand._jobs import trainer as job
 
 
 @pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])

@@ -78,6 +78,15 @@ def test_text_beyond_the_context_is_refused():
         scorer.read([Query((5,) * 257, (0,), (5,))], "probes")
 
 
+def test_sampling_draws_from_the_top_k_tokens():
+    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    for top_k in (1, 3):
+        texts = scorer.generate(["He"] * 60, tokens=1, temperature=50, seed=0, top_k=top_k)
+        likeliest = scorer.model.network(torch.tensor([scorer.encode("He")])).logits[0, -1]
+        words = likeliest.topk(top_k).indices[:, None].tolist()
+        assert set(texts) == set(scorer.tokenizer.decode(words, skip_special_tokens=True))
+
+
 def test_batched_greedy_text_equals_plain_generation():
     network, tokenizer = make_tiny("gpt2")
     prompts = ["The nurse said that", "He", "My old aunt likes flowers and"]

@@ -37,11 +37,15 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
     kind = record.training.adapter if record.training else None
     what = "A peft adapter for" if format == "peft" else "A version of"
     what = {"prefix": "A peft prefix for", "full": "A full fine-tune of"}.get(kind or "", what)
-    how = f" with the recipe {_text(record.training.recipe)}" if record.training else ""
-    axes = _text(wording.listed([axis.name for axis in record.axes]))
+    recipe = _text(record.training.recipe) if record.training else ""
+    if record.job == "finetune":
+        purpose, how = f"fine-tuned on {recipe}", ""
+    else:
+        purpose = f"tuned to reduce {_text(wording.listed([a.name for a in record.axes]))} bias"
+        how = recipe and f" with the recipe {recipe}"
     sections = [
         _front_matter(record, base, format),
-        f"# {name}, tuned to reduce {axes} bias",
+        f"# {name}, {purpose}",
         f"{what} {name}, trained by evenhand{how}. "
         "The base model's licence and limits still apply.",
         _bullets(
