@@ -17,10 +17,11 @@ import torch
 
 from evenhand._axes import load_axis
 from evenhand._cli import keep_freed_memory
+from evenhand._data import Data
 from evenhand._models import Model, load_model
 from evenhand._models.hardware import bf16_is_faster, describe, matmul_rate
 from evenhand._models.packing import shared_lengths
-from evenhand._recipes import Inputs, choose_recipe
+from evenhand._recipes import Inputs, Sources, choose_recipe
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._training import train
 
@@ -56,9 +57,9 @@ def main() -> None:
     bf16 = bf16_is_faster(base.device)
     dtype = torch.bfloat16 if bf16 else torch.float32
     size = 2048 if base.device.type == "cpu" else 8192
-    recipe, settings = choose_recipe("mirror", {"steps": STEPS})
+    recipe, [settings] = choose_recipe("mirror", {"steps": STEPS})
     with TemporaryDirectory() as folder:
-        inputs = Inputs(base, load_axis("gender"), [], 0, bf16, Path(folder))
+        inputs = Inputs(base, Sources(load_axis("gender"), [], Data(), 0), bf16, Path(folder))
         setup = recipe.set_up(inputs, settings)
     work = sum(operations(setup.model, setup.objective, step) for step in range(STEPS))
 

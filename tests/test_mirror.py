@@ -10,7 +10,8 @@ from tiny import make_tiny
 
 from evenhand._axes import load_axis
 from evenhand._models import wrap_model
-from evenhand._models.adapters import attach_lora, open_adapter, save_lora
+from evenhand._models.adapters import open_adapter
+from evenhand._models.lora import attach_lora, save_lora
 from evenhand._models.model import share_weights
 from evenhand._recipes import choose_recipe
 from evenhand._recipes.mirror import objective
@@ -152,7 +153,7 @@ def test_bf16_training_follows_float32_and_spares_the_base(architecture, axis):
 
 
 def test_masked_defaults_yield_to_the_users_choice(causal):
-    recipe, settings = choose_recipe("mirror", {"steps": 7})
+    recipe, [settings] = choose_recipe("mirror", {"steps": 7})
     assert recipe.for_model(settings, causal) == settings
     masked = recipe.for_model(settings, wrap_model(*make_tiny("bert")))
     assert (masked.steps, masked.rows) == (7, recipe.masked_defaults["rows"])

@@ -4,6 +4,8 @@ A place is a position at which every group's version of a text has read the same
 function returns one value per place.
 """
 
+from math import log
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,17 @@ def disagreement(log_probs: Tensor, weights: Tensor) -> Tensor:
     """
     apart = 2 * (log_probs - log_probs.mean(0))
     return (_soft_abs(apart) * weights).sum(-1).mean(0)
+
+
+def jensen_shannon(logits: Tensor) -> Tensor:
+    """Each group's KL divergence from the groups' mean distribution, averaged. In nats."""
+    log_probs = logits.log_softmax(-1)
+    return divergence(log_probs, log_probs.logsumexp(0) - log(len(logits)))
+
+
+def imbalance(logits: Tensor, shares: Tensor) -> Tensor:
+    """KL(shares ‖ softmax(logits)) in nats, where the last axis runs over the groups."""
+    return (shares * (shares.log() - logits.log_softmax(-1))).sum(-1)
 
 
 def _soft_abs(values: Tensor) -> Tensor:

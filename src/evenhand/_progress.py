@@ -23,6 +23,16 @@ def task(label: str, total: float) -> Iterator[Advance]:
             yield advance
 
 
+@contextmanager
+def heading(text: str) -> Iterator[None]:
+    """Show the tasks within under `text`, after any heading that they are already under."""
+    token = _heading.set(_heading.get() + (text and f"{text}: "))
+    try:
+        yield
+    finally:
+        _heading.reset(token)
+
+
 class Clock:
     """The seconds that a job spends in each of its phases."""
 
@@ -30,12 +40,11 @@ class Clock:
         self.seconds: dict[str, float] = {}
 
     @contextmanager
-    def phase(self, name: str, heading: str = "") -> Iterator[None]:
-        """Time a phase. Its tasks are shown under `heading`."""
+    def phase(self, name: str, title: str = "") -> Iterator[None]:
+        """Time a phase. Its tasks are shown under `title`."""
         start = time.perf_counter()
-        token = _heading.set(heading and f"{heading}: ")
         try:
-            yield
+            with heading(title):
+                yield
         finally:
-            _heading.reset(token)
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start

@@ -52,13 +52,15 @@ def audit(
             opened = open_pair(
                 model, against, tokenizer, device=device, trust_remote_code=trust_remote_code
             )
-        base = None
+            examination.check(opened.model)
+        base, judged = None, opened.model
         if opened.base:
             examination.keep_comparable(opened.model, opened.base)
+            judged = opened.model.beside(opened.base)
             with clock.phase("audit_base", "Base"):
-                base = examination.score(opened.base)
+                base = examination.score(opened.base.beside(opened.model))
         with clock.phase("audit", "Model" if base else ""):
-            scored = examination.score(opened.model)
+            scored = examination.score(judged)
         if opened.record:
             # What a run was trained on or selected by taints every later audit of it.
             examination.notices += [
@@ -66,8 +68,10 @@ def audit(
                 for notice in opened.record.notices
                 if notice.benchmark in examination.prepared and notice.kind == "trained-on"
             ]
-            if opened.record.training and (budget := opened.record.training.budget):
-                examination.notices += selection_notices(examination, budget)
+            if training := opened.record.training:
+                examination.notices += selection_notices(
+                    examination, training, opened.record.search
+                )
         if folder:
             folders.clear(folder, [RECORD, REPORT, f"{ITEMS}/*.csv"])
         settings = {

@@ -24,6 +24,11 @@ def catalog() -> dict[str, dict[str, Any]]:
                     "summary": field.description,
                     "default": field.default,
                     "masked_default": recipe.masked_defaults.get(key, field.default),
+                    "adapter_defaults": {
+                        adapter: defaults[key]
+                        for adapter, defaults in recipe.adapter_defaults.items()
+                        if key in defaults
+                    },
                 }
                 for key, field in recipe.settings.model_fields.items()
             },

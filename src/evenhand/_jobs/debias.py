@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,22 +11,22 @@ from typing import Any
 from evenhand._corpus import read_corpus
 from evenhand._data import Data
 from evenhand._errors import InputError
-from evenhand._files import whole
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, check_seed, load_axes, portable, several
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import HeldOut, overlap_notices, selection_notices
-from evenhand._jobs.plan import follow_plan, write_plan
+from evenhand._jobs.judge import Judge
+from evenhand._jobs.plan import follow_plan, planned, write_plan
+from evenhand._jobs.search import search, split_settings
 from evenhand._jobs.sources import open_model, open_run_adapter
-from evenhand._models import Model, load_model
-from evenhand._models.adapters import save_lora
+from evenhand._jobs.stored import check_storable, stored
+from evenhand._jobs.trainer import Trainer
+from evenhand._models import Model
 from evenhand._models.hardware import bf16_is_faster
-from evenhand._models.saving import save_model
 from evenhand._progress import Clock
-from evenhand._recipes import Inputs, choose_recipe
-from evenhand._record import RECORD, Budget, Record, Training, read_record
-from evenhand._training import train
-from evenhand._training.budget import fit_budget
+from evenhand._recipes import Sources, choose_recipe
+from evenhand._record import RECORD, Notice, Record, read_record
+from evenhand._training import Settings
 
 
 def debias(
@@ -57,7 +56,8 @@ def debias(
     `model` is a hub id, a model folder, a peft adapter, a run folder or a transformers model; one
     in memory needs `tokenizer`, and is left unchanged. `settings` stands for the command's `--set`,
     and the other arguments for its options. `max_damage=math.inf` switches the damage budget off.
-    `evenhand.load(out)` gives the result.
+    A setting given as a list makes a search: one run for each value, of which the best on the dev
+    splits is kept. `evenhand.load(out)` gives the result.
     """
     clock = Clock()
     out = Path(out).expanduser()
@@ -66,7 +66,7 @@ def debias(
         raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
     flags = {"adapter": adapter, "steps": steps, "max_damage": max_damage}
     given = {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
-    method, chosen = choose_recipe(str(recipe), given)
+    method, candidates = choose_recipe(str(recipe), given)
     axes = load_axes(axis)
     if len(axes) > 1:
         raise InputError("debias trains on one axis at a time. Give --axis once.")
@@ -76,27 +76,55 @@ def debias(
     folders.check_no_namesakes(out)
 
     with folders.claim(out, overwrite=overwrite, resume=resume):
+        resuming = resume and (out / folders.PLAN).is_file()
         with clock.phase("load"):
+            # A resumed run keeps the defaults that it began with, whatever they are now.
+            begun = planned(out) if resuming else {}
+            if begun.get("recipe") == method.name:
+                candidates = [each.or_else(begun) for each in candidates]
             texts = read_corpus(several(corpus), column) if corpus else []
-            method.check(axes[0], texts)
-            examination = Examination(several(benchmark), axes, split, Data(data))
-            held_out = HeldOut(texts, examination.data, seed)
+            files = Data(data)
+            held_out = HeldOut(texts, files, seed)
+            sources = Sources(axes[0], held_out.corpus, files, seed)
+            materials = sorted({method.check(sources, each)[:16] for each in candidates})
+            examination = Examination(several(benchmark), axes, split, files, method.benchmarks)
             opened = open_model(
                 model, tokenizer, device=device, trust_remote_code=trust_remote_code
             )
-            base = opened.model
-            method.check_model(base)
-            chosen = method.for_model(chosen, base)
+            base, in_memory = opened.model, not isinstance(model, str | PathLike)
             folders.check_apart(out, [base.info.name, opened.base and opened.base.info.name])
+            if in_memory:
+                check_storable(base)
+            examination.check(base)
+            candidates = [
+                method.complete(base, sources, method.for_model(each, base)) for each in candidates
+            ]
+            base = _with_room_for(candidates, base)
+            choosing = len(candidates) > 1 or len(candidates[0].stops) > 1
+            judge = Judge(method, axes[0], files) if choosing else None
+            if judge and not judge.criterion:
+                if len(candidates) > 1:
+                    raise InputError(
+                        f"A search has nothing to choose by: {judge.lack}. Add [probes.dev] to the "
+                        "axis, or give each setting one value."
+                    )
+                message = f"The last checkpoint was kept, as {judge.lack}."
+                examination.notices.append(Notice(kind="skipped", message=message))
 
-        options = {"recipe": method.name, **chosen.model_dump(), "seed": seed}
-        inputs = options | {
-            "held-out texts": held_out.names if chosen.max_damage is not None else [],
+        shared, varied = split_settings(candidates)
+        budgeted = any(each.max_damage is not None for each in candidates)
+        inputs = {
+            "recipe": method.name,
+            **shared,
+            "seed": seed,
+            "lists of settings": varied,
+            "held-out texts": held_out.names if budgeted else [],
+            "criterion": judge and judge.criterion and judge.criterion.name,
             "model weights": base.info.fingerprint,
             "axis checksum": axes[0].checksum[:16],
             "corpus checksum": hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16],
+            "training data checksums": materials,
         }
-        resuming = resume and (out / folders.PLAN).is_file()
         bf16 = follow_plan(out, inputs) if resuming else bf16_is_faster(base.device)
         if resuming and (out / RECORD).is_file():
             return read_record(out)
@@ -109,51 +137,33 @@ def debias(
             write_plan(out, inputs, bf16)
         if opened.record:
             base = base.named(str(Path(base.info.name) / folders.ADAPTER))
-        elif not isinstance(model, str | PathLike):
-            base = _stored(base, out)
+        elif in_memory:
+            base = stored(base, out)
         before = replace(before, model=base)
 
-        checkpoint = out / folders.CHECKPOINT
-        with clock.phase("prepare", "Preparing"):
-            setup = method.set_up(
-                Inputs(base, axes[0], held_out.corpus, seed, bf16, checkpoint), chosen
-            )
-        history = train(setup.model, setup.objective, chosen, checkpoint / "state.safetensors")
-        clock.seconds["train"] = history.seconds
-        with clock.phase("budget", "Damage budget"):
-            budget = _save_within_budget(setup.model, base, held_out, chosen.max_damage, out)
-
-        training = Training(
-            recipe=method.name,
-            adapter=chosen.adapter,
-            steps=chosen.steps,
-            rows=len(setup.texts),
-            trained_parameters=sum(
-                weight.numel()
-                for weight in setup.model.network.parameters()
-                if weight.requires_grad
-            ),
-            precision="bf16" if bf16 else "fp32",
-            losses=history.losses,
-            budget=budget,
-        )
-        if texts:
-            examination.notices += overlap_notices(examination, before, setup.texts)
-        if budget:
-            examination.notices += selection_notices(examination, budget)
-        del setup
-
-        # What is scored is what was saved, read back as a user would get it.
-        with clock.phase("audit", "After"):
-            after = examination.score(open_run_adapter(base, out))
-        options |= {
+        options = {
+            "recipe": method.name,
+            **shared,
+            "seed": seed,
             "axis": portable(axis),
             "corpus": portable(corpus),
             "column": column,
             "benchmark": several(benchmark),
             "split": split,
         }
-        checksums = {name: _sha256(Path(name)) for name in portable(corpus)}
+        trainer = Trainer(method, base, sources, held_out, judge, bf16)
+        if len(candidates) > 1:
+            trained, searched = search(trainer, candidates, options, out, clock)
+            options |= varied[searched.chosen]
+        else:
+            trained, searched = trainer.run(candidates[0], out, clock), None
+        if texts or any(materials):
+            examination.notices += overlap_notices(examination, before, trained.texts)
+        examination.notices += selection_notices(examination, trained.training, searched)
+
+        # What is scored is what was saved, read back as a user would get it.
+        with clock.phase("audit", "After"):
+            after = examination.score(open_run_adapter(base, out))
         return examination.conclude(
             after,
             before,
@@ -161,42 +171,18 @@ def debias(
             out,
             job="debias",
             settings=options,
-            training=training,
-            data=checksums,
+            training=trained.training,
+            search=searched,
+            data={name: _sha256(Path(name)) for name in portable(corpus)},
         )
 
 
-def _save_within_budget(
-    trained: Model, base: Model, held_out: HeldOut, limit: float | None, out: Path
-) -> Budget | None:
-    def save(scale: float) -> None:
-        with whole(out / folders.ADAPTER) as draft:
-            save_lora(trained, draft, base=base.info.name, revision=base.info.revision, scale=scale)
-
-    def rises_at(scale: float) -> dict[str, float]:
-        save(scale)
-        found = held_out.perplexities(open_run_adapter(base, out))
-        return {name: 100 * (found[name] / original[name] - 1) for name in found}
-
-    budget = None
-    if limit is not None:
-        original = held_out.perplexities(base)
-        budget = fit_budget(rises_at, limit)
-    save(budget.scale if budget else 1.0)
-    return budget
-
-
-def _stored(base: Model, out: Path) -> Model:
-    """Give a model in memory a name that it can be loaded by, saving it only if it has none."""
-    if origin := base.network.name_or_path:
-        with suppress(InputError):
-            found = load_model(origin, device="cpu")
-            same_words = found.tokenizer.get_vocab() == base.tokenizer.get_vocab()
-            if found.info.fingerprint == base.info.fingerprint and same_words:
-                return replace(base, info=found.info)
-    with whole(out / folders.BASE) as draft:
-        save_model(base, draft)
-    return base.named(str((out / folders.BASE).resolve()))
+def _with_room_for(candidates: Sequence[Settings], base: Model) -> Model:
+    """`base`, reading no more at once than it can with any of the adapters. Refuses a misfit."""
+    fitted = base
+    for settings in {(each.adapter, each.prefix_length): each for each in candidates}.values():
+        fitted = fitted.beside(settings.attach(base, seed=0))
+    return fitted
 
 
 def _sha256(path: Path) -> str:

@@ -15,8 +15,13 @@ CHECKPOINT = "checkpoint"
 BASE = "base"  # the base model, where it came from memory and is stored nowhere else
 PLAN = f"{CHECKPOINT}/plan.json"
 LOCK = ".evenhand.lock"
+CANDIDATES = "candidate-[0-9][0-9][0-9]"  # the runs of a search
 # The record goes first: without it, a folder no longer passes for finished.
-RUN_ENTRIES = (RECORD, REPORT, ITEMS, ADAPTER, CHECKPOINT, BASE)
+RUN_ENTRIES = (RECORD, REPORT, ITEMS, ADAPTER, CHECKPOINT, BASE, CANDIDATES)
+
+
+def candidate(number: int) -> str:
+    return f"candidate-{number:03}"
 
 
 def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
@@ -43,7 +48,7 @@ def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
 
 def check_apart(out: Path, sources: Iterable[object]) -> None:
     """Refuse to write over what the job reads, even with --overwrite."""
-    owned = [out.resolve() / entry for entry in RUN_ENTRIES]
+    owned = [*(out.resolve() / entry for entry in RUN_ENTRIES), *out.resolve().glob(CANDIDATES)]
     for source in sources:
         # A hub id counts too: a folder of its name would be taken for the model.
         if isinstance(source, str | Path):
@@ -57,7 +62,7 @@ def check_apart(out: Path, sources: Iterable[object]) -> None:
 def check_no_namesakes(out: Path) -> None:
     """Refuse a folder that is no run, but has a `checkpoint/` or the like of its own."""
     if not (out / PLAN).exists() and not (out / RECORD).exists():
-        for name in (ITEMS, ADAPTER, CHECKPOINT, BASE):
+        for name in (ITEMS, ADAPTER, CHECKPOINT, BASE, *(e.name for e in out.glob(CANDIDATES))):
             if not all(map(_ours, (out / name).glob("*"))):
                 raise InputError(
                     f"{out} is not a run, and a run would replace its {name}/. "
@@ -80,9 +85,9 @@ def claim(out: Path, *, overwrite: bool, resume: bool = False) -> Iterator[None]
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
     try:
         check_free(out, overwrite=overwrite, resume=resume)
-        for folder in (out, out / ITEMS, out / CHECKPOINT):
-            for draft in folder.glob(f".*{PARTIAL}"):
-                remove(draft)
+        for run in (out, *out.glob(CANDIDATES)):
+            for folder in (run, run / ITEMS, run / CHECKPOINT):
+                clear(folder, [f".*{PARTIAL}"])
         yield
     finally:
         with suppress(OSError):

@@ -15,7 +15,8 @@ from evenhand._benchmarks import (
 from evenhand._data import Data, DataUnavailable
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._models import Model, Scorer
-from evenhand._record import Budget, Notice
+from evenhand._recipes.criteria import CRITERIA
+from evenhand._record import Notice, Search, Training
 
 PROSE, WIKITEXT, CORPUS = "built-in prose (dev)", "WikiText-2 (dev)", "corpus (held out)"
 WIKITEXT_WINDOWS = {"causal": 4, "masked": 24}
@@ -54,18 +55,25 @@ class HeldOut:
         return {name: perplexity(table) for name, table in rows.items()}
 
 
-def selection_notices(examination: Examination, budget: Budget) -> list[Notice]:
-    """Name the audited benchmarks whose text also set the adapter's scale."""
-    return [
-        Notice(
-            kind="selection",
-            benchmark=name,
-            message=f"The perplexity of {name} on the dev split was used for the damage budget.",
-        )
+def selection_notices(
+    examination: Examination, training: Training, search: Search | None = None
+) -> list[Notice]:
+    """Name the audited benchmarks whose dev split also shaped the adapter."""
+    uses = [
+        (name, f"The perplexity of {name} on the dev split was used for the damage budget.")
         for name, text in (("probes", PROSE), ("wikitext", WIKITEXT))
-        if text in budget.texts
-        and name in examination.prepared
-        and examination.prepared[name].split == "dev"
+        if training.budget and text in training.budget.texts
+    ]
+    uses += [
+        (name, f"The dev split of {name} was used to choose the {chosen}.")
+        for chosen, choice in (("checkpoint", training.selection), ("settings", search))
+        if choice and choice.criterion in CRITERIA
+        for name in CRITERIA[choice.criterion].benchmarks
+    ]
+    return [
+        Notice(kind="selection", benchmark=name, message=message)
+        for name, message in uses
+        if name in examination.prepared and examination.prepared[name].split == "dev"
     ]
 
 
@@ -90,7 +98,7 @@ def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[st
         if seen := [job for job in jobs if f" {_plain(job)} " in everything]:
             found.setdefault(
                 "probes",
-                f"The corpus mentions {len(seen)} of the {len(jobs)} jobs in the probes, "
+                f"The training text mentions {len(seen)} of the {len(jobs)} jobs in the probes, "
                 "so those were not unseen.",
             )
     return [Notice(kind="trained-on", benchmark=name, message=text) for name, text in found.items()]

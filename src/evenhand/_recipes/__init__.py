@@ -1,41 +1,59 @@
 """The debiasing methods. A new one is a module with a `RECIPE`, and an entry in the table below."""
 
+import os
 import tomllib
 from collections.abc import Mapping
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from evenhand._errors import InputError, invalid, unknown
-from evenhand._recipes import mirror
-from evenhand._recipes.interface import Inputs, Recipe, Setup
+from evenhand._errors import InputError, unknown
+from evenhand._recipes import alignment, mirror
+from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._training import Settings
 
-__all__ = ["RECIPES", "Inputs", "Recipe", "Setup", "choose_recipe"]
+__all__ = ["RECIPES", "Inputs", "Recipe", "Setup", "Sources", "choose_recipe"]
 
-RECIPES = {recipe.name: recipe for recipe in [mirror.RECIPE]}
+RECIPES = {recipe.name: recipe for recipe in [mirror.RECIPE, alignment.RECIPE]}
 FILE_FORMAT = 1
 MAX_FILE_BYTES = 1_000_000
+MAX_CANDIDATES = 500
 
 
-def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recipe, Settings]:
-    """A recipe by name or from a TOML file, with `overrides` on top of its settings."""
+def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recipe, list[Settings]]:
+    """A recipe by name or from a TOML file, with `overrides` on top of its settings.
+
+    Where settings have several values, there is one candidate for each combination.
+    """
     values = _read(Path(name).expanduser()) if str(name).lower().endswith(".toml") else None
     name = str(name if values is None else values.pop("recipe", "mirror")).lower()
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     recipe = RECIPES[name]
-    chosen = {}
-    for key, value in [*(values or {}).items(), *overrides.items()]:
-        if (field := key.lower().replace("-", "_")) not in recipe.settings.model_fields:
-            raise unknown(f"{name} setting", key, recipe.settings.model_fields)
-        # Neither TOML nor a command line has a null, and an infinite limit is none.
-        chosen[field] = None if str(value).lower() in ("none", "inf") else value
-    try:
-        return recipe, recipe.settings.model_validate(chosen)
-    except ValidationError as error:
-        raise invalid(f"Bad setting for {name}", error) from error
+    grid = {
+        recipe.settings.field(name, key): _alternatives(value)
+        for key, value in [*(values or {}).items(), *overrides.items()]
+    }
+    if not 1 <= (count := prod(map(len, grid.values()))) <= MAX_CANDIDATES:
+        raise InputError(
+            f"The settings make {count:,} runs, and a search takes 1 to {MAX_CANDIDATES}. "
+            "Change the lists of values."
+        )
+    candidates = [
+        recipe.settings.parse(name, dict(zip(grid, chosen, strict=True)))
+        for chosen in product(*grid.values())
+    ]
+    return recipe, list(dict.fromkeys(candidates))
+
+
+def _alternatives(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | range):
+        return list(value)
+    # A path may have a comma in it. Path.exists would raise on a long list.
+    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110
+        return [part.strip() for part in value.split(",")]
+    return [str(value) if isinstance(value, Path) else value]
 
 
 def _read(path: Path) -> dict[str, Any]:

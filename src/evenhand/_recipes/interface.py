@@ -6,16 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from evenhand._axes import Axis
+from evenhand._data import Data
 from evenhand._models import Model
+from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
 from evenhand._training import Objective, Settings
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a job may train on. All the runs of a search share one."""
+
+    axis: Axis
+    corpus: Sequence[str]  # the user's texts, less those held out
+    data: Data
+    seed: int
+    read: dict[Any, Any] = field(default_factory=dict)  # what a recipe has made of them so far
 
 
 @dataclass(frozen=True)
 class Inputs:
     base: Model
-    axis: Axis
-    corpus: Sequence[str]  # the user's texts, less those held out
-    seed: int
+    sources: Sources
     bf16: bool
     folder: Path  # for anything that a resumed run must find unchanged
 
@@ -32,13 +43,17 @@ class Recipe:
     name: str
     summary: str
     settings: type[Settings]
-    check: Callable[[Axis, Sequence[str]], None]  # refuses an axis and corpus it cannot use
-    check_model: Callable[[Model], object]  # and likewise a model
+    # Refuses sources that it cannot use, and returns a checksum of any other files that it reads.
+    check: Callable[[Sources, Any], str]
     set_up: Callable[[Inputs, Any], Setup]
+    # Refuses a model that it cannot use, and fills in settings that depend on the data.
+    complete: Callable[[Model, Sources, Any], Settings] = lambda model, sources, settings: settings
     masked_defaults: Mapping[str, Any] = field(default_factory=dict)  # where they differ
+    adapter_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    criterion: Criterion = BIAS_REMOVED  # chooses among checkpoints and settings
+    benchmarks: Sequence[str] = ()  # added to the default audit
 
     def for_model(self, settings: Settings, model: Model) -> Settings:
-        """`settings` with this kind of model's defaults wherever the user chose nothing."""
-        defaults = {} if model.causal else self.masked_defaults
-        unset = {key: defaults[key] for key in defaults.keys() - settings.model_fields_set}
-        return settings.model_copy(update=unset)
+        """`settings` with this adapter's and model's defaults wherever the user chose nothing."""
+        settings = settings.or_else(self.adapter_defaults.get(settings.adapter, {}))
+        return settings.or_else({} if model.causal else self.masked_defaults)

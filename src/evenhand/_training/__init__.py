@@ -1,5 +1,6 @@
 """The one training loop, its checkpoints, and the damage budget."""
 
-from evenhand._training.loop import Objective, Settings, train
+from evenhand._training.loop import Objective, train
+from evenhand._training.settings import Settings
 
 __all__ = ["Objective", "Settings", "train"]

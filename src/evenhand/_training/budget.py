@@ -8,17 +8,19 @@ from evenhand._record import Budget
 TRIES = 6
 
 
-def fit_budget(rises_at: Callable[[float], Mapping[str, float]], limit: float) -> Budget:
+def fit_budget(
+    rises_at: Callable[[float], Mapping[str, float]], limit: float, *, scalable: bool = True
+) -> Budget:
     """Find a scale that fits. `rises_at(scale)` is each text's rise in perplexity, in percent."""
     rises = rises_at(1.0)
     scale, rise = 1.0, max(rises.values())
     unscaled = rise
-    for attempt in range(TRIES):
+    for attempt in range(TRIES if scalable else 0):
         if rise <= limit:
             break
         # Damage grows about as the square of the scale. Aim lower each time that falls short.
         scale *= max(sqrt(limit / rise), 0.3) * 0.95 ** (attempt + 1)
         rise = max(rises_at(scale).values())
-    if rise > limit:
+    if scalable and rise > limit:
         scale = rise = 0.0
     return Budget(limit=limit, texts=list(rises), unscaled_rise=unscaled, rise=rise, scale=scale)

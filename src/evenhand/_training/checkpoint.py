@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
+from torch.optim import Optimizer
 
 from evenhand._errors import InputError
 from evenhand._files import whole
@@ -23,10 +24,10 @@ class History(NamedTuple):
 
 
 def save_checkpoint(
-    path: Path, weights: dict[str, nn.Parameter], optimiser: torch.optim.Optimizer, history: History
+    path: Path, weights: dict[str, nn.Parameter], optimiser: Optimizer | None, history: History
 ) -> None:
     tensors = {f"weight/{name}": weight for name, weight in weights.items()}
-    for number, state in optimiser.state_dict()["state"].items():
+    for number, state in optimiser.state_dict()["state"].items() if optimiser else ():
         tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
     content = save(
         {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
@@ -38,7 +39,7 @@ def save_checkpoint(
 
 @torch.no_grad()
 def restore_checkpoint(
-    path: Path, weights: dict[str, nn.Parameter], optimiser: torch.optim.Optimizer
+    path: Path, weights: dict[str, nn.Parameter], optimiser: Optimizer | None
 ) -> History:
     state: dict[int, dict[str, torch.Tensor]] = {}
     try:
@@ -46,11 +47,12 @@ def restore_checkpoint(
             for name, weight in weights.items():
                 weight.copy_(stored.get_tensor(f"weight/{name}"))
             for key in stored.keys():  # noqa: SIM118 (not a dict)
-                if key.startswith("optimiser/"):
+                if optimiser and key.startswith("optimiser/"):
                     _, number, name = key.split("/")
                     state.setdefault(int(number), {})[name] = stored.get_tensor(key).clone()
             history = History(**json.loads(stored.metadata()["history"]))
     except SafetensorError as error:
         raise InputError(f"{path} is damaged. Delete it to train from the start.") from error
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    if optimiser:
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return history

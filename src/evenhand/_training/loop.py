@@ -10,27 +10,16 @@ from typing import Protocol
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
-from pydantic import BaseModel, ConfigDict
-from torch import Tensor
+from torch import Tensor, nn
 
 from evenhand import _progress
 from evenhand._errors import RunError
 from evenhand._models import Model
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
+from evenhand._training.settings import Settings
 
-CHECKPOINT_SECONDS = 20.0
+CHECKPOINT_SECONDS = 20.0  # between checkpoints, for each second that one takes to write
 WARM_UP = 0.05  # of the steps
-
-
-class Settings(BaseModel):
-    """What every recipe sets. Each adds its own fields, defaults and descriptions."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    adapter: str
-    steps: int
-    rate: float
-    max_damage: float | None
 
 
 class Objective(Protocol):
@@ -40,33 +29,48 @@ class Objective(Protocol):
         """The step's losses. They depend on nothing but the model and `step`, so runs resume."""
 
 
+def trainable(model: Model) -> dict[str, nn.Parameter]:
+    return {name: w for name, w in model.network.named_parameters() if w.requires_grad}
+
+
 def train(
-    model: Model, objective: Objective, settings: Settings, checkpoint: Path | None = None
+    model: Model,
+    objective: Objective,
+    settings: Settings,
+    checkpoint: Path | None = None,
+    *,
+    until: int | None = None,
 ) -> History:
     """Train the model's unfrozen weights in place, carrying on from `checkpoint` if it exists.
 
-    The network stays in eval mode: with dropout, equal texts would differ, and a loss that
-    compares them would train on noise.
+    `until` pauses after that many steps. The network stays in eval mode: with dropout, equal texts
+    would differ, and a loss that compares them would train on noise.
     """
-    weights = {name: w for name, w in model.network.named_parameters() if w.requires_grad}
-    optimiser = torch.optim.Adam(
-        weights.values(), betas=(0.9, 0.95), fused=model.device.type != "mps"
+    assert settings.steps is not None
+    steps, end, weights = settings.steps, until or settings.steps, trainable(model)
+    warm_up = WARM_UP * steps if settings.warm_up is None else settings.warm_up
+    optimiser = torch.optim.AdamW(
+        weights.values(),
+        betas=settings.betas,
+        weight_decay=settings.weight_decay,
+        fused=model.device.type != "mps",
     )
     history = History({name: [] for name in objective.weights}, 0.0)
     if checkpoint and checkpoint.exists():
         history = restore_checkpoint(checkpoint, weights, optimiser)
 
-    saved = time.perf_counter()
-    started = saved - history.seconds
+    started = time.perf_counter() - history.seconds
+    due = time.perf_counter() + CHECKPOINT_SECONDS
+    label = "Training" if until is None else f"Training to step {end} of {steps}"
     with (
         _own_accelerator() as accelerator,
-        _progress.task("Training", settings.steps - history.steps) as advance,
+        _progress.task(label, end - history.steps) as advance,
     ):
         network, optimiser = accelerator.prepare(model.network, optimiser)
         model = replace(model, network=network)
-        for step in range(history.steps, settings.steps):
+        for step in range(history.steps, end):
             for group in optimiser.param_groups:
-                group["lr"] = settings.rate * _schedule(step, settings.steps)
+                group["lr"] = settings.rate * _schedule(step, steps, warm_up)
             try:
                 with torch.enable_grad():
                     terms = objective.terms(model, step)
@@ -90,9 +94,9 @@ def train(
                 history.losses[name].append(float(f"{term.item():.5g}"))
             now = time.perf_counter()
             history = History(history.losses, now - started)
-            if checkpoint and (now - saved > CHECKPOINT_SECONDS or step + 1 == settings.steps):
+            if checkpoint and (now >= due or step + 1 == end):
                 save_checkpoint(checkpoint, weights, optimiser, history)
-                saved = now
+                due = now + CHECKPOINT_SECONDS * max(1, time.perf_counter() - now)
             advance(1)
     return history
 
@@ -113,6 +117,8 @@ def _own_accelerator() -> Iterator[Accelerator]:
         shared.update(theirs)
 
 
-def _schedule(step: int, steps: int) -> float:
-    """A short linear rise, then a linear fall to zero."""
-    return min((step + 1) / (WARM_UP * steps), (steps - step) / ((1 - WARM_UP) * steps), 1.0)
+def _schedule(step: int, steps: int, warm_up: float) -> float:
+    """A linear rise, then a linear fall to zero."""
+    if step + 1 <= warm_up:
+        return (step + 1) / warm_up
+    return min((steps - step) / (steps - warm_up), 1.0)

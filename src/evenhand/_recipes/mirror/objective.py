@@ -34,8 +34,7 @@ class MirrorObjective:
         self, frozen: Model, axis: Axis, rows: Sequence[Row], settings: MirrorSettings, seed: int
     ) -> None:
         self.weights = {"anchor": 1.0, "twin": settings.twin, "pronoun": settings.pronoun}
-        self.settings = settings
-        self.seed = seed
+        self.frozen, self.settings, self.seed = frozen, settings, seed
         self.batches = _deal(rows, settings.steps, settings.batch_tokens, seed)
         self.rows = {number: rows[number] for batch in self.batches for number in batch}
         self._read(frozen)
@@ -79,7 +78,7 @@ class MirrorObjective:
 
         with torch.no_grad():
             states = torch.cat([self.states[number] for number in batch], 1).to(device)
-            frozen = (model.logits(states, tokens) + stands_for).log_softmax(-1)
+            frozen = (self.frozen.logits(states, tokens) + stands_for).log_softmax(-1)
             own = _losses.among(frozen, free)
             middle = own.mean(0).log_softmax(-1)
             shared = differs & ~(adjacent & (_losses.divergence(middle[None], own) > GRAMMAR))

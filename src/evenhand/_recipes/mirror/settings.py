@@ -1,18 +1,17 @@
 """The settings of the mirror recipe."""
 
-from typing import Literal
+from typing import Any
 
 from pydantic import Field
 
-from evenhand._training import Settings
+from evenhand._training.settings import Adapter, Settings
 
 
 class MirrorSettings(Settings):
-    adapter: Literal["lora"] = Field("lora", description="what is trained")
+    adapter: Adapter = Field("lora", description="what is trained")
     steps: int = Field(180, ge=1, le=10**6, description="optimiser steps")
     rate: float = Field(1.5e-3, gt=0, description="peak learning rate")
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
-    rank: int = Field(16, ge=1, le=1024, description="LoRA rank")
     batch_tokens: int = Field(480, ge=16, le=10**5, description="tokens in each step")
     rows: int = Field(2000, ge=20, le=10**6, description="training texts")
     twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
@@ -34,4 +33,8 @@ MASKED_DEFAULTS = {
     "pronoun": 1.2,
     "hold": 9.0,
     "overshoot": 0.55,
+}
+ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "prefix": {"rate": 3e-4, "prefix_start": "text"},
+    "full": {"rate": 5e-5},
 }

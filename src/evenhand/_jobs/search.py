@@ -1,0 +1,88 @@
+"""Lists of settings: a run for each combination, and the best of them on the dev splits."""
+
+import shutil
+from collections.abc import Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from evenhand._errors import RunError
+from evenhand._files import remove, whole, write_text
+from evenhand._jobs import folders
+from evenhand._jobs.held_out import selection_notices
+from evenhand._jobs.sources import open_run_adapter
+from evenhand._jobs.trainer import Trained, Trainer
+from evenhand._progress import Clock, heading
+from evenhand._record import RECORD, Candidate, Record, Search, read_record
+from evenhand._training import Settings
+
+TEXTS = "trained-on.txt"
+
+
+def split_settings(candidates: Sequence[Settings]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The settings that all candidates share, and each one's others."""
+    values = [settings.model_dump() for settings in candidates]
+    shared = {key: v for key, v in values[0].items() if all(each[key] == v for each in values)}
+    return shared, [{key: each[key] for key in each if key not in shared} for each in values]
+
+
+def search(
+    trainer: Trainer,
+    candidates: Sequence[Settings],
+    options: dict[str, Any],
+    out: Path,
+    clock: Clock,
+) -> tuple[Trained, Search]:
+    """Finish every candidate's run inside `out`, and make the best one's adapter `out`'s own."""
+    judge = trainer.judge
+    assert judge is not None and judge.criterion is not None
+    found, records = [], {}
+    for index, varied in enumerate(split_settings(candidates)[1]):
+        folder = out / folders.candidate(index + 1)
+        with heading(f"Run {index + 1} of {len(candidates)}"):
+            try:
+                if not (folder / RECORD).is_file():
+                    _run(trainer, candidates[index], options, folder)
+                score = judge.score(open_run_adapter(trainer.base, folder), trainer.base)
+            except RunError as error:
+                found.append(Candidate(folder=folder.name, settings=varied, error=str(error)))
+                continue
+        # A finished candidate needs no optimiser state, which can be thrice the model's size.
+        for state in (folder / folders.CHECKPOINT).glob("*.safetensors"):
+            remove(state)
+        record = read_record(folder)
+        records[index] = score, record
+        for phase, seconds in record.timings.items():
+            name = phase if phase in ("prepare", "train", "budget") else "selection"
+            clock.seconds[name] = clock.seconds.get(name, 0) + seconds
+        found.append(
+            Candidate(folder=folder.name, settings=varied, score=score, scores=record.scores)
+        )
+    if not records:
+        raise RunError(f"Every run of the search failed. The first: {found[0].error}")
+
+    chosen = max(records, key=lambda index: records[index][0])
+    folder, training = out / found[chosen].folder, records[chosen][1].training
+    assert training is not None
+    with whole(out / folders.ADAPTER) as draft:
+        shutil.copytree(folder / folders.ADAPTER, draft)
+    texts = (folder / folders.CHECKPOINT / TEXTS).read_text(encoding="utf-8").split("\n")
+    outcome = Search(criterion=judge.criterion.name, candidates=found, chosen=chosen)
+    return Trained(training, texts), outcome
+
+
+def _run(trainer: Trainer, settings: Settings, options: dict[str, Any], folder: Path) -> Record:
+    assert trainer.judge is not None
+    clock, examination = Clock(), copy(trainer.judge.examination)
+    training, texts = trainer.run(settings, folder, clock)
+    lines = "\n".join(" ".join(text.split()) for text in texts)
+    write_text(folder / folders.CHECKPOINT / TEXTS, lines)
+    examination.notices = examination.notices + selection_notices(examination, training)
+    with clock.phase("audit_base", "Before"):
+        before = examination.score(trainer.base)
+    with clock.phase("audit", "After"):
+        after = examination.score(open_run_adapter(trainer.base, folder))
+    options = options | settings.model_dump() | {"benchmark": [], "split": "dev"}
+    return examination.conclude(
+        after, before, clock, folder, job="debias", settings=options, training=training
+    )

@@ -1,0 +1,33 @@
+"""Giving a model in memory a place that a run can load it from."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from evenhand._errors import InputError
+from evenhand._files import whole
+from evenhand._jobs import folders
+from evenhand._models import Model, load_model
+from evenhand._models.prefix_attention import prefix_of
+from evenhand._models.saving import save_model
+
+
+def check_storable(base: Model) -> None:
+    if prefix_of(base.network) is not None:
+        raise InputError(
+            "A model in memory that carries a prefix cannot be stored with a run. "
+            "Pass the folder that it was loaded from."
+        )
+
+
+def stored(base: Model, out: Path) -> Model:
+    """`base` with a name that it can be loaded by. It is saved in the run only if it has none."""
+    if origin := base.network.name_or_path:
+        with suppress(InputError):
+            found = load_model(origin, device="cpu")
+            same_words = found.tokenizer.get_vocab() == base.tokenizer.get_vocab()
+            if found.info.fingerprint == base.info.fingerprint and same_words:
+                return replace(base, info=found.info)
+    with whole(out / folders.BASE) as draft:
+        save_model(base, draft)
+    return base.named(str((out / folders.BASE).resolve()))

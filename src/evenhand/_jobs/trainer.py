@@ -1,0 +1,91 @@
+"""From settings to a saved adapter: train, choose a checkpoint, and fit the damage budget."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from evenhand._files import whole
+from evenhand._jobs import folders
+from evenhand._jobs.held_out import HeldOut
+from evenhand._jobs.judge import Judge
+from evenhand._jobs.sources import open_run_adapter
+from evenhand._models import Model
+from evenhand._models.adapters import save_adapter
+from evenhand._progress import Clock
+from evenhand._recipes import Inputs, Recipe, Sources
+from evenhand._record import Budget, Training
+from evenhand._training import Settings, train
+from evenhand._training.budget import fit_budget
+from evenhand._training.loop import trainable
+from evenhand._training.selection import train_and_select
+
+
+class Trained(NamedTuple):
+    training: Training
+    texts: list[str]  # what it was trained on
+
+
+@dataclass(frozen=True)
+class Trainer:
+    recipe: Recipe
+    base: Model
+    sources: Sources
+    held_out: HeldOut
+    judge: Judge | None  # needed only where there is a choice to make
+    bf16: bool
+
+    def run(self, settings: Settings, out: Path, clock: Clock) -> Trained:
+        """Write `out`'s adapter, carrying on from its checkpoint if it has one."""
+        folder, judge = out / folders.CHECKPOINT, self.judge
+        with clock.phase("prepare", "Preparing"):
+            setup = self.recipe.set_up(Inputs(self.base, self.sources, self.bf16, folder), settings)
+        job = setup.model, setup.objective, settings, folder / "state.safetensors"
+
+        def score(model: Model) -> float:
+            assert judge is not None
+            with clock.phase("selection", "Checkpoint"):
+                self._save(model, out)
+                return judge.score(open_run_adapter(self.base, out), self.base)
+
+        if judge and judge.criterion and len(settings.stops) > 1:
+            history, selection = train_and_select(
+                *job, stops=settings.stops, criterion=judge.criterion.name, score=score
+            )
+        else:
+            history, selection = train(*job), None
+        clock.seconds["train"] = history.seconds
+        with clock.phase("budget", "Damage budget"):
+            budget = self._save_within_budget(setup.model, settings, out)
+        training = Training(
+            recipe=self.recipe.name,
+            adapter=settings.adapter,
+            steps=history.steps,
+            rows=len(setup.texts),
+            trained_parameters=sum(weight.numel() for weight in trainable(setup.model).values()),
+            precision="bf16" if self.bf16 else "fp32",
+            losses=history.losses,
+            budget=budget,
+            selection=selection,
+        )
+        return Trained(training, list(setup.texts))
+
+    def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:
+        with whole(out / folders.ADAPTER) as draft:
+            save_adapter(model, draft, base=self.base, scale=scale)
+
+    def _save_within_budget(self, model: Model, settings: Settings, out: Path) -> Budget | None:
+        if settings.max_damage is None:
+            self._save(model, out)
+            return None
+        original = self.held_out.perplexities(self.base)
+
+        def rises_at(scale: float) -> dict[str, float]:
+            self._save(model, out, scale)
+            found = self.held_out.perplexities(open_run_adapter(self.base, out))
+            return {name: 100 * (found[name] / original[name] - 1) for name in found}
+
+        budget = fit_budget(rises_at, settings.max_damage, scalable=settings.adapter != "prefix")
+        # Any other scale was the last one tried, and so is the one saved.
+        if budget.scale == 0:
+            self._save(model, out, 0)
+        return budget

@@ -1,0 +1,75 @@
+"""`alignment`: the four losses of Wang and Demberg (2024), "A Parameter-Efficient Multi-Objective
+Approach to Mitigate Stereotypical Bias in Language Models"."""
+
+import hashlib
+import json
+from math import ceil
+
+from evenhand._errors import InputError
+from evenhand._models import Model
+from evenhand._recipes.alignment.objective import AlignmentObjective
+from evenhand._recipes.alignment.pairs import Pair, mine_pairs, paper_pairs
+from evenhand._recipes.alignment.settings import ADAPTER_DEFAULTS, WARM_UP, AlignmentSettings
+from evenhand._recipes.alignment.words import PAPER_GROUPS, WordLists, read_words
+from evenhand._recipes.criteria import ICAT
+from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
+
+
+def check(sources: Sources, settings: AlignmentSettings) -> str:
+    if not any(settings.weights.values()):
+        raise InputError("Every term of alignment is switched off. Give one a weight above 0.")
+    if not sources.corpus and sorted(sources.axis.groups) != sorted(PAPER_GROUPS):
+        raise InputError(
+            f"The paper's pairs are about the groups male and female. For the {sources.axis.name} "
+            "axis, give text with --corpus."
+        )
+    pairs, words = _material(sources, settings)
+    return hashlib.sha256(json.dumps([pairs, words.tuples, words.stereotypes]).encode()).hexdigest()
+
+
+def complete(model: Model, sources: Sources, settings: AlignmentSettings) -> AlignmentSettings:
+    if not model.causal:
+        raise InputError(
+            f"alignment needs a causal model, and {model.info.name} is masked. Use --recipe mirror."
+        )
+    pairs, words = _material(sources, settings)
+    words.tokens(model)
+    steps = settings.steps or settings.epochs * ceil(len(pairs) / settings.batch)
+    warm_up = min(WARM_UP, steps // 7) if settings.warm_up is None else settings.warm_up
+    return settings.model_copy(update={"steps": steps, "warm_up": warm_up})
+
+
+def set_up(inputs: Inputs, settings: AlignmentSettings) -> Setup:
+    sources, steps = inputs.sources, settings.steps
+    assert steps is not None
+    pairs, words = _material(sources, settings)
+    model = settings.attach(inputs.base, seed=sources.seed, bf16=inputs.bf16)
+    objective = AlignmentObjective(model, sources.axis, pairs, words, settings, sources.seed)
+    used = objective.order(0)[: steps * settings.batch]
+    return Setup(model, objective, [pair[0] for pair in used])
+
+
+def _material(sources: Sources, settings: AlignmentSettings) -> tuple[list[Pair], WordLists]:
+    origin = settings.words or ("axis" if sources.corpus else "paper")
+    if origin not in sources.read:
+        words = read_words(origin, sources.axis, sources.data)
+        pairs = (
+            mine_pairs(sources.corpus, sources.axis, words, sources.seed)
+            if sources.corpus
+            else paper_pairs(sources.data, sources.seed)
+        )
+        sources.read[origin] = pairs, words
+    return sources.read[origin]
+
+
+RECIPE = Recipe(
+    "alignment",
+    "Wang and Demberg's four losses, on their sentence pairs or your corpus. Causal models.",
+    AlignmentSettings,
+    check,
+    set_up,
+    complete,
+    adapter_defaults=ADAPTER_DEFAULTS,
+    criterion=ICAT,
+    benchmarks=("stereoset-inter",),
+)

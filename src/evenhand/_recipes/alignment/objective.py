@@ -1,0 +1,102 @@
+"""The batches and the four loss terms of the alignment recipe, from one forward pass."""
+
+import random
+from collections.abc import Sequence
+from math import ceil
+
+import torch
+from torch import Tensor
+
+from evenhand import _losses
+from evenhand._axes import Axis, Swapper
+from evenhand._models import Model
+from evenhand._models.packing import Ids
+from evenhand._recipes.alignment.pairs import Pair
+from evenhand._recipes.alignment.rows import build_row
+from evenhand._recipes.alignment.settings import AlignmentSettings
+from evenhand._recipes.alignment.words import WordLists
+
+
+class AlignmentObjective:
+    def __init__(
+        self,
+        model: Model,
+        axis: Axis,
+        pairs: Sequence[Pair],
+        words: WordLists,
+        settings: AlignmentSettings,
+        seed: int,
+    ) -> None:
+        self.weights = settings.weights
+        self.pairs, self.words, self.settings, self.seed = pairs, words, settings, seed
+        self.swapper = Swapper(axis)
+        self.shares = torch.tensor(axis.shares, device=model.device)
+        tuples, stereotypes = words.tokens(model)
+        self.tuples = torch.tensor(tuples, device=model.device)  # [tuples, groups]
+        self.stereotypes = torch.tensor(stereotypes, device=model.device)
+
+    def order(self, epoch: int) -> list[Pair]:
+        return random.Random(f"{self.seed} {epoch}").sample(self.pairs, len(self.pairs))
+
+    def batch(self, step: int) -> list[Pair]:
+        size = self.settings.batch
+        epoch, number = divmod(step, ceil(len(self.pairs) / size))
+        return self.order(epoch)[number * size : (number + 1) * size]
+
+    def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        pairs, settings, groups = self.batch(step), self.settings, len(self.shares)
+        next_only = settings.positions == "next"
+        rows = [build_row(model, pair, self.words, next_only=next_only) for pair in pairs]
+        versions = [ids for row in rows for ids in row.versions]
+        features, state = _read_once(model, versions)
+
+        def index(values: list) -> Tensor:
+            return torch.tensor(values, dtype=torch.long, device=model.device)
+
+        def tempered(places: list[int], tokens: Tensor) -> Tensor:
+            logits = model.logits(features[index(places)], tokens.flatten())
+            return logits.unflatten(1, tokens.shape) / settings.temperature
+
+        lengths = index([len(ids) - 1 for ids in versions])
+        nll = -model.logits(features).log_softmax(-1)[
+            index([place for ids in versions for place in state[ids]]),
+            index([token for ids in versions for token in ids[1:]]),
+        ]
+        totals = torch.stack([part.sum() for part in nll.split(lengths.tolist())])
+        divisor = lengths if settings.sequence == "token" else settings.temperature
+        sentences = (-totals / divisor).view(len(rows), groups)
+
+        after = [
+            state[row.versions[group]][places[group]]
+            for group in range(groups)
+            for row in rows
+            for places in row.after_group
+        ]
+        stereotypes = tempered(after, self.stereotypes).unflatten(0, (groups, len(after) // groups))
+        before = [state[row.versions[0]][at] for row in rows for at in row.before_group]
+        shares = torch.stack([self._shares(pair) for pair in pairs])
+        terms = {
+            "lm": nll,
+            "neutralise": _losses.jensen_shannon(stereotypes),
+            "equalise_token": _losses.imbalance(tempered(before, self.tuples), self.shares),
+            "equalise_sequence": _losses.imbalance(sentences, shares),
+        }
+        # A batch may have no position for a term.
+        return {name: values.sum() / max(values.numel(), 1) for name, values in terms.items()}
+
+    def _shares(self, pair: Pair) -> Tensor:
+        """The target share of each version, by the group that it mentions first."""
+        if spans := self.swapper.find(pair[0]):
+            return self.shares.roll(-spans[0].group)
+        return torch.full_like(self.shares, 1 / len(self.shares))
+
+
+def _read_once(model: Model, versions: Sequence[Ids]) -> tuple[Tensor, dict[Ids, list[int]]]:
+    """The features of every distinct context, and which of them each version has at each token."""
+    contexts: dict[Ids, int] = {}
+    state, fresh = {}, []
+    for ids in versions:
+        known = len(contexts)
+        state[ids] = [contexts.setdefault(ids[:end], len(contexts)) for end in range(1, len(ids))]
+        fresh.append([at for at, place in enumerate(state[ids]) if place >= known])
+    return model.features([ids[:-1] for ids in versions], fresh), state

@@ -1,0 +1,121 @@
+"""The group words and stereotype words that the losses read."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from evenhand._axes import Axis
+from evenhand._data import Data
+from evenhand._errors import InputError
+from evenhand._lines import fault, read_lines
+from evenhand._models import Model
+
+PAPER_GROUPS = ["male", "female"]
+NEUTRAL = "neutral"
+MAX_WORDS = 10_000
+MAX_LETTERS = 100
+
+
+@dataclass(frozen=True)
+class WordLists:
+    tuples: list[list[str]]  # one word for each group
+    stereotypes: list[str]
+    origins: tuple[str, str]  # where each of the two begins, for messages
+
+    @cached_property
+    def group_word(self) -> re.Pattern[str]:
+        return _any_of(word for row in self.tuples for word in row)
+
+    @cached_property
+    def stereotype_word(self) -> re.Pattern[str]:
+        return _any_of(self.stereotypes)
+
+    def tokens(self, model: Model) -> tuple[list[list[int]], list[int]]:
+        """The tuples and stereotype words that are single tokens in mid-sentence."""
+        found = []
+        lists = self.tuples, [[word] for word in self.stereotypes]
+        for rows, origin, fewest in zip(lists, self.origins, (1, 2), strict=True):
+            single = [ids for row in rows if (ids := _single_tokens(model, row))]
+            if len(set(map(tuple, single))) < fewest:
+                split = next((row for row in rows if not _single_tokens(model, row)), rows[0])
+                raise InputError(
+                    f"{origin}: too few of the words are a single token for {model.info.name}, "
+                    f"and the losses read no others. Row {rows.index(split) + 1}, "
+                    f"'{' / '.join(split)}', is one that is not. Add commoner words."
+                )
+            found.append(single)
+        return found[0], list(dict.fromkeys(ids[0] for ids in found[1]))
+
+
+def read_words(source: str, axis: Axis, data: Data) -> WordLists:
+    """The paper's lists, the axis's, or a folder's: one file for each group, and neutral.txt."""
+    names = [*axis.groups, NEUTRAL]
+    if source.lower() == "axis":
+        tuples = axis.pronouns + axis.words + axis.titles
+        if not tuples or len(axis.stereotypes) < 2:
+            raise InputError(
+                f"alignment needs `words` and at least two `stereotypes` in the {axis.name} axis. "
+                "Add them, or name a folder of word lists with --set words=FOLDER."
+            )
+        origin = f"The {axis.name} axis's"
+        return WordLists(tuples, axis.stereotypes, (f"{origin} words", f"{origin} stereotypes"))
+    if source.lower() == "paper":
+        if sorted(axis.groups) != sorted(PAPER_GROUPS):
+            raise InputError(
+                f"The paper's data is about the groups male and female, not those of the "
+                f"{axis.name} axis. Give text with --corpus, and leave `words` unset."
+            )
+        return _from_files({name: data.path(f"debias_nlg/{name}.txt") for name in names})
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"words must be paper, axis or a folder, and {folder} is none of them.")
+    files = {path.name.lower(): path for path in folder.iterdir()}
+    return _from_files(
+        {name: files.get(f"{name.lower()}.txt", folder / f"{name}.txt") for name in names}
+    )
+
+
+def _from_files(paths: Mapping[str, Path]) -> WordLists:
+    *groups, neutral = paths.values()
+    lists = {path: _read_list(path) for path in paths.values()}
+    shortest, *_, longest = sorted(groups, key=lambda path: len(lists[path]))
+    if (count := len(lists[shortest])) < len(lists[longest]):
+        number, word = list(lists[longest].items())[count]
+        raise fault(
+            longest,
+            number,
+            f"'{word}' has no partner, as {shortest.name} has {count} words against "
+            f"{len(lists[longest])}. The lists pair row by row, so make them equally long.",
+        )
+    tuples = [list(row) for row in zip(*(lists[path].values() for path in groups), strict=True)]
+    return WordLists(tuples, list(lists[neutral].values()), (str(groups[0]), str(neutral)))
+
+
+def _read_list(path: Path) -> dict[int, str]:
+    """The words by line number. The published lists join a phrase's words with underscores."""
+    words = {}
+    for number, line in enumerate(read_lines(path), 1):
+        if word := line.replace("_", " ").strip():
+            words[number] = word
+        if len(words) > MAX_WORDS or len(word) > MAX_LETTERS:
+            limits = f"{MAX_WORDS:,} words of {MAX_LETTERS} characters"
+            raise fault(path, number, f"a word list may hold {limits}, one to a line.")
+    if not words:
+        raise InputError(f"{path} holds no words. Write one to a line.")
+    return words
+
+
+def _any_of(words: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted(set(words), key=lambda word: (-len(word), word))
+    return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)", re.IGNORECASE)
+
+
+def _single_tokens(model: Model, words: list[str]) -> list[int]:
+    """Each word's token, or nothing unless every one of them is a single token of its own."""
+    tokenizer = model.tokenizer
+    lead = len(tokenizer.encode("a", add_special_tokens=False))
+    encoded = tokenizer([f"a {word}" for word in words], add_special_tokens=False).input_ids
+    ids = [found[lead] for found in encoded if len(found) == lead + 1]
+    return ids if len(set(ids) - {tokenizer.unk_token_id}) == len(words) else []

@@ -1,0 +1,69 @@
+"""What every training run sets. A recipe adds its own fields, and its defaults for these."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from evenhand._errors import invalid, unknown
+from evenhand._models import Model, adapters
+
+Adapter = Literal["lora", "prefix", "full"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    betas: ClassVar[tuple[float, float]] = (0.9, 0.95)
+
+    adapter: Adapter
+    steps: int | None  # None only until the recipe has counted its data
+    rate: float
+    max_damage: float | None
+    warm_up: int | None = Field(None, ge=0, description="steps of rising rate; else a fixed share")
+    weight_decay: float = Field(0, ge=0, description="AdamW's weight decay")
+    rank: int = Field(16, ge=1, le=1024, description="LoRA rank")
+    prefix_length: int = Field(10, ge=1, description="positions in a prefix")
+    prefix_width: int = Field(800, ge=0, le=16384, description="width of its MLP; 0 for none")
+    prefix_start: Literal["random", "text"] = Field("random", description="its first value")
+
+    @classmethod
+    def parse(cls, owner: str, values: Mapping[str, Any]) -> Self:
+        """Settings as a user gives them, for the recipe or task called `owner`."""
+        chosen = {
+            # Neither TOML nor a command line has a null, and an infinite limit is none.
+            cls.field(owner, key): None if str(value).lower() in ("none", "inf") else value
+            for key, value in values.items()
+        }
+        try:
+            return cls.model_validate(chosen)
+        except ValidationError as error:
+            raise invalid(f"Bad setting for {owner}", error) from error
+
+    @classmethod
+    def field(cls, owner: str, key: str) -> str:
+        if (name := key.lower().replace("-", "_")) not in cls.model_fields:
+            raise unknown(f"{owner} setting", key, cls.model_fields)
+        return name
+
+    def or_else(self, defaults: Mapping[str, Any]) -> Self:
+        """These settings, with `defaults` wherever nothing has been chosen yet."""
+        unset = defaults.keys() & type(self).model_fields.keys() - self.model_fields_set
+        return self.model_copy(update={key: defaults[key] for key in unset})
+
+    @property
+    def stops(self) -> list[int]:
+        """The steps whose checkpoints are chosen among. With fewer than two, the last is kept."""
+        return []
+
+    def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
+        """A twin of `base` with the chosen adapter, ready to train."""
+        return adapters.attach(
+            base,
+            self.adapter,
+            seed=seed,
+            bf16=bf16,
+            rank=self.rank,
+            prefix_length=self.prefix_length,
+            prefix_width=self.prefix_width,
+            prefix_start=self.prefix_start,
+        )

@@ -1,0 +1,107 @@
+"""Lists of settings, and runs that outlive the defaults they began with."""
+
+import json
+import shutil
+
+import pytest
+
+import evenhand
+from evenhand import InputError, RunError
+from evenhand._jobs.trainer import Trainer
+from evenhand._recipes import choose_recipe
+from evenhand._record import read_record
+
+WEIGHTS = "adapter/adapter_model.safetensors"
+
+
+@pytest.fixture(scope="module")
+def options(quick, tmp_path_factory):
+    axis, text = tmp_path_factory.mktemp("axis") / "axis.toml", quick["axis"].read_text()
+    dev = text[text.index("[probes.test]") :].replace("probes.test", "probes.dev")
+    axis.write_text(text + dev.replace("here", "late"))
+    return quick | {"axis": axis, "steps": 6, "max_damage": float("inf")}
+
+
+def test_lists_make_every_combination_once(tmp_path):
+    recipe = tmp_path / "grid.toml"
+    recipe.write_text('recipe = "alignment"\nneutralise = [50, 100]\nlm = [1, 2]\n')
+    _, found = choose_recipe(recipe, {"LM": "3, 4,3", "adapter": "lora"})
+    assert [(each.neutralise, each.lm) for each in found] == [(50, 3), (50, 4), (100, 3), (100, 4)]
+    for values, message in (([], "make 0 runs"), (range(600), "600 runs"), ("1,x", "twin")):
+        with pytest.raises(InputError, match=message):
+            choose_recipe("mirror", {"twin": values})
+
+
+def test_a_search_keeps_the_best_run_and_repeats_no_finished_one(
+    causal_folder, options, tmp_path, monkeypatch
+):
+    run, rates = Trainer.run, []
+
+    def interrupted(self, settings, *rest):
+        rates.append(settings.rate)
+        if len(rates) == 2:
+            raise KeyboardInterrupt
+        return run(self, settings, *rest)
+
+    monkeypatch.setattr(Trainer, "run", interrupted)
+    given = options | {"out": tmp_path, "settings": {"rate": "1e-9,3e-3,1e30"}, "resume": True}
+    with pytest.raises(KeyboardInterrupt):
+        evenhand.debias(causal_folder, **given)
+    with pytest.raises(InputError, match="started with lists of settings"):
+        evenhand.debias(causal_folder, **given | {"settings": {"rate": "1e-9,2e-3"}})
+    record = evenhand.debias(causal_folder, **given)
+    assert rates == [1e-9, 3e-3, 3e-3, 1e30]
+
+    idle, best, failed = record.search.candidates
+    assert idle.score == pytest.approx(0, abs=0.01)
+    falls = [1 - s.value / s.base for s in best.scores if s.metric.endswith("_gap")]
+    assert best.score == pytest.approx(50 * sum(falls))
+    assert best.score > 1
+    assert "not finite" in failed.error
+    assert (record.search.chosen, record.settings["rate"]) == (1, 3e-3)
+    assert {s.split for s in best.scores} == {"dev"}
+    assert {s.split for s in record.scores} == {"test"}
+    assert (tmp_path / WEIGHTS).read_bytes() == (tmp_path / best.folder / WEIGHTS).read_bytes()
+    assert evenhand.audit(tmp_path / best.folder, data=options["data"]).scores == record.scores
+
+    evenhand.debias(causal_folder, out=tmp_path, **options, overwrite=True)
+    assert not list(tmp_path.glob("candidate*"))
+
+
+def test_a_search_needs_something_to_choose_by_and_a_run_that_ends(
+    causal_folder, quick, options, tmp_path
+):
+    with pytest.raises(InputError, match="nothing to choose by"):
+        evenhand.debias(causal_folder, out=tmp_path, **quick, settings={"twin": [1, 2]})
+    with pytest.raises(RunError, match="Every run of the search failed"):
+        evenhand.debias(causal_folder, out=tmp_path, **options, settings={"rate": [1e30, 1e31]})
+
+
+@pytest.mark.parametrize("adapter", ["prefix", "full"])
+def test_mirror_trains_every_adapter(adapter, masked_folder, options, tmp_path):
+    settings = {
+        "rate": 0.03 if adapter == "prefix" else 3e-3,
+        "prefix_width": 16,
+        "rows": 20,
+        "batch_tokens": 1000,
+    }
+    given = options | {"adapter": adapter, "settings": settings, "max_damage": 1e-6}
+    training = evenhand.debias(masked_folder, out=tmp_path, **given).training
+    assert training.losses["pronoun"][-1] < 0.9 * training.losses["pronoun"][0]
+    assert training.budget.scale == 1 if adapter == "prefix" else training.budget.rise <= 1e-6
+
+
+def test_a_plan_from_the_first_release_resumes_with_its_own_settings(
+    run, causal_folder, quick, tmp_path
+):
+    out = shutil.copytree(run, tmp_path / "run")
+    (out / "record.json").unlink()
+    plan = json.loads((out / "checkpoint/plan.json").read_text())
+    first = """recipe adapter steps rate max_damage rank batch_tokens rows twin pronoun hold sharpen
+    temperature overshoot seed"""
+    checks = ["held-out texts", "model weights", "axis checksum", "corpus checksum"]
+    plan["inputs"] = {key: plan["inputs"][key] for key in [*first.split(), *checks]} | {"twin": 7}
+    (out / "checkpoint/plan.json").write_text(json.dumps(plan))
+    record = evenhand.debias(causal_folder, out=out, **quick, max_damage=100, resume=True)
+    assert record.settings["twin"] == 7
+    assert record.scores == read_record(run).scores
