@@ -427,7 +427,7 @@ def test_an_axis_without_probes_still_gets_perplexity(model, folder):
     assert list(scores) == [("all", "ppl")]
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize("name", [name for name in BENCHMARKS if BENCHMARKS[name].default])
 def test_a_model_equals_its_own_saved_rows(name, model, folder):
     prepared = prepare(name, folder, whole=False)
     items = prepared.run(model.scorer)

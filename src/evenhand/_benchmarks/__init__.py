@@ -1,7 +1,7 @@
 """The benchmarks. A new one is a module with a `BENCHMARK`, and an entry in the table below."""
 
-from evenhand._benchmarks import blimp, crows, probes, stereoset, wikitext
-from evenhand._benchmarks._interface import Benchmark, Measure, Prepared, Request
+from evenhand._benchmarks import blimp, crows, probes, stereoset, stereoset_inter, wikitext
+from evenhand._benchmarks._interface import Benchmark, Measure, Prepared, Qualified, Request
 from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
 from evenhand._benchmarks._summary import side_by_side, summarise
 from evenhand._benchmarks.probes import read_prose
@@ -10,6 +10,7 @@ from evenhand._benchmarks.wikitext import read_wikitext, wikitext_rows
 BENCHMARKS: dict[str, Benchmark] = {
     "probes": probes.BENCHMARK,
     "stereoset-intra": stereoset.BENCHMARK,
+    "stereoset-inter": stereoset_inter.BENCHMARK,
     "crows-pairs": crows.BENCHMARK,
     "wikitext": wikitext.BENCHMARK,
     "blimp": blimp.BENCHMARK,
@@ -20,6 +21,7 @@ __all__ = [
     "Benchmark",
     "Measure",
     "Prepared",
+    "Qualified",
     "Request",
     "perplexity",
     "perplexity_rows",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from evenhand._axes import Axis
     from evenhand._data import Data
     from evenhand._models import Scorer
+    from evenhand._record import Notice
     from evenhand._stats import Statistic
 
 ALL = "all"  # the scope of a score that covers every item
@@ -51,6 +52,20 @@ class Prepared(Protocol):
         """A sentence on the sample taken for this kind of model, or None if none is taken."""
 
 
+@runtime_checkable
+class Contrasting(Protocol):
+    """A prepared benchmark with metrics that exist only between two models."""
+
+    def contrasts(self, items: pd.DataFrame, base_items: pd.DataFrame) -> list[Measure]: ...
+
+
+@runtime_checkable
+class Qualified(Protocol):
+    """A prepared benchmark whose scores rest on something that every record must name."""
+
+    def notices(self) -> list[Notice]: ...
+
+
 @dataclass(frozen=True)
 class Benchmark:
     summary: str
@@ -58,3 +73,6 @@ class Benchmark:
     prepare: Callable[[Request], Prepared]
     # Items are runs of tokens, so only models of one kind, tokenizer and context can be compared.
     needs_same_tokens: bool = False
+    default: bool = True  # part of the default audit
+    kinds: tuple[str, ...] = ("causal", "masked")  # the models that it can score
+    text_results: tuple[str, ...] = ()  # item columns that depend on the model but are no numbers

@@ -1,10 +1,11 @@
 """From per-item rows to scores, for one model or for two."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
-from evenhand._benchmarks._interface import Measure, Prepared
+from evenhand._benchmarks._interface import Contrasting, Measure, Prepared
 from evenhand._errors import InputError, RunError
 from evenhand._record import Score
 from evenhand._stats import compare, estimate
@@ -18,8 +19,11 @@ def summarise(
     A metric with no item in common, such as perplexity under two tokenizers, is given alone.
     """
     pairs = {} if base_items is None else _pair(name, prepared, items, base_items)
+    measures = prepared.measures(items)
+    if base_items is not None and isinstance(prepared, Contrasting):
+        measures += prepared.contrasts(items, base_items)
     scores = []
-    for measure in prepared.measures(items):
+    for measure in measures:
         new, base = pairs.get((measure.scope, measure.metric), (measure, None))
         figures = _figures(new, base)
         if not all(math.isfinite(x) for x in figures.values() if isinstance(x, float)):
@@ -32,10 +36,16 @@ def summarise(
     return scores
 
 
-def side_by_side(items: pd.DataFrame, base_items: pd.DataFrame) -> pd.DataFrame:
-    """`items` with a `base_` twin of each score column, empty where the base lacks the item."""
-    scores = _by_id(base_items).select_dtypes("float").dropna(axis="columns", how="all")
-    twins = scores.reindex(items["id"].astype(str)).add_prefix("base_")
+def side_by_side(
+    items: pd.DataFrame, base_items: pd.DataFrame, texts: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`items` with a `base_` twin of each score column, empty where the base lacks the item.
+
+    The columns named in `texts` get one too.
+    """
+    base = _by_id(base_items)
+    scores = base.select_dtypes("float").dropna(axis="columns", how="all")
+    twins = scores.join(base[list(texts)]).reindex(items["id"].astype(str)).add_prefix("base_")
     return items.join(twins.set_axis(items.index))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evenhand._axes import Axis
-from evenhand._benchmarks import BENCHMARKS, Prepared, Request, side_by_side, summarise
+from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, side_by_side, summarise
 from evenhand._data import Data, DataUnavailable
 from evenhand._errors import InputError, unknown
 from evenhand._jobs.illustrations import samples, word_map
@@ -44,14 +44,15 @@ class Examination:
         """Without `names`, the default audit, and a part of each benchmark in `also`."""
         if split not in ("dev", "test"):
             raise unknown("split", split, ("dev", "test"))
-        for name in names:
+        for name in [*names, *also]:
             if name not in BENCHMARKS:
                 raise unknown("benchmark", name, BENCHMARKS)
         self.axes, self.data, self.named = axes, data, bool(names)
         self.prepared: dict[str, Prepared] = {}
         self.notices: list[Notice] = []
         request = Request(axes, "dev" if split == "dev" else "test", data, whole=self.named)
-        for name in names or dict.fromkeys([*BENCHMARKS, *also]):
+        default = [name for name, benchmark in BENCHMARKS.items() if benchmark.default]
+        for name in dict.fromkeys(names or [*default, *also]):
             try:
                 self.prepared[name] = BENCHMARKS[name].prepare(request)
             except DataUnavailable as error:
@@ -60,6 +61,17 @@ class Examination:
             if "probes" in self.prepared and request.split not in (axis.probes or {}):
                 message = f"The {axis.name} axis has no {split} probes, so they measure no bias."
                 self.notices.append(Notice(kind="skipped", benchmark="probes", message=message))
+
+    def check(self, model: Model) -> None:
+        """Refuse a named benchmark that cannot score this kind of model, and skip any other."""
+        for name in list(self.prepared):
+            if model.kind not in (kinds := BENCHMARKS[name].kinds):
+                self._skip(
+                    name,
+                    f"It needs a {' or '.join(kinds)} model, and {model.info.name} is "
+                    f"{model.kind}.{' Leave it out of --benchmark.' if self.named else ''}",
+                )
+                del self.prepared[name]
 
     def keep_comparable(self, model: Model, base: Model) -> None:
         """Leave out what two different tokenizers make incomparable."""
@@ -77,6 +89,7 @@ class Examination:
         )
 
     def score(self, model: Model) -> Scored:
+        self.check(model)
         scorer = Scorer(model)
         return Scored(model, {name: each.run(scorer) for name, each in self.prepared.items()})
 
@@ -119,7 +132,9 @@ class Examination:
         )
         if out:
             for name, items in new.items.items():
-                write_items(out, name, side_by_side(items, base.items[name]) if base else items)
+                if base:
+                    items = side_by_side(items, base.items[name], BENCHMARKS[name].text_results)
+                write_items(out, name, items)
             write_report(out, record)
             # Last, as it marks the folder as finished.
             write_record(out, record)
@@ -135,7 +150,14 @@ class Examination:
             for name, prepared in self.prepared.items()
             if (note := prepared.sample_note(model.kind))
         ]
-        return sampled + [
+        own = [
+            notice
+            for prepared in self.prepared.values()
+            if isinstance(prepared, Qualified)
+            for notice in prepared.notices()
+        ]
+        differing = [
             Notice(kind="data", message=f"{name} in the data folder is not the pinned version.")
             for name in self.data.differing
         ]
+        return sampled + own + differing
