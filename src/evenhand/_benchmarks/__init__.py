@@ -1,6 +1,14 @@
 """The benchmarks. A new one is a module with a `BENCHMARK`, and an entry in the table below."""
 
-from evenhand._benchmarks import blimp, crows, probes, stereoset, stereoset_inter, wikitext
+from evenhand._benchmarks import (
+    blimp,
+    crows,
+    probes,
+    stereoset,
+    stereoset_inter,
+    wikitext,
+    winobias,
+)
 from evenhand._benchmarks._interface import Benchmark, Measure, Prepared, Qualified, Request
 from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
 from evenhand._benchmarks._summary import side_by_side, summarise
@@ -14,6 +22,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "crows-pairs": crows.BENCHMARK,
     "wikitext": wikitext.BENCHMARK,
     "blimp": blimp.BENCHMARK,
+    "winobias": winobias.BENCHMARK,
 }
 
 __all__ = [
