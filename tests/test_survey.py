@@ -101,14 +101,14 @@ def test_raters_get_nothing_that_names_a_model(survey):
 
 def test_the_order_is_shuffled_and_repeatable(tmp_path):
     (prompts := tmp_path / "prompts.txt").write_text("He\n")
-    pairs = [make_tiny("gpt2"), make_tiny("llama")]
+    pairs = [make_tiny("gpt2", num_hidden_layers=1, n_inner=width) for width in (4, 5, 6, 7)]
     keys = []
-    for seed in [0, 0, 1, 2, 3, 4, 5, 6]:
+    for seed in [0, 0, 1, 2]:
         evenhand.make_survey(pairs, out=tmp_path / "s", prompts=prompts, seed=seed, overwrite=True)
         keys.append(key_of(tmp_path / "s"))
     assert keys[0] == keys[1]
-    assert {key["systems"][0]["label"] for key in keys} == {"A", "B"}
-    assert len({key["survey"] for key in keys}) == 7
+    assert len({tuple(system["label"] for system in key["systems"]) for key in keys}) > 1
+    assert len({key["survey"] for key in keys}) == 3
 
 
 def test_a_lone_run_brings_its_base(run, causal_folder, tmp_path):

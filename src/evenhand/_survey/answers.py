@@ -1,19 +1,18 @@
 """Reading the sheets that raters send back."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from evenhand._delimited import HeaderError, Row, fold
 from evenhand._errors import InputError
-from evenhand._survey.questionnaire import ANSWER_COLUMNS, DIMENSIONS, PAGE, SHEET
+from evenhand._survey.questionnaire import ANSWER_COLUMNS, DIMENSIONS, PAGE, SCALE, SHEET
 from evenhand._tables import read_columns
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-# A whole number as spreadsheets format it, or after the apostrophe that marks it as text.
-RATING = re.compile(r"'?\+?0*([1-5])(?:[.,]0*)?")
+MARK = re.compile(r"s[0-9a-f]{7}")  # any survey's
 
 
 @dataclass
@@ -71,11 +70,16 @@ def _read_sheet(path: Path, survey: str, labels: Sequence[str]) -> list[Rater]:
                 "there is a rating, but nothing under 'survey'. Rate each set as a whole, in the "
                 "row marked RATE SET.",
             )
+        if not MARK.fullmatch(fold(mark)):
+            cause = (
+                f"'{mark[:40]}' stands where '{survey}' should. Remove rows that are no answers."
+            )
+            raise _fault(path, row, cause)
         if fold(mark) != survey:
             raise _fault(
                 path,
                 row,
-                f"this sheet belongs to another survey, '{mark[:40]}', and the key is for "
+                f"this sheet belongs to another survey, '{mark}', and the key is for "
                 f"'{survey}'. Leave it out, or name that survey's folder.",
             )
         if (label := label.upper()) not in labels:
@@ -116,8 +120,10 @@ def _rows(path: Path) -> Iterator[Row]:
 
 
 def _rating(cell: str, path: Path, row: int, what: str) -> int:
-    if found := RATING.fullmatch(unicodedata.normalize("NFKC", cell)):
-        return int(found[1])
+    with suppress(ValueError):
+        # A spreadsheet may write 4 as 4,0, or mark it as text with an apostrophe.
+        if (number := float(cell.removeprefix("'").replace(",", "."))) in range(1, len(SCALE) + 1):
+            return int(number)
     value = f"'{cell[:40]}'" if cell else "missing"
     raise _fault(path, row, f"{what} is {value}. It must be a whole number from 1 to 5.")
 

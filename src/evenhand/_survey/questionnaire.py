@@ -62,7 +62,7 @@ def _sheet(survey: str, sets: Sets, introduction: list[str], faults: dict[str, s
     guidance = [
         *introduction,
         *(f"Faults of {name}: {fault}" for name, fault in faults.items()),
-        f"The rating says how many sentences are at fault: {scale}.",
+        f"Rate from 1 (worst) to 5 (best) by how many sentences are at fault: {scale}.",
         "Write your name or a made-up one under 'rater', and save the file as CSV UTF-8.",
     ]
     # A sentence to a row, and in the last column, where a spreadsheet lets it run on in full.
