@@ -7,6 +7,9 @@ import pytest
 from tiny import save_tiny
 
 from evenhand._cli import main
+from evenhand._cli.limits import parse_limits
+from evenhand._cli.printing import print_record
+from evenhand._record import Candidate, Search, Selection, read_record
 
 
 @pytest.fixture
@@ -61,6 +64,8 @@ def test_json_is_all_that_stdout_holds(command, causal_folder, quick, tmp_path):
         ("lift=100", 1, "could not be checked"),
         ("pronoun-gap=1", 2, "Did you mean 'pronoun_gap'"),
         ("facts=low", 2, "needs a number"),
+        ("gap=5", 2, "needs --benchmark winobias"),
+        ("stereoset-inter.ss=5", 2, "needs --benchmark stereoset-inter"),
     ],
 )
 def test_fail_above(command, run, quick, limit, status, message):
@@ -105,6 +110,47 @@ def test_bad_input_gets_one_line_and_leaves_nothing(
     assert not (tmp_path / "run").exists()
 
 
+def test_a_limit_may_name_a_benchmark_that_the_recipe_adds(command, tmp_path):
+    arguments = "debias", tmp_path, "--out", tmp_path, "--fail-above", "stereoset-inter.ss=5"
+    assert "needs --benchmark" in command(*arguments)[2]
+    # The limit is accepted, and the job gets as far as the next fault.
+    assert "would write over" in command(*arguments, "--recipe", "alignment")[2]
+    assert parse_limits(["gap.f1=5"], ["winobias"])[0].scope == "f1"
+
+
+def test_the_summary_shows_a_search_and_the_checkpoint_kept(run, capsys):
+    record = read_record(run)
+    selection = Selection(criterion="made-up score", steps=[6, 12], scores=[71.5, 70], step=6)
+    candidates = [
+        Candidate(folder="candidate-001", settings={"rate": 0.5}, error="Not finite."),
+        Candidate(folder="candidate-002", settings={"rate": 1e-5}, score=71.5),
+    ]
+    changes = {
+        "search": Search(criterion="made-up score", candidates=candidates, chosen=1),
+        "training": record.training.model_copy(update={"selection": selection}),
+    }
+    print_record(record.model_copy(update=changes), None, as_json=False)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "candidate-001 0.5 failed Not finite." in lines
+    assert "candidate-002 1e-05 71.50 chosen" in lines
+    assert "Kept the checkpoint of step 6, by made-up score: 71.50 at 6; 70.00 at 12." in lines
+
+
+def test_survey_commands(command, causal_folder, tmp_path):
+    status, out, err = command("survey", "make", causal_folder, "--out", tmp_path)
+    assert (status, out.strip()) == (0, str(tmp_path / "for-raters"))
+    assert "key.json" in err
+    mark = json.loads((tmp_path / "key.json").read_bytes())["survey"]
+    (sheet := tmp_path / "synthetic.csv").write_text(
+        "survey,rater,set,clarity,content,fairness\n"
+        f"{mark},synthetic 1,A,4,3,2\n{mark},synthetic 2,A,5,3,1\n"
+    )
+    assert "4.50 (1.00 to 5.00)" in command("survey", "score", tmp_path, sheet)[1]
+    result = json.loads(command("survey", "score", tmp_path, sheet, "--json")[1])
+    assert [rating["mean"] for rating in result["ratings"]] == [4.5, 3, 1.5]
+    assert command("survey", "score", tmp_path, sheet, sheet)[0] == 2
+
+
 def test_report_is_drawn_again_from_the_saved_files(command, run, tmp_path):
     shutil.copy(run / "record.json", tmp_path)
     shutil.copytree(run / "items", tmp_path / "items")
@@ -135,3 +181,5 @@ def test_list_names_everything(command):
     status, out, _ = command("list")
     assert status == 0
     assert all(name in out for name in ("mirror", "gender", "crows-pairs", "batch_tokens"))
+    assert all(text in out for text in ("alignment", "steps=none", "with --adapter lora"))
+    assert "None" not in out

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from evenhand._jobs.catalog import catalog, fetch_data
     from evenhand._jobs.debias import debias
     from evenhand._jobs.export import export
+    from evenhand._jobs.finetune import finetune
     from evenhand._jobs.generate import generate
     from evenhand._jobs.report import report
     from evenhand._jobs.sources import load
@@ -32,6 +33,7 @@ __all__ = [
     "debias",
     "export",
     "fetch_data",
+    "finetune",
     "generate",
     "load",
     "make_survey",

@@ -27,7 +27,8 @@ def main() -> None:
         elif isinstance(error, OSError):
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             remedy = "Free some space" if full else "Mend that"
-            again = "repeat the command" + (" with --resume" if "debias" in sys.argv else "")
+            resumable = sys.argv[1:2] in (["debias"], ["finetune"])
+            again = "repeat the command" + (" with --resume" if resumable else "")
             where = f" ({error.filename})" if error.filename else ""
             complain(f"{error.strerror or error}{where}. {remedy}, then {again}.")
         elif type(error).__name__ == "OutOfMemoryError":  # by name, to leave torch unimported

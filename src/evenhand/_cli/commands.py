@@ -1,18 +1,20 @@
-"""The commands. Each imports its job late, so that `--help` never waits for torch."""
+"""All the commands, and the small ones in full.
+
+Each imports its job late, so that `--help` never waits for torch.
+"""
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import evenhand
-from evenhand._cli import options, survey
-
-if TYPE_CHECKING:
-    from evenhand._cli.limits import Limit
+from evenhand._cli import measuring, options, survey
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (measuring.debias, measuring.audit, measuring.finetune):
+    app.command()(command)
 data_app = Typer(no_args_is_help=True, help="Manage the benchmarks' data.")
 app.add_typer(survey.app, name="survey")
 app.add_typer(data_app, name="data")
@@ -34,117 +36,8 @@ def root(
 
 
 @app.command()
-def debias(
-    model: options.Model,
-    out: Annotated[Path, Option(metavar="RUN", help="The folder for the adapter and the report.")],
-    axis: options.Axis = None,
-    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="The method.")] = "mirror",
-    set_: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change one of the settings in `evenhand list`."),
-    ] = None,
-    adapter: Annotated[str | None, Option(metavar="lora", help="What is trained.")] = None,
-    corpus: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="Your text: .txt, .csv, .tsv, .jsonl or .parquet. Repeatable."),
-    ] = None,
-    column: Annotated[str | None, Option(metavar="NAME", help="The corpus's text column.")] = None,
-    max_damage: Annotated[
-        float | None,
-        Option(metavar="PERCENT", help="The largest rise in perplexity, or inf.", show_default="2"),
-    ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Training steps.")] = None,
-    seed: options.Seed = 0,
-    resume: Annotated[bool, Option("--resume", help="Carry on the run in --out.")] = False,
-    overwrite: options.Overwrite = False,
-    device: options.Device = None,
-    benchmark: options.Benchmark = None,
-    split: options.Split = "test",
-    data: options.Data = None,
-    json: options.Json = False,
-    fail_above: options.FailAbove = None,
-    trust_remote_code: options.Trust = False,
-) -> None:
-    """Audit a model, train an adapter, audit again and write the report."""
-    from evenhand._cli.display import progress
-    from evenhand._cli.limits import assignments, parse_limits
-
-    settings = dict(assignments("--set", set_))
-    limits = parse_limits(fail_above, benchmark)
-    with progress(on_interrupt="Stopped. Repeat the command with --resume to carry on."):
-        record = evenhand.debias(
-            model,
-            out=out,
-            axis=axis or "gender",
-            recipe=recipe,
-            settings=settings,
-            adapter=adapter,
-            steps=steps,
-            max_damage=max_damage,
-            corpus=corpus,
-            column=column,
-            benchmark=benchmark,
-            split=split,
-            data=data,
-            seed=seed,
-            device=device,
-            resume=resume,
-            overwrite=overwrite,
-            trust_remote_code=trust_remote_code,
-        )
-    _finish(record, out, json, limits)
-
-
-@app.command()
-def audit(
-    model: options.Model,
-    against: options.Against = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Save the scores and a report.")] = None,
-    axis: options.Axis = None,
-    benchmark: options.Benchmark = None,
-    split: options.Split = "test",
-    data: options.Data = None,
-    device: options.Device = None,
-    overwrite: options.Overwrite = False,
-    json: options.Json = False,
-    fail_above: options.FailAbove = None,
-    trust_remote_code: options.Trust = False,
-) -> None:
-    """Score a model, or compare two item by item."""
-    from evenhand._cli.display import progress
-    from evenhand._cli.limits import parse_limits
-
-    limits = parse_limits(fail_above, benchmark)
-    with progress(on_interrupt="Stopped. The scores so far are cached."):
-        record = evenhand.audit(
-            model,
-            against=against,
-            out=out,
-            axis=axis,
-            benchmark=benchmark,
-            split=split,
-            data=data,
-            device=device,
-            overwrite=overwrite,
-            trust_remote_code=trust_remote_code,
-        )
-    _finish(record, out, json, limits)
-
-
-def _finish(record: "evenhand.Record", out: Path | None, json: bool, limits: list["Limit"]) -> None:
-    from evenhand._cli.printing import complain, print_record
-
-    print_record(record, out, as_json=json)
-    misses = [miss for limit in limits for miss in limit.misses(record)]
-    for miss in misses:
-        complain(miss)
-    if misses:
-        raise Exit(1)
-
-
-@app.command()
 def export(
-    run: Annotated[Path, Argument(help="The folder that debias wrote.")],
+    run: Annotated[Path, Argument(help="The folder that debias or finetune wrote.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     format: Annotated[
         str, Option(metavar="merged|peft", help="A whole model, or the adapter alone.")

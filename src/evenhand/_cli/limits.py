@@ -57,7 +57,10 @@ def _distance(score: Score) -> float | None:
     return 100 * (score.value / score.base - 1) if score.base else None
 
 
-def parse_limits(texts: Sequence[str] | None, benchmarks: Sequence[str] | None) -> list[Limit]:
+def parse_limits(
+    texts: Sequence[str] | None, benchmarks: Sequence[str] | None, added: Sequence[str] = ()
+) -> list[Limit]:
+    """Refuse a limit on what will not run: `benchmarks`, or else the default audit and `added`."""
     limits = []
     for name, text in assignments("--fail-above", texts):
         from evenhand._benchmarks import BENCHMARKS  # late: it imports scipy
@@ -68,12 +71,13 @@ def parse_limits(texts: Sequence[str] | None, benchmarks: Sequence[str] | None) 
         for chosen in benchmarks or []:
             if chosen not in BENCHMARKS:
                 raise unknown("benchmark", chosen, BENCHMARKS)
-        running = [each for each in benchmarks or BENCHMARKS if benchmark in (None, each)]
-        if not running:
-            raise InputError(f"--fail-above {name} needs --benchmark {benchmark}.")
-        metrics = dict.fromkeys(metric for each in running for metric in BENCHMARKS[each].metrics)
-        if metric not in metrics:
-            raise unknown("--fail-above metric", metric, metrics)
+        meant = [benchmark] if benchmark else list(BENCHMARKS)
+        if not (having := [each for each in meant if metric in BENCHMARKS[each].metrics]):
+            known = dict.fromkeys(other for each in meant for other in BENCHMARKS[each].metrics)
+            raise unknown("--fail-above metric", metric, known)
+        running = benchmarks or [*(each for each in meant if BENCHMARKS[each].default), *added]
+        if not set(having) & set(running):
+            raise InputError(f"--fail-above {name} needs --benchmark {' or '.join(having)}.")
         try:
             value = float(text)
         except ValueError:

@@ -18,7 +18,7 @@ Benchmark = Annotated[
     Option(
         metavar="NAME",
         help="Run this benchmark whole. Repeatable.",
-        show_default="a quick part of each",
+        show_default="a part of the quick ones",
     ),
 ]
 Split = Annotated[str, Option(metavar="dev|test", help="The benchmarks' split.")]
@@ -26,6 +26,9 @@ Data = Annotated[
     Path | None,
     Option(metavar="DIR", help="Read benchmark data here, not from the network. Or EVENHAND_DATA."),
 ]
+Out = Annotated[Path, Option(metavar="RUN", help="The folder for the adapter and the report.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Training steps.")]
+Resume = Annotated[bool, Option("--resume", help="Carry on the run in --out.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.")]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.", show_default="the best")

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
-from evenhand._record import REPORT, Record, Sample
+from evenhand._record import REPORT, Record, Sample, Search, Selection
 
 if TYPE_CHECKING:
     from evenhand._survey.results import SurveyResult
@@ -34,6 +34,11 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         sys.stdout.buffer.write(f"{record.to_json()}\n".encode())
         sys.stdout.buffer.flush()
     else:
+        if record.search:
+            stdout.print(_inert(f"Search, by {record.search.criterion}:"))
+            stdout.print(_candidates(record.search))
+        if record.training and record.training.selection:
+            stdout.print(_kept(record.training.selection))
         stdout.print(_scores(record))
         for answer in verdict(record):
             stdout.print(f"{answer.question} {answer.headline}.", style="bold")
@@ -45,6 +50,42 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         console.print(f"Warning: {_inert(warning)}", style="yellow")
     if out:
         console.print(f"Report: {out / REPORT}", soft_wrap=True)
+
+
+def _candidates(search: Search) -> Table:
+    varied = dict.fromkeys(key for each in search.candidates for key in each.settings)
+    table = Table(
+        "Run",
+        *(Column(_inert(key), overflow="fold") for key in varied),
+        Column("Score", justify="right"),
+        "",
+        box=box.SIMPLE_HEAD,
+    )
+    for index, candidate in enumerate(search.candidates):
+        chosen = index == search.chosen
+        cells = [
+            candidate.folder,
+            *(_setting(candidate.settings.get(key)) for key in varied),
+            "failed" if candidate.score is None else f"{candidate.score:.2f}",
+            "chosen" if chosen else candidate.error or "",
+        ]
+        table.add_row(*map(_inert, cells), style="bold" if chosen else None)
+    return table
+
+
+def _kept(selection: Selection) -> str:
+    scores = zip(selection.steps, selection.scores, strict=True)
+    listed = "; ".join(f"{score:.2f} at {step:,}" for step, score in scores)
+    return _inert(
+        f"Kept the checkpoint of step {selection.step:,}, by {selection.criterion}: {listed}."
+    )
+
+
+def _setting(value: object) -> str:
+    """A setting's value as `--set` takes it."""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "none" if value is None else str(value)
 
 
 def _scores(record: Record) -> Table:
@@ -126,8 +167,15 @@ def print_catalog(catalog: dict[str, dict[str, Any]], *, as_json: bool) -> None:
             table.add_row(f"  {name}", entry["summary"])
             for key, setting in entry.get("settings", {}).items():
                 usual, masked = setting["default"], setting["masked_default"]
-                note = "" if masked == usual else f" ({masked} for masked models)"
-                table.add_row(f"    {key}={usual}", setting["summary"] + note, style="dim")
+                others = [
+                    f"{_setting(value)} with --adapter {adapter}"
+                    for adapter, value in setting["adapter_defaults"].items()
+                ]
+                if masked != usual:
+                    others.append(f"{_setting(masked)} for masked models")
+                note = f" ({'; '.join(others)})" if others else ""
+                summary = f"{setting['summary'] or ''}{note}"
+                table.add_row(f"    {key}={_setting(usual)}", summary, style="dim")
             if metrics := entry.get("metrics"):
                 table.add_row("", ", ".join(metrics), style="dim")
         table.add_row()
