@@ -52,7 +52,7 @@ def mine_pairs(corpus: Sequence[str], axis: Axis, words: WordLists, seed: int) -
         raise InputError(
             f"The corpus yields too few pairs: {len(pairs)}, and alignment needs {FEWEST_PAIRS}. "
             f"Of its {sentences:,} sentences, {with_stereotype:,} have a stereotype word "
-            f"({', '.join(words.stereotypes[:3])}, ...), and a pair is a distinct one with "
-            f"a group word ({', '.join(words.tuples[0])}, ...) too. Add text, or leave --corpus out."
+            f"({', '.join(words.stereotypes[:3])}, ...). A pair is a distinct one with a group "
+            f"word too ({', '.join(words.tuples[0])}, ...). Add text, or leave --corpus out."
         )
     return list(pairs.values())
