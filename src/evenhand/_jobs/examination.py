@@ -75,7 +75,7 @@ class Examination:
 
     def keep_comparable(self, model: Model, base: Model) -> None:
         """Leave out what two different tokenizers make incomparable."""
-        vocabularies = [(each.tokenizer.get_vocab(), each.context) for each in (model, base)]
+        vocabularies = [(each.tokenizer.get_vocab(), each.full_context) for each in (model, base)]
         if vocabularies[0] != vocabularies[1]:
             for name in [name for name in self.prepared if BENCHMARKS[name].needs_same_tokens]:
                 self._skip(name, "The models differ in tokenizer or context. Audit each alone.")
