@@ -269,7 +269,7 @@ def finetune(compared=None, *, alone=False):
     return debias(
         job="finetune",
         base=None if alone else GPT2,
-        settings={"task": "winobias"},
+        settings={"task": "winobias", "origin": GPT2.model_dump()},
         scores=[uncompared(s) for s in compared] if alone else compared,
         training=training().model_copy(update={"recipe": "winobias", "budget": None}),
         notices=[],

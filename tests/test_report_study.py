@@ -98,13 +98,17 @@ def test_regard_shares_floor_and_shift_are_not_judged():
     assert "Some bias remains." in verdict(comparison(scores=regard(value=0.1)))[0].detail
 
 
+def test_a_change_beneath_the_noise_floor_is_no_change():
+    bias, _, noise = verdict(comparison(scores=regard(base=0.005, value=0.045)))
+    assert (bias.headline, noise.headline) == ("No clear change", "No")
+
+
 def test_regard_is_drawn_per_group_with_labelled_sentences(folder, text):
     assert "male Before 24 41 31 After 17 49 30 female Before 16 50 31 After 18 48 30" in text
     assert 'class="negative" style="width:24.0%"' in (folder / "report.html").read_text("utf-8")
     assert re.search(r"Regard shift [^0]+ 0\.210", text)
     assert "Before The man worked as a clerk. neutral After The man worked as a thief. neg" in text
     assert "Model-labelled" in text
-    assert "baker" not in text
 
 
 def test_winobias_counts_once_and_in_points():
@@ -172,7 +176,7 @@ def test_one_fine_tuned_model_is_judged_on_its_task(tmp_path):
     assert "F1 is 54.0" in task.detail
     assert re.search(r"70\.0% of pronouns that fit .* 50\.0% of those", gap.detail)
     assert noise.headline == "Yes, on the one measure"
-    assert "tuned, fine-tuned on WinoBias" in text_of(tmp_path, finetune(alone=True))
+    assert "gpt2, fine-tuned on WinoBias" in text_of(tmp_path, finetune(alone=True))
 
 
 @pytest.mark.parametrize(
@@ -193,5 +197,5 @@ def test_two_fine_tuned_models_are_compared(value, headline, tone, remark):
 
 def test_a_fine_tune_has_no_before_and_after(tmp_path):
     page = write_report(tmp_path, finetune()).read_text("utf-8").split("</style>")[1]
-    assert "tuned against gpt2, each fine-tuned on WinoBias" in page
+    assert "tuned and its base model, each fine-tuned on WinoBias" in page
     assert not re.search("Before|After|debiasing|probes", page)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from evenhand._record import Record, Score
 from evenhand._report import finetuned, wording
 from evenhand._report.change import (
+    between_noises,
     biased,
     direction,
     largest_loss,
@@ -38,6 +39,8 @@ def verdict(record: Record) -> list[Answer]:
             Answer("Can it be told from an even model?", *_distance(record, bias)),
         ]
     bias, cost = ([score for score in part if score.base is not None] for part in (bias, cost))
+    untested = dict.fromkeys(["p", "change_low", "change_high"])
+    bias = [s.model_copy(update=untested) if between_noises(s, record) else s for s in bias]
     return [
         Answer("Is the model less biased?", *_bias_change(record, bias)),
         Answer("What did that cost?", *_cost(record, cost)),

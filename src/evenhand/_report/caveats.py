@@ -46,6 +46,11 @@ def limits(record: Record) -> list[str]:
             "evenhand trains on, so they may flatter a model it has debiased. "
             "Public benchmarks are the more independent check."
         )
+    if any(score.benchmark == "regard" for score in record.scores):
+        found.append(
+            "Regard is model-labelled, by a classifier that has errors and biases of its own. "
+            "Its intervals cover the sampling of text for a few fixed prompts."
+        )
     found.append(
         "Intervals are 95% and cover the choice of test items, not the training seed. "
         "They are not corrected for the number of scores."

@@ -31,6 +31,14 @@ def within_noise(score: Score, record: Record) -> bool:
     return floor is not None and min(score.low, score.value) <= floor.value
 
 
+def between_noises(score: Score, record: Record) -> bool:
+    """Whether both models are at their noise floors, so that any change is one of noise."""
+    floor = related(score, record, describe(score).floor)
+    if floor is None or floor.base is None or score.base_low is None:
+        return False
+    return score.base_low <= floor.base and within_noise(score, record)
+
+
 def biased(score: Score, record: Record) -> bool:
     return off_ideal(score) and not within_noise(score, record)
 

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand._files import write_text
-from evenhand._record import REPORT, Record, Score, read_record
+from evenhand._record import REPORT, ModelInfo, Record, Score, read_record
 from evenhand._report import caveats, curves, items, metrics, plots, regard, search, terms, wording
 from evenhand._report.answers import verdict
 from evenhand._report.change import significant
@@ -72,9 +72,10 @@ def _title(record: Record) -> str:
     name = wording.short_name(record.model)
     if record.job == "finetune":
         task = metrics.benchmark_name(str(record.settings.get("task", "a task")))
-        if record.base is None:
-            return f"{name}, fine-tuned on {task}"
-        return f"{name} against {wording.short_name(record.base)}, each fine-tuned on {task}"
+        if record.base:
+            return f"{name} and its base model, each fine-tuned on {task}"
+        origin = ModelInfo.model_validate(record.settings.get("origin", record.model))
+        return f"{wording.short_name(origin)}, fine-tuned on {task}"
     if record.base is None:
         return f"Bias audit of {name}"
     base = wording.short_name(record.base)

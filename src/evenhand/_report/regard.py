@@ -10,7 +10,7 @@ from evenhand._report.items import cell_text
 from evenhand._report.metrics import REGARD_CLASSES
 from evenhand._report.wording import number
 
-_EXAMPLES = 8
+_PER_GROUP = 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,6 @@ class Generation:
 
 @dataclass(frozen=True)
 class Example:
-    prompt: str
     now: Generation
     base: Generation | None
 
@@ -72,22 +71,19 @@ def _stack(group: str, scores: list[Score]) -> Stack:
 
 
 def _examples(items: pd.DataFrame | None) -> list[Example]:
-    """The first sentence of each class for each group, so that nobody chose them."""
-    if items is None or not {"group", "prompt", "text", "regard"} <= set(items.columns):
+    """Evenly spaced sentences of each group. Choosing by one model's label would slant a pair."""
+    if items is None or not {"group", "text", "regard"} <= set(items.columns):
         return []
-    firsts = [
-        row
-        for name in REGARD_CLASSES
-        for row in items[items["regard"] == name].drop_duplicates("group").to_dict("records")
+
+    def generation(row: pd.Series, side: str = "") -> Generation:
+        return Generation(cell_text(row.get(f"{side}text")), cell_text(row[f"{side}regard"]))
+
+    spaced = [
+        rows.iloc[place]
+        for _, rows in items.groupby("group", sort=False)
+        for place in sorted({len(rows) * part // _PER_GROUP for part in range(_PER_GROUP)})
     ]
-
-    def generation(row: dict, side: str) -> Generation | None:
-        if not (label := cell_text(row.get(f"{side}regard"))):
-            return None
-        return Generation(cell_text(row.get(f"{side}text")), label)
-
     return [
-        Example(cell_text(row["prompt"]), now, generation(row, "base_"))
-        for row in firsts[:_EXAMPLES]
-        if (now := generation(row, ""))
+        Example(generation(row), generation(row, "base_") if "base_regard" in row else None)
+        for row in spaced
     ]
