@@ -133,7 +133,7 @@ def test_the_summary_shows_a_search_and_the_checkpoint_kept(run, capsys):
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "candidate-001 0.5 failed Not finite." in lines
     assert "candidate-002 1e-05 71.50 chosen" in lines
-    assert "Kept the checkpoint of step 6, by made-up score: 71.50 at 6; 70.00 at 12." in lines
+    assert any("checkpoint (step 6 of 12) was selected by made-up score" in line for line in lines)
 
 
 def test_survey_commands(command, causal_folder, tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -14,6 +14,8 @@ FORMAT = 1
 RECORD = "record.json"
 ITEMS = "items"
 REPORT = "report.html"
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class _Frozen(BaseModel):
@@ -188,15 +190,20 @@ def read_record(folder: Path) -> Record:
     path = folder / RECORD
     if not path.is_file():
         raise InputError(f"{folder} has no {RECORD}. Name the folder of a finished run or audit.")
+    return read_versioned(path, Record, FORMAT)
+
+
+def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
+    """A JSON file with a `format` of at most `newest`."""
     try:
         fields = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
     version = fields.get("format") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT:
+    if isinstance(version, int) and version > newest:
         raise InputError(f"{path} has format {version}, from a newer evenhand. Upgrade to read it.")
     try:
-        return Record.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         raise invalid(str(path), error) from error
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
-from evenhand._record import REPORT, Record, Sample, Search, Selection
+from evenhand._record import REPORT, Record, Sample, Search
 
 if TYPE_CHECKING:
     from evenhand._survey.results import SurveyResult
@@ -37,8 +37,6 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         if record.search:
             stdout.print(_inert(f"Search, by {record.search.criterion}:"))
             stdout.print(_candidates(record.search))
-        if record.training and record.training.selection:
-            stdout.print(_kept(record.training.selection))
         stdout.print(_scores(record))
         for answer in verdict(record):
             stdout.print(f"{answer.question} {answer.headline}.", style="bold")
@@ -71,14 +69,6 @@ def _candidates(search: Search) -> Table:
         ]
         table.add_row(*map(_inert, cells), style="bold" if chosen else None)
     return table
-
-
-def _kept(selection: Selection) -> str:
-    scores = zip(selection.steps, selection.scores, strict=True)
-    listed = "; ".join(f"{score:.2f} at {step:,}" for step, score in scores)
-    return _inert(
-        f"Kept the checkpoint of step {selection.step:,}, by {selection.criterion}: {listed}."
-    )
 
 
 def _setting(value: object) -> str:

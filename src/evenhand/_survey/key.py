@@ -1,14 +1,13 @@
 """The key of a survey: which system wrote which set of sentences. Raters must not see it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from evenhand._errors import InputError, invalid
+from evenhand._errors import InputError
 from evenhand._files import write_text
-from evenhand._record import ModelInfo
+from evenhand._record import ModelInfo, read_versioned
 
 FORMAT = 1
 KEY = "key.json"
@@ -41,14 +40,4 @@ def read_key(folder: Path) -> Key:
             f"{folder} has no {KEY}. Name the folder that `evenhand survey make` wrote, "
             "then the answer sheets."
         )
-    try:
-        fields = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
-    version = fields.get("format") if isinstance(fields, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise InputError(f"{path} has format {version}, from a newer evenhand. Upgrade to read it.")
-    try:
-        return Key.model_validate(fields)
-    except ValidationError as error:
-        raise invalid(str(path), error) from error
+    return read_versioned(path, Key, FORMAT)
