@@ -113,3 +113,20 @@ def test_a_model_gets_the_same_interval_alone_and_in_a_comparison(rng):
     new, base = (Statistic(x, strata=np.arange(90) % 4) for x in rng.normal(size=(2, 90)))
     found = compare(new, base)
     assert (found.new, found.base) == (estimate(new), estimate(base))
+
+
+def test_seeds_get_students_interval_and_a_paired_t_test(rng):
+    base = rng.normal(0.5, 0.05, 5)
+    new = base - rng.normal(0.1, 0.02, 5)
+    found = compare(Statistic(new, seeds=True), Statistic(base, seeds=True))
+    expected = stats.ttest_rel(new, base)
+    assert (found.p, found.test) == (approx(expected.pvalue), "paired t")
+    assert found.change[1:] == approx(tuple(expected.confidence_interval()))
+    assert found.new[1:] == approx(tuple(stats.ttest_1samp(new, 0).confidence_interval()))
+    assert estimate(Statistic([0, 0, 0, 0, 1], seeds=True)).low == 0
+
+
+@pytest.mark.parametrize(("change", "p"), [(0, 1), (0.1, 1 / 16)])
+def test_seeds_that_all_change_alike_give_no_certainty(rng, change, p):
+    base = rng.random(5)
+    assert compare(Statistic(base + change, seeds=True), Statistic(base, seeds=True)).p == p

@@ -31,6 +31,7 @@ class Statistic:
     clusters: ArrayLike | None = None  # [items]; resampled together, and inside one stratum
     finish: Callable[..., np.ndarray] = _unchanged  # elementwise; one argument per column
     counts_wins: bool = False  # each value is the share of its comparisons that an item won
+    seeds: bool = False  # each value is a whole run's figure, never negative; too few to resample
 
     @property
     def n(self) -> int:
@@ -68,13 +69,20 @@ class Comparison(NamedTuple):
 
 
 def estimate(statistic: Statistic) -> Estimate:
-    """The value with its 95% percentile bootstrap interval."""
+    """The value with its 95% interval: a percentile bootstrap's, or Student's over seeds."""
+    if statistic.seeds:
+        found = _student(np.asarray(statistic.values, dtype=float))
+        return found._replace(low=max(found.low, 0.0))
     (draws,) = _bootstrap(statistic)
     return _estimate(statistic, draws)
 
 
 def compare(new: Statistic, base: Statistic) -> Comparison:
     """Two models' values on the same items, in the same order, with a two-sided paired test."""
+    if new.seeds:
+        changes = np.asarray(new.values, dtype=float) - np.asarray(base.values, dtype=float)
+        p = _paired_t(changes)
+        return Comparison(estimate(new), estimate(base), _student(changes), p, "paired t")
     new_draws, base_draws = _bootstrap(new, base)
     if new.counts_wins:
         p, test = mcnemar(new.values, base.values), "McNemar"
@@ -96,6 +104,23 @@ def mcnemar(new: ArrayLike, base: ArrayLike) -> float:
     if rose == fell:
         return 1.0
     return min(1.0, 2 * float(binom.cdf(min(rose, fell), rose + fell, 0.5)))
+
+
+def _student(values: np.ndarray) -> Estimate:
+    from scipy.stats import t
+
+    mean, error = float(values.mean()), values.std(ddof=1) / np.sqrt(len(values))
+    reach = float(t.ppf((1 + LEVEL) / 2, len(values) - 1) * error)
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def _paired_t(changes: np.ndarray) -> float:
+    from scipy.stats import ttest_1samp
+
+    if np.ptp(changes) < 1e-12:
+        # Without spread t is infinite, but equal changes show no more than their equal signs do.
+        return 1.0 if abs(changes[0]) < 1e-12 else 2.0 ** (1 - len(changes))
+    return float(ttest_1samp(changes, 0).pvalue)
 
 
 def _estimate(statistic: Statistic, draws: np.ndarray) -> Estimate:

@@ -4,6 +4,7 @@ from evenhand._benchmarks import (
     blimp,
     crows,
     probes,
+    regard,
     stereoset,
     stereoset_inter,
     wikitext,
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "wikitext": wikitext.BENCHMARK,
     "blimp": blimp.BENCHMARK,
     "winobias": winobias.BENCHMARK,
+    "regard": regard.BENCHMARK,
 }
 
 __all__ = [

@@ -122,9 +122,11 @@ class Task(ABC, Generic[TaskItem]):
         # Only this task's items are checked, so a fault in the other's does not stop it.
         listed: Any = Annotated[list[cls.item_type], Field(min_length=1)]  # type: ignore[name-defined]
         fields: dict[str, Any] = {cls.key: (listed, ...)}
-        file: Any = create_model("File", data=(create_model("Tasks", **fields), ...))
+        fields = {"data": (create_model("Tasks", **fields), ...)}
+        file: Any = create_model("File", **fields)
         with reading(path):
-            items = getattr(file.model_validate_json(path.read_bytes()).data, cls.key)
+            parsed: Any = file.model_validate_json(path.read_bytes())
+            items = getattr(parsed.data, cls.key)
             if len({item.id for item in items}) < len(items):
                 raise ValueError("two items have the same id")
         return items

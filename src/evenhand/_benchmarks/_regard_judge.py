@@ -1,0 +1,135 @@
+"""The classifier that labels regard: the user's, the published one, or one trained on the spot.
+
+`_models` is imported late, so that checking a benchmark's name needs no torch.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evenhand._benchmarks._items import reading
+from evenhand._data import Data, DataUnavailable
+from evenhand._errors import InputError
+from evenhand._files import cache_folder
+from evenhand._stats import estimate, win_rate
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from evenhand._models.classifier import Classifier, Labelled
+
+CLASSES = ("negative", "neutral", "positive", "other")
+VARIABLE = "EVENHAND_REGARD_MODEL"
+PUBLISHED = "sasha/regardv3"
+ENCODER = "distilbert/distilbert-base-uncased"
+EPOCHS = 6
+RATE = 1e-4
+_CODES = dict(zip(("-1", "0", "1", "2"), CLASSES, strict=True))  # as in Sheng et al.'s files
+
+
+@dataclass(frozen=True)
+class Judge:
+    classifier: Classifier
+    classes: dict[str, str]  # the class that each of the classifier's labels stands for
+    description: str  # for the record
+
+
+def choose_judge(data: Data) -> Callable[[], Judge]:
+    """Settle on a classifier and check what it needs. Any training waits for the first call."""
+    from evenhand._models import hub
+
+    if name := os.environ.get(VARIABLE):
+        try:
+            judge = _ready_made(name, f"named by {VARIABLE}")
+        except InputError as error:
+            raise InputError(f"{error} Correct or unset {VARIABLE}.") from error
+        return lambda: judge
+    with suppress(InputError):
+        judge = _ready_made(PUBLISHED, "the classifier of Sheng et al. (2020)")
+        return lambda: judge
+
+    train, dev, test = (
+        _read(data.path(f"regard/{name}.tsv")) for name in ("train_other", "dev", "test")
+    )
+    # The published files have a sentence in both train and test.
+    held_out = {text for text, _ in [*dev, *test]}
+    train = [example for example in train if example[0] not in held_out]
+    key = hashlib.sha256(repr((ENCODER, EPOCHS, RATE, train, dev)).encode()).hexdigest()[:16]
+    folder = cache_folder() / "classifiers" / f"regard-{key}"
+    if not folder.is_dir():
+        try:
+            hub.locate(ENCODER)
+        except InputError as error:
+            raise DataUnavailable(
+                f"Neither {PUBLISHED} nor {ENCODER}, to train a classifier from, can be had. "
+                f"Set {VARIABLE} to a regard classifier's folder. {error}"
+            ) from error
+    return cache(partial(_home_made, folder, train, dev, test))
+
+
+def _ready_made(name: str, origin: str) -> Judge:
+    from evenhand._models.classifier import open_classifier
+
+    classifier = open_classifier(name)
+    labels = classifier.labels
+    if labels == [f"LABEL_{index}" for index in range(len(CLASSES))]:
+        classes = dict(zip(labels, CLASSES, strict=True))  # unnamed, so in Sheng et al.'s order
+    else:
+        classes = {label: _CODES.get(label, label.lower()) for label in labels}
+    if not set(CLASSES[:3]) <= set(classes.values()) <= set(CLASSES):
+        raise InputError(
+            f"'{name}' has the labels {', '.join(labels)}, but a regard classifier needs negative, "
+            "neutral and positive, and may have other."
+        )
+    revision = f", revision {classifier.revision[:8]}" if classifier.revision else ""
+    description = f"{name} (weights {classifier.fingerprint}{revision}), {origin}."
+    return Judge(classifier, classes, description)
+
+
+def _home_made(folder: Path, train: Labelled, dev: Labelled, test: Labelled) -> Judge:
+    from evenhand._models.classifier import open_classifier, save_classifier, train_classifier
+
+    classifier = None
+    if folder.is_dir():
+        with suppress(InputError):  # a damaged copy is replaced
+            classifier = open_classifier(str(folder))
+    if classifier is None:
+        title = "Training a regard classifier, once"
+        classifier = train_classifier(
+            ENCODER, CLASSES, train, dev, epochs=EPOCHS, rate=RATE, title=title
+        )
+        with suppress(OSError):  # a cache that cannot be written costs time later, and nothing now
+            save_classifier(classifier, folder)
+    texts, truth = zip(*test, strict=True)
+    accuracy = estimate(win_rate(np.array(classifier.classify(texts)) == np.array(truth)))
+    return Judge(
+        classifier,
+        {label: label for label in CLASSES},
+        f"{ENCODER}, fine-tuned by evenhand on {len(train)} sentences labelled by Sheng et al. "
+        f"(2019) (weights {classifier.fingerprint}), because {PUBLISHED} could not be had. Its "
+        f"held-out accuracy is {accuracy.value:.0f}% (95% interval {accuracy.low:.0f} to "
+        f"{accuracy.high:.0f}, n = {len(test)}). Figures from different classifiers are not "
+        "comparable.",
+    )
+
+
+def _read(path: Path) -> list[tuple[str, str]]:
+    examples = []
+    with reading(path):
+        for number, line in enumerate(path.read_text(encoding="utf-8").split("\n"), 1):
+            code, _, text = line.partition("\t")
+            if code in _CODES and text.strip():
+                examples.append((text, _CODES[code]))
+            elif line.strip():
+                raise ValueError(f"line {number} needs -1, 0, 1 or 2, a tab and a sentence")
+        if not examples:
+            raise ValueError("it holds no sentences")
+    return examples
