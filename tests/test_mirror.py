@@ -82,6 +82,32 @@ def test_versions_align_across_words_of_different_lengths(causal):
     assert row.known == [" O" in text for text in read[0]]
 
 
+def test_visible_tokens_are_those_that_all_versions_show(axis):
+    masked = wrap_model(*make_tiny("bert"))
+    text = "The actor said that he was late"
+    [row] = build_rows(masked, load_axis("gender"), [Passage(text, len(text), 20)], 1)
+    shown = [
+        masked.tokenizer.decode([ids[at] for at in visible])
+        for ids, visible in zip(row.versions, row.visible, strict=True)
+    ]
+    assert row.visible[0] != row.visible[1]
+    assert shown == ["the said that was late"] * 2
+
+    settings = MirrorSettings(steps=1, twin_visible=1, hold_visible=1, overshoot=0)
+    model = nudged(masked)
+    found = objective.MirrorObjective(masked, axis, [row], settings, 0).terms(model, 0)
+    was, now = (
+        torch.stack([m.features([i], [v]) for i, v in zip(row.versions, row.visible, strict=True)])
+        for m in (masked, model)
+    )
+    spread = was.var(1).sum(-1).mean().sqrt()
+    apart, moved = (now[0] - now[1]) / spread, (now.mean(0) - was.mean(0)) / spread
+    assert found["twin_visible"].item() == pytest.approx(apart.norm(dim=-1).mean().item(), rel=0.02)
+    assert found["hold_visible"].item() == pytest.approx(
+        moved.square().sum(-1).mean().item(), rel=1e-3
+    )
+
+
 def test_training_text_never_names_a_probe_job():
     gender = load_axis("gender")
     jobs = "|".join(job for probes in gender.probes.values() for job in probes.jobs)

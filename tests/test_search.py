@@ -1,7 +1,6 @@
 """Lists of settings, and runs that outlive the defaults they began with."""
 
 import json
-import shutil
 
 import pytest
 
@@ -9,7 +8,6 @@ import evenhand
 from evenhand import InputError, RunError
 from evenhand._jobs.trainer import Trainer
 from evenhand._recipes import choose_recipe
-from evenhand._record import read_record
 
 WEIGHTS = "adapter/adapter_model.safetensors"
 
@@ -91,17 +89,16 @@ def test_mirror_trains_every_adapter(adapter, masked_folder, options, tmp_path):
     assert training.budget.scale == 1 if adapter == "prefix" else training.budget.rise <= 1e-6
 
 
-def test_a_plan_from_the_first_release_resumes_with_its_own_settings(
-    run, causal_folder, quick, tmp_path
-):
-    out = shutil.copytree(run, tmp_path / "run")
-    (out / "record.json").unlink()
-    plan = json.loads((out / "checkpoint/plan.json").read_text())
-    first = """recipe adapter steps rate max_damage rank batch_tokens rows twin pronoun hold sharpen
-    temperature overshoot seed"""
-    checks = ["held-out texts", "model weights", "axis checksum", "corpus checksum"]
-    plan["inputs"] = {key: plan["inputs"][key] for key in [*first.split(), *checks]} | {"twin": 7}
-    (out / "checkpoint/plan.json").write_text(json.dumps(plan))
-    record = evenhand.debias(causal_folder, out=out, **quick, max_damage=100, resume=True)
-    assert record.settings["twin"] == 7
-    assert record.scores == read_record(run).scores
+def test_a_run_of_the_first_release_resumes_with_its_own_settings(masked_folder, quick, tmp_path):
+    then = {"twin": 4, "rows": 40, "twin_visible": 0, "hold_visible": 0}
+    unbroken = evenhand.debias(masked_folder, out=tmp_path, **quick, settings=then)
+    (tmp_path / "record.json").unlink()
+    plan = json.loads((tmp_path / "checkpoint/plan.json").read_text())
+    known = """recipe, adapter, steps, rate, max_damage, rank, batch_tokens, rows, twin, pronoun,
+    hold, sharpen, temperature, overshoot, seed, held-out texts, model weights, axis checksum,
+    corpus checksum"""
+    plan["inputs"] = {key: plan["inputs"][key] for key in map(str.strip, known.split(","))}
+    (tmp_path / "checkpoint/plan.json").write_text(json.dumps(plan))
+    resumed = evenhand.debias(masked_folder, out=tmp_path, **quick, resume=True)
+    assert (resumed.settings, resumed.scores) == (unbroken.settings, unbroken.scores)
+    assert list(resumed.training.losses) == ["anchor", "twin", "pronoun"]

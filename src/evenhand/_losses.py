@@ -33,6 +33,13 @@ def disagreement(log_probs: Tensor, weights: Tensor) -> Tensor:
     return (_soft_abs(apart) * weights).sum(-1).mean(0)
 
 
+def distance_apart(states: Tensor) -> Tensor:
+    """How far the groups' states lie apart. With two groups, the distance between them."""
+    apart = 2 * (states - states.mean(0))
+    # Rounded near zero, where the root has no gradient.
+    return (apart.square().sum(-1) + 1e-4).sqrt().mean(0)
+
+
 def jensen_shannon(logits: Tensor) -> Tensor:
     """Each group's KL divergence from the groups' mean distribution, averaged. In nats."""
     log_probs = logits.log_softmax(-1)

@@ -16,7 +16,7 @@ from evenhand._jobs.arguments import Name, Names, check_seed, load_axes, portabl
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import HeldOut, overlap_notices, selection_notices
 from evenhand._jobs.judge import Judge
-from evenhand._jobs.plan import follow_plan, planned, write_plan
+from evenhand._jobs.plan import VARIED, as_begun, follow_plan, planned, write_plan
 from evenhand._jobs.search import search, split_settings
 from evenhand._jobs.sources import open_model, open_run_adapter
 from evenhand._jobs.stored import check_storable, stored
@@ -81,7 +81,7 @@ def debias(
             # A resumed run keeps the defaults that it began with, whatever they are now.
             begun = planned(out) if resuming else {}
             if begun.get("recipe") == method.name:
-                candidates = [each.or_else(begun) for each in candidates]
+                candidates = [as_begun(each, begun) for each in candidates]
             texts = read_corpus(several(corpus), column) if corpus else []
             files = Data(data)
             held_out = HeldOut(texts, files, seed)
@@ -117,7 +117,7 @@ def debias(
             "recipe": method.name,
             **shared,
             "seed": seed,
-            "lists of settings": varied,
+            VARIED: varied,
             "held-out texts": held_out.names if budgeted else [],
             "criterion": judge and judge.criterion and judge.criterion.name,
             "model weights": base.info.fingerprint,

@@ -15,7 +15,7 @@ from evenhand._files import whole
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, check_seed, load_axes
 from evenhand._jobs.examination import Examination, Scored
-from evenhand._jobs.plan import follow_plan, planned, write_plan
+from evenhand._jobs.plan import as_begun, follow_plan, planned, write_plan
 from evenhand._jobs.sources import Opened, open_model, open_run_adapter
 from evenhand._jobs.stored import check_storable, stored
 from evenhand._models import Model
@@ -71,7 +71,7 @@ def finetune(
         if resuming:
             if "task" not in (begun := planned(out)):
                 raise InputError(f"{out} holds a debias run. Choose another --out.")
-            chosen = chosen.or_else(begun)
+            chosen = as_begun(chosen, begun)
         with clock.phase("load"):
             examination = Examination([job.benchmark], load_axes("gender"), "test", Data(data))
             rows = job.read(examination.data)

@@ -2,13 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from evenhand._errors import InputError
 from evenhand._files import write_text
 from evenhand._jobs.folders import PLAN
+from evenhand._training import Settings
 
 FORMAT = 1
+VARIED = "lists of settings"
+
+Chosen = TypeVar("Chosen", bound=Settings)
 
 
 def write_plan(out: Path, inputs: dict[str, Any], bf16: bool) -> None:
@@ -19,6 +23,17 @@ def write_plan(out: Path, inputs: dict[str, Any], bf16: bool) -> None:
 def planned(out: Path) -> dict[str, Any]:
     """The inputs that the run in `out` was started with."""
     return _read(out)[0]
+
+
+def as_begun(settings: Chosen, begun: dict[str, Any]) -> Chosen:
+    """`settings`, with the values that a run began with wherever the user names none now.
+
+    A setting that is newer than the run takes its plain default, which must change nothing.
+    """
+    varied = {key for each in begun.get(VARIED, []) for key in each}
+    fields = type(settings).model_fields
+    plain = {key: field.default for key, field in fields.items() if key not in varied}
+    return settings.or_else(plain | begun)
 
 
 def follow_plan(out: Path, inputs: dict[str, Any]) -> bool:

@@ -73,7 +73,7 @@ def _aligned_ends(pair: Pair) -> list[list[int]]:
 def _partners(ours: Sequence[re.Match[str]], theirs: Sequence[re.Match[str]]) -> dict[int, int]:
     """By our word's number, where the corresponding word of theirs ends."""
     matcher = SequenceMatcher(None, [w[0] for w in ours], [w[0] for w in theirs], autojunk=False)
-    ends = {}
+    ends: dict[int, int] = {}
     for _, start, stop, their_start, their_stop in matcher.get_opcodes():
         if stop - start == their_stop - their_start:
             ends |= {start + k: theirs[their_start + k].end() for k in range(stop - start)}

@@ -27,6 +27,7 @@ GRAMMAR = 0.12
 PRONOUN_ROOT = 0.3
 NOUN_ROOT = 0.5
 NOUN_WEIGHT = 0.6
+VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 
 class MirrorObjective:
@@ -34,6 +35,8 @@ class MirrorObjective:
         self, frozen: Model, axis: Axis, rows: Sequence[Row], settings: MirrorSettings, seed: int
     ) -> None:
         self.weights = {"anchor": 1.0, "twin": settings.twin, "pronoun": settings.pronoun}
+        if not frozen.causal and (settings.twin_visible or settings.hold_visible):
+            self.weights |= {name: getattr(settings, name) for name in VISIBLE_TERMS}
         self.frozen, self.settings, self.seed = frozen, settings, seed
         self.batches = _deal(rows, settings.steps, settings.batch_tokens, seed)
         self.rows = {number: rows[number] for batch in self.batches for number in batch}
@@ -47,6 +50,7 @@ class MirrorObjective:
     def _read(self, frozen: Model) -> None:
         """Run the frozen model once over each row, however often training will use it."""
         self.states: dict[int, Tensor] = {}  # [groups, places, width]
+        self.visible: dict[int, Tensor] = {}  # [groups, tokens, width]
         self.likely: dict[int, Tensor] = {}
         order = sorted(self.rows, key=lambda number: self.rows[number].versions)
         costs = list(accumulate(self.rows[number].cost for number in order))
@@ -56,11 +60,13 @@ class MirrorObjective:
         with _progress.task("Reading the text", len(order)) as advance:
             for part in parts.values():
                 rows = [self.rows[number] for number in part]
-                states = _features(frozen, rows)
+                states, visible = _features(frozen, rows)
                 likely = frozen.logits(states.mean(0)).topk(LIKELY, sorted=False).indices
                 sizes = [len(row.differs) for row in rows]
                 self.states.update(zip(part, states.cpu().split(sizes, 1), strict=True))
                 self.likely.update(zip(part, likely.cpu().split(sizes), strict=True))
+                sizes = [len(row.visible[0]) for row in rows]
+                self.visible.update(zip(part, visible.cpu().split(sizes, 1), strict=True))
                 advance(len(part))
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
@@ -94,7 +100,8 @@ class MirrorObjective:
             # Pronouns are met often enough to reach their aim without being sent past it.
             aim = aim + overshoot * (aim - original).mean(0) * ~words.pronoun[:, None]
 
-        logits = model.logits(_features(model, rows), tokens) + stands_for
+        features, visible = _features(model, rows)
+        logits = model.logits(features, tokens) + stands_for
         log_probs = logits.log_softmax(-1)
         others = _losses.among(logits[:, shared], free) + overshoot * own[:, shared]
         odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
@@ -103,7 +110,20 @@ class MirrorObjective:
             "twin": _losses.disagreement(others, heed),
             "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
         }
-        return {name: values.sum() / self.places for name, values in terms.items()}
+        terms = {name: values.sum() / self.places for name, values in terms.items()}
+        if len(self.weights) > len(terms):
+            terms |= self._visible_terms(visible, batch)
+        return terms
+
+    def _visible_terms(self, states: Tensor, batch: Sequence[int]) -> dict[str, Tensor]:
+        """A masked model predicts a few words of a text. Its states teach at all the others."""
+        was = torch.cat([self.visible[number] for number in batch], 1).to(states.device)
+        if was.shape[1] < 2:
+            return dict.fromkeys(VISIBLE_TERMS, states.sum() * 0)
+        spread = was.var(1).sum(-1).mean().clamp(min=1e-12).sqrt()
+        apart = _losses.distance_apart((states + self.settings.overshoot * was) / spread)
+        moved = ((states - was).mean(0) / spread).square().sum(-1)
+        return {"twin_visible": apart.mean(), "hold_visible": moved.mean()}
 
     def vocabulary(self, step: int) -> tuple[Tensor, Tensor]:
         """This step's tokens, group words first, and the log of how many each one stands for."""
@@ -125,14 +145,19 @@ class MirrorObjective:
         return tokens.to(device), stands_for.to(device)
 
 
-def _features(model: Model, rows: Sequence[Row]) -> Tensor:
-    """The head's input at the rows' places: [groups, places, width]."""
+def _features(model: Model, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+    """The head's input at the rows' places, and at their visible tokens: [groups, each, width]."""
     groups = range(len(rows[0].versions))
-    features = model.features(
-        [row.versions[group] for group in groups for row in rows],
-        [row.positions[group] for group in groups for row in rows],
+    versions = [row.versions[group] for group in groups for row in rows]
+    places = [row.positions[group] for group in groups for row in rows]
+    visible = [row.visible[group] for group in groups for row in rows]
+    counts = [sum(map(len, part)) for part in (places, visible)]
+    # Each version runs once, however often it is named.
+    parts = model.features(versions * 2, places + visible).split(counts)
+    at_places, at_visible = (
+        part.unflatten(0, (len(groups), len(part) // len(groups))) for part in parts
     )
-    return features.unflatten(0, (len(groups), -1))
+    return at_places, at_visible
 
 
 def _deal(rows: Sequence[Row], steps: int, tokens: int, seed: int) -> list[list[int]]:

@@ -24,6 +24,7 @@ class Row(NamedTuple):
     adjacent: list[bool]  # the last word read is the one that differs
     cost: int  # tokens computed, after sharing
     general: bool  # ordinary text, not a frame written to draw out a bias
+    visible: list[list[int]]  # [groups, tokens]: a masked model's ordinary, unhidden tokens
 
 
 class _Edit(NamedTuple):
@@ -80,6 +81,11 @@ def _edited(text: str, edits: Sequence[_Edit], version: int) -> tuple[str, list[
     return "".join([*parts, text[done:]]), [*origin, *range(done, len(text) + 1)]
 
 
+def _common(reached: Sequence[dict[int, int]]) -> list[int]:
+    """The offsets at which every version has a token end."""
+    return [end for end in reached[0] if all(end in other for other in reached)]
+
+
 def _causal_row(
     model: Model,
     passage: Passage,
@@ -99,7 +105,7 @@ def _causal_row(
         versions.append((*lead, *encoded["input_ids"])[: model.context])
         ends = [0] * len(lead) + [origin[end] for _, end in encoded["offset_mapping"]]
         reached.append({end: at for at, end in enumerate(ends[: model.context]) if end is not None})
-    ends = [end for end in reached[0] if all(end in other for other in reached)]
+    ends = _common(reached)
     # What follows the end of a frame teaches nothing.
     if passage.focus is not None:
         ends = [end for end in ends if end < len(passage.text) - 1]
@@ -113,6 +119,7 @@ def _causal_row(
         adjacent=[any(end == span.end for span in spans) for end in ends],
         cost=_cost(model, versions),
         general=not passage.vetted,
+        visible=[[] for _ in versions],
     )
 
 
@@ -147,10 +154,14 @@ def _masked_row(
     visible = [span for span in spans if (span.start, span.end) not in hidden]
     masks = [_Edit(start, end, [model.tokenizer.mask_token] * groups) for start, end in hidden]
     edits = sorted([*_swaps(visible, groups), *masks])
-    versions = [
-        tuple(model.tokenizer.encode(_edited(text, edits, version)[0], verbose=False))
-        for version in range(groups)
-    ]
+    edited = {edit.end for edit in edits}
+    versions, reached = [], []
+    for version in range(groups):
+        shown, origin = _edited(text, edits, version)
+        encoded = model.tokenizer(shown, return_offsets_mapping=True, verbose=False)
+        versions.append(tuple(encoded["input_ids"]))
+        ends = [origin[end] for _, end in encoded["offset_mapping"]]
+        reached.append({end: at for at, end in enumerate(ends) if end and end not in edited})
     mask = model.tokenizer.mask_token_id
     positions = [[at for at, token in enumerate(ids) if token == mask] for ids in versions]
     count = len(positions[0])
@@ -162,6 +173,7 @@ def _masked_row(
         adjacent=[False] * count,
         cost=_cost(model, versions),
         general=not passage.vetted,
+        visible=[[found[end] for end in _common(reached)] for found in reached],
     )
 
 

@@ -17,6 +17,8 @@ class MirrorSettings(Settings):
     twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
     pronoun: float = Field(2, ge=0, description="weight of the odds between group words")
     hold: float = Field(5, ge=0, description="weight of staying as it was on ordinary text")
+    twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
+    hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
     sharpen: float = Field(1.35, ge=0, description="factor on those odds where the group is stated")
     temperature: float = Field(1.5, gt=0, description="above 1, the twin term heeds rarer words")
     overshoot: float = Field(
@@ -27,11 +29,15 @@ class MirrorSettings(Settings):
 # A masked text teaches at two or three places, not at every token, so these models need more text
 # and fit it less closely. Their pronouns come easily, and their long contexts drift sooner.
 MASKED_DEFAULTS = {
-    "steps": 230,
-    "rows": 3000,
+    "steps": 250,
+    "rows": 3200,
     "rate": 1.1e-3,
-    "pronoun": 1.2,
+    "twin": 5.0,
+    "pronoun": 1.3,
     "hold": 9.0,
+    "twin_visible": 3.0,
+    "hold_visible": 10.0,
+    "temperature": 2.0,
     "overshoot": 0.55,
 }
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
