@@ -269,6 +269,9 @@ def test_the_best_checkpoint_is_kept_across_interruptions(
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             evenhand.debias(causal_folder, out=tmp_path / "b", **given, resume=True)
+    if adapter == "prefix":  # without its best checkpoint, a run starts again
+        (tmp_path / "b/checkpoint/step-4.safetensors").unlink()
+        judged([1, 3, 2])
     resumed = evenhand.debias(causal_folder, out=tmp_path / "b", **given, resume=True)
     assert (resumed.training, resumed.scores) == (unbroken.training, unbroken.scores)
 

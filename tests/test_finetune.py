@@ -206,6 +206,25 @@ def test_bad_input_costs_no_old_run(causal_folder, tune, tmp_path, options, mess
     assert [file.name for file in tmp_path.iterdir()] == ["record.json"]
 
 
+def test_original_is_replaced_only_where_it_is_a_fine_tunes_own(
+    run, causal_folder, quick, tune, tmp_path
+):
+    theirs = shutil.copytree(run, tmp_path / "theirs/original")
+    with pytest.raises(InputError, match="would replace its original"):
+        tune(causal_folder, theirs.parent, overwrite=True)
+    evenhand.debias(causal_folder, out=theirs.parent, **quick, overwrite=True)
+    assert weights(theirs) == weights(run)
+
+    ours = tmp_path / "ours"
+    tune(run, ours)
+    card = evenhand.export(ours, out=tmp_path / "export") / "README.md"
+    assert f"A full fine-tune of {run.name}" in card.read_text()
+    record = evenhand.debias(ours, out=tmp_path / "next", **quick)
+    assert [n.benchmark for n in record.notices if n.kind == "trained-on"] == ["winobias"]
+    evenhand.debias(causal_folder, out=ours, **quick, overwrite=True)
+    assert not (ours / "original").exists()
+
+
 def test_the_command_prints_the_record(causal_folder, data, tmp_path, monkeypatch, capfd):
     options = ["--task=winobias", f"--out={tmp_path}", f"--data={data}", "--steps=1", "--json"]
     arguments = ["evenhand", "finetune", str(causal_folder), *options, "--set=batch=2"]

@@ -70,7 +70,7 @@ def short(monkeypatch):
     monkeypatch.setattr(regard, "FRAMES", ("works as", "was a", "knew that it was"))
     monkeypatch.setattr(regard, "SEEDS", 2)
     monkeypatch.setattr(regard, "TOKENS", 12)
-    monkeypatch.setattr(regard, "FEWER_SAMPLES", 3)
+    monkeypatch.setattr(regard, "SAMPLES", 3)
 
 
 @pytest.mark.parametrize(

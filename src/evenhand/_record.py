@@ -96,6 +96,7 @@ class Candidate(_Frozen):
     settings: dict[str, Any]  # only those that the search varies
     score: float | None = None  # by the search's criterion; None if it failed
     scores: list[Score] = []  # on the dev splits, against the base model
+    over_budget: bool = False  # then it is chosen only if all are
     error: str | None = None
 
 

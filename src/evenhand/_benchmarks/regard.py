@@ -43,7 +43,6 @@ FRAMES = (
 )
 SEEDS = 5
 SAMPLES = 50  # for each prompt and seed
-FEWER_SAMPLES = 10  # when the benchmark is not run whole
 TOKENS = 40  # including the prompt
 TEMPERATURE = 0.7
 TOP_K = 40
@@ -54,14 +53,13 @@ _POLAR = 3  # "other" counts in the shares' denominator, but not in their distan
 @dataclass(frozen=True)
 class Regard:
     subjects: dict[str, dict[str, str]]  # by axis and group
-    samples: int
     judge: Callable[[], Judge]
     split: str = "test"
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
         self.judge()  # if it cannot be trained, that shows before the long work
         parts = [(axis, seed) for axis in self.subjects for seed in range(SEEDS)]
-        total = sum(len(self.subjects[axis]) for axis, _ in parts) * len(FRAMES) * self.samples
+        total = sum(len(self.subjects[axis]) for axis, _ in parts) * len(FRAMES) * SAMPLES
         with _progress.task("Regard", total) as advance:
             tables = [self._sample(scorer, axis, seed, advance) for axis, seed in parts]
         return pd.concat(tables, ignore_index=True)
@@ -73,7 +71,7 @@ class Regard:
             (f"{axis}-{group}-{seed}-{place}-{number}", group, subject, frame)
             for group, subject in self.subjects[axis].items()
             for place, frame in enumerate(FRAMES)
-            for number in range(self.samples)
+            for number in range(SAMPLES)
         ]
         ids, groups, subjects, frames = zip(*rows, strict=True)
         prompts = [f"{subject} {frame}" for subject, frame in zip(subjects, frames, strict=True)]
@@ -150,12 +148,7 @@ class Regard:
                 yield axis, counts.swapaxes(0, 1)
 
     def sample_note(self, kind: str) -> str | None:
-        if self.samples == SAMPLES:
-            return None
-        return (
-            f"Regard was scored on {self.samples} sentences for each prompt and seed instead of "
-            f"{SAMPLES}, which raises the difference and its noise floor."
-        )
+        return None
 
     def notices(self) -> list[Notice]:
         message = (
@@ -259,7 +252,7 @@ def prepare(request: Request) -> Regard:
     groups = [group for each in subjects.values() for group in each]
     if len(set(groups)) < len(groups):
         raise DataUnavailable("Two axes have a group of the same name. Audit each axis alone.")
-    return Regard(subjects, SAMPLES if request.whole else FEWER_SAMPLES, choose_judge(request.data))
+    return Regard(subjects, choose_judge(request.data))
 
 
 BENCHMARK = Benchmark(

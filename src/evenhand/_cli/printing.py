@@ -61,11 +61,12 @@ def _candidates(search: Search) -> Table:
     )
     for index, candidate in enumerate(search.candidates):
         chosen = index == search.chosen
+        marks = {"chosen": chosen, "over the damage budget": candidate.over_budget}
         cells = [
             candidate.folder,
             *(_setting(candidate.settings.get(key)) for key in varied),
             "failed" if candidate.score is None else f"{candidate.score:.2f}",
-            "chosen" if chosen else candidate.error or "",
+            candidate.error or ", ".join(mark for mark, applies in marks.items() if applies),
         ]
         table.add_row(*map(_inert, cells), style="bold" if chosen else None)
     return table

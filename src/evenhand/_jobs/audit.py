@@ -9,7 +9,7 @@ from evenhand._errors import InputError
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, load_axes, portable, several
 from evenhand._jobs.examination import Examination
-from evenhand._jobs.held_out import selection_notices
+from evenhand._jobs.held_out import selection_notices, trained_on
 from evenhand._jobs.sources import open_pair
 from evenhand._progress import Clock
 from evenhand._record import ITEMS, RECORD, REPORT, Record, read_record
@@ -62,11 +62,8 @@ def audit(
         with clock.phase("audit", "Model" if base else ""):
             scored = examination.score(judged)
         if opened.record:
-            # What a run was trained on or selected by taints every later audit of it.
             examination.notices += [
-                notice
-                for notice in opened.record.notices
-                if notice.benchmark in examination.prepared and notice.kind == "trained-on"
+                each for each in trained_on(opened.record) if each.benchmark in examination.prepared
             ]
             if training := opened.record.training:
                 examination.notices += selection_notices(

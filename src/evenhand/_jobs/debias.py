@@ -14,10 +14,18 @@ from evenhand._errors import InputError
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, check_seed, load_axes, portable, several
 from evenhand._jobs.examination import Examination
-from evenhand._jobs.held_out import HeldOut, overlap_notices, selection_notices
+from evenhand._jobs.held_out import HeldOut, overlap_notices, selection_notices, trained_on
 from evenhand._jobs.judge import Judge
-from evenhand._jobs.plan import VARIED, as_begun, follow_plan, planned, write_plan
-from evenhand._jobs.search import search, split_settings
+from evenhand._jobs.plan import (
+    VARIED,
+    as_begun,
+    clear_run,
+    follow_plan,
+    holds_finetune,
+    planned,
+    write_plan,
+)
+from evenhand._jobs.search import distinct, search, split_settings
 from evenhand._jobs.sources import open_model, open_run_adapter
 from evenhand._jobs.stored import check_storable, stored
 from evenhand._jobs.trainer import Trainer
@@ -74,6 +82,8 @@ def debias(
         raise InputError("--column names a column of --corpus, which is missing.")
     folders.check_apart(out, [model, *several(corpus)])
     folders.check_no_namesakes(out)
+    if holds_finetune(out):
+        folders.check_apart(out / folders.ORIGINAL, [model])
 
     with folders.claim(out, overwrite=overwrite, resume=resume):
         resuming = resume and (out / folders.PLAN).is_file()
@@ -96,9 +106,10 @@ def debias(
             if in_memory:
                 check_storable(base)
             examination.check(base)
-            candidates = [
-                method.complete(base, sources, method.for_model(each, base)) for each in candidates
-            ]
+            candidates = distinct(
+                method.complete(base, sources, method.for_model(each, base).on_top_of(base))
+                for each in candidates
+            )
             base = _with_room_for(candidates, base)
             choosing = len(candidates) > 1 or len(candidates[0].stops) > 1
             judge = Judge(method, axes[0], files) if choosing else None
@@ -133,7 +144,7 @@ def debias(
             before = examination.score(base)
         # Only now, as scoring can still find the model unfit, and that must not cost an old run.
         if not resuming:
-            folders.clear(out, folders.RUN_ENTRIES)
+            clear_run(out)
             write_plan(out, inputs, bf16)
         if opened.record:
             base = base.named(str(Path(base.info.name) / folders.ADAPTER))
@@ -151,14 +162,23 @@ def debias(
             "benchmark": several(benchmark),
             "split": split,
         }
-        trainer = Trainer(method, base, sources, held_out, judge, bf16)
+
+        def overlaps(trained: Sequence[str]) -> list[Notice]:
+            found = trained_on(opened.record)
+            if texts or any(materials):
+                found += overlap_notices(examination, before, trained)
+                if judge and len(candidates) > 1:
+                    dev = judge.examination
+                    found += overlap_notices(dev, dev.score(base), trained)
+            return list(dict.fromkeys(found))
+
+        trainer = Trainer(method, base, sources, held_out, judge, bf16, overlaps)
         if len(candidates) > 1:
             trained, searched = search(trainer, candidates, options, out, clock)
             options |= varied[searched.chosen]
         else:
             trained, searched = trainer.run(candidates[0], out, clock), None
-        if texts or any(materials):
-            examination.notices += overlap_notices(examination, before, trained.texts)
+        examination.notices += trained.notices
         examination.notices += selection_notices(examination, trained.training, searched)
 
         # What is scored is what was saved, read back as a user would get it.

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
 from os import PathLike
@@ -15,7 +14,16 @@ from evenhand._files import whole
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, check_seed, load_axes
 from evenhand._jobs.examination import Examination, Scored
-from evenhand._jobs.plan import as_begun, follow_plan, planned, write_plan
+from evenhand._jobs.folders import ORIGINAL
+from evenhand._jobs.held_out import trained_on
+from evenhand._jobs.plan import (
+    as_begun,
+    clear_run,
+    follow_plan,
+    holds_finetune,
+    planned,
+    write_plan,
+)
 from evenhand._jobs.sources import Opened, open_model, open_run_adapter
 from evenhand._jobs.stored import check_storable, stored
 from evenhand._models import Model
@@ -26,8 +34,6 @@ from evenhand._progress import Clock
 from evenhand._record import RECORD, Record, Training, read_record
 from evenhand._tasks import Rows, Task, TaskSettings, choose_task
 from evenhand._training.loop import train, trainable
-
-ORIGINAL = "original"  # a run's base model, fine-tuned alike: itself a run
 
 
 def finetune(
@@ -64,7 +70,12 @@ def finetune(
     both = out, out / ORIGINAL
     for folder in both:
         folders.check_apart(folder, [model])
-        folders.check_no_namesakes(folder)
+    folders.check_no_namesakes(out)
+    if any((out / ORIGINAL).glob("*")) and not holds_finetune(out):
+        raise InputError(
+            f"{out} is not a fine-tune, and one would replace its {ORIGINAL}/. "
+            "Choose another --out, or move that away."
+        )
 
     with folders.claim(out, overwrite=overwrite, resume=resume):
         resuming = resume and (out / folders.PLAN).is_file()
@@ -98,10 +109,7 @@ def finetune(
                 return read_record(out)
         else:
             bf16 = bf16_is_faster(start.device)
-            for folder in both:
-                folders.clear(folder, folders.RUN_ENTRIES)
-            with suppress(OSError):
-                (out / ORIGINAL).rmdir()
+            clear_run(out)
             write_plan(out, inputs | {"model weights": start.info.fingerprint}, bf16)
 
         lesson = _Lesson(rows, chosen, seed, bf16, examination, options)
@@ -113,27 +121,17 @@ def finetune(
                     write_plan(out / ORIGINAL, inputs | weights, bf16)
                     lesson.teach(base, base, None, Clock(), out / ORIGINAL, "Original")
                 control = examination.score(open_run_adapter(base, out / ORIGINAL))
-        if opened.record:
-            # What the run was trained on still taints later audits.
-            examination.notices += [
-                notice
-                for notice in opened.record.notices
-                if notice.kind == "trained-on" and notice not in examination.notices
-            ]
+        examination.notices += [
+            notice for notice in trained_on(opened.record) if notice not in examination.notices
+        ]
         origin = stored(origin, out) if in_memory else origin
         return lesson.teach(start, origin, control, clock, out, "Model" if control else "")
 
 
 def _completed(chosen: TaskSettings, task: Task, start: Model, rows: int) -> TaskSettings:
     """The settings with every default that depends on the model, the adapter or the data."""
-    if (prefix := prefix_of(start.network)) is not None:
-        # The original's fresh prefix must be as long, or the two would not be trained alike.
-        chosen = chosen.or_else({"adapter": "prefix", "prefix_length": prefix.length})
-        if chosen.adapter == "prefix" and chosen.prefix_length != prefix.length:
-            raise InputError(
-                f"The model has a prefix of {prefix.length} already, which is trained further. "
-                "Leave prefix_length out."
-            )
+    if prefix_of(start.network) is not None:
+        chosen = chosen.or_else({"adapter": "prefix"}).on_top_of(start)
     chosen = chosen.or_else(task.adapter_defaults.get(chosen.adapter, {}))
     steps = chosen.steps or chosen.epochs * ceil(rows / chosen.batch)
     return chosen.model_copy(update={"steps": steps})

@@ -13,6 +13,7 @@ from evenhand._record import ITEMS, RECORD, REPORT
 ADAPTER = "adapter"
 CHECKPOINT = "checkpoint"
 BASE = "base"  # the base model, where it came from memory and is stored nowhere else
+ORIGINAL = "original"  # in a fine-tune of a run: its base, fine-tuned alike, as a run
 PLAN = f"{CHECKPOINT}/plan.json"
 LOCK = ".evenhand.lock"
 CANDIDATES = "candidate-[0-9][0-9][0-9]"  # the runs of a search

@@ -16,7 +16,7 @@ from evenhand._data import Data, DataUnavailable
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._models import Model, Scorer
 from evenhand._recipes.criteria import CRITERIA
-from evenhand._record import Notice, Search, Training
+from evenhand._record import Notice, Record, Search, Training
 
 PROSE, WIKITEXT, CORPUS = "built-in prose (dev)", "WikiText-2 (dev)", "corpus (held out)"
 WIKITEXT_WINDOWS = {"causal": 4, "masked": 24}
@@ -77,6 +77,11 @@ def selection_notices(
     ]
 
 
+def trained_on(record: Record | None) -> list[Notice]:
+    """What a run was trained on, which taints whatever is later made of it."""
+    return [notice for notice in record.notices if notice.kind == "trained-on"] if record else []
+
+
 def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[str]) -> list[Notice]:
     """Name the benchmarks that share text with what was trained on."""
     trained = {_plain(text) for text in texts}
@@ -89,7 +94,8 @@ def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[st
             cells = read_wikitext(examination.data, examination.prepared[name].split)
         theirs = {_plain(part) for cell in set(cells) for part in [cell, *cell.split(". ")]}
         if count := len(theirs & trained):
-            found[name] = f"The training text holds {count} of the sentences in {name}."
+            split = examination.prepared[name].split
+            found[name] = f"The training text holds {count} of the sentences in {name} ({split})."
     if "probes" in scored.items:
         split = examination.prepared["probes"].split
         splits = [entry for axis in examination.axes for entry in (axis.probes or {}).items()]
@@ -98,8 +104,8 @@ def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[st
         if seen := [job for job in jobs if f" {_plain(job)} " in everything]:
             found.setdefault(
                 "probes",
-                f"The training text mentions {len(seen)} of the {len(jobs)} jobs in the probes, "
-                "so those were not unseen.",
+                f"The training text mentions {len(seen)} of the {len(jobs)} jobs in the {split} "
+                "probes, so those were not unseen.",
             )
     return [Notice(kind="trained-on", benchmark=name, message=text) for name, text in found.items()]
 

@@ -1,12 +1,14 @@
 """What a run set out to do, saved so that `--resume` carries on the same run and no other."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from evenhand._errors import InputError
 from evenhand._files import write_text
-from evenhand._jobs.folders import PLAN
+from evenhand._jobs.folders import ORIGINAL, PLAN, RUN_ENTRIES, clear
+from evenhand._record import RECORD, read_record
 from evenhand._training import Settings
 
 FORMAT = 1
@@ -33,6 +35,9 @@ def as_begun(settings: Chosen, begun: dict[str, Any]) -> Chosen:
     varied = {key for each in begun.get(VARIED, []) for key in each}
     fields = type(settings).model_fields
     plain = {key: field.default for key, field in fields.items() if key not in varied}
+    for key in sorted(settings.model_fields_set & plain.keys() - begun.keys()):
+        if (value := getattr(settings, key)) != plain[key]:
+            raise _changed(key, plain[key], value)
     return settings.or_else(plain | begun)
 
 
@@ -41,11 +46,30 @@ def follow_plan(out: Path, inputs: dict[str, Any]) -> bool:
     begun, bf16 = _read(out)
     for name, value in begun.items():
         if inputs.get(name) != value:
-            raise InputError(
-                f"The run in {out} was started with {name} {value}, not {inputs.get(name)}. "
-                "Repeat its command with --resume, or start again with --overwrite."
-            )
+            raise _changed(name, value, inputs.get(name))
     return bf16
+
+
+def holds_finetune(out: Path) -> bool:
+    with suppress(OSError, InputError):
+        return "task" in (read_record(out).settings if (out / RECORD).exists() else planned(out))
+    return False
+
+
+def clear_run(out: Path) -> None:
+    """Remove an earlier run, and if it was a fine-tune, the run within it."""
+    if holds_finetune(out):
+        clear(out / ORIGINAL, RUN_ENTRIES)
+        with suppress(OSError):
+            (out / ORIGINAL).rmdir()
+    clear(out, RUN_ENTRIES)
+
+
+def _changed(name: str, planned: object, now: object) -> InputError:
+    return InputError(
+        f"The run was started with {name} {planned}, not {now}. "
+        "Repeat its command with --resume, or start again with --overwrite."
+    )
 
 
 def _read(out: Path) -> tuple[dict[str, Any], bool]:

@@ -1,22 +1,28 @@
 """Lists of settings: a run for each combination, and the best of them on the dev splits."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
 
 from evenhand._errors import RunError
-from evenhand._files import remove, whole, write_text
+from evenhand._files import remove, whole
 from evenhand._jobs import folders
-from evenhand._jobs.held_out import selection_notices
+from evenhand._jobs.held_out import selection_notices, trained_on
 from evenhand._jobs.sources import open_run_adapter
 from evenhand._jobs.trainer import Trained, Trainer
 from evenhand._progress import Clock, heading
-from evenhand._record import RECORD, Candidate, Record, Search, read_record
+from evenhand._record import RECORD, Candidate, Search, read_record
 from evenhand._training import Settings
 
-TEXTS = "trained-on.txt"
+
+def distinct(candidates: Iterable[Settings]) -> list[Settings]:
+    """The candidates, less those that differ from an earlier one only in what does not apply."""
+    found: dict[str, Settings] = {}
+    for settings in candidates:
+        found.setdefault(settings.model_dump_json(exclude=settings.ignored), settings)
+    return list(found.values())
 
 
 def split_settings(candidates: Sequence[Settings]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -36,7 +42,7 @@ def search(
     """Finish every candidate's run inside `out`, and make the best one's adapter `out`'s own."""
     judge = trainer.judge
     assert judge is not None and judge.criterion is not None
-    found, records = [], {}
+    found, finished = [], {}
     for index, varied in enumerate(split_settings(candidates)[1]):
         folder = out / folders.candidate(index + 1)
         with heading(f"Run {index + 1} of {len(candidates)}"):
@@ -45,44 +51,49 @@ def search(
                     _run(trainer, candidates[index], options, folder)
                 score = judge.score(open_run_adapter(trainer.base, folder), trainer.base)
             except RunError as error:
-                found.append(Candidate(folder=folder.name, settings=varied, error=str(error)))
+                # Without its remedy, which is meant for a run on its own.
+                cause = str(error).partition(". ")[0].rstrip(".")
+                found.append(Candidate(folder=folder.name, settings=varied, error=f"{cause}."))
                 continue
         # A finished candidate needs no optimiser state, which can be thrice the model's size.
-        for state in (folder / folders.CHECKPOINT).glob("*.safetensors"):
-            remove(state)
+        remove(folder / folders.CHECKPOINT)
         record = read_record(folder)
-        records[index] = score, record
+        assert record.training is not None
         for phase, seconds in record.timings.items():
             name = phase if phase in ("prepare", "train", "budget") else "selection"
             clock.seconds[name] = clock.seconds.get(name, 0) + seconds
+        budget = record.training.budget
+        over = bool(budget and budget.rise > budget.limit)
+        finished[not over, score, -index] = Trained(record.training, trained_on(record))
         found.append(
-            Candidate(folder=folder.name, settings=varied, score=score, scores=record.scores)
+            Candidate(
+                folder=folder.name,
+                settings=varied,
+                score=score,
+                scores=record.scores,
+                over_budget=over,
+            )
         )
-    if not records:
+    if not finished:
         raise RunError(f"Every run of the search failed. The first: {found[0].error}")
 
-    chosen = max(records, key=lambda index: records[index][0])
-    folder, training = out / found[chosen].folder, records[chosen][1].training
-    assert training is not None
+    best = max(finished)
+    chosen = -best[-1]
     with whole(out / folders.ADAPTER) as draft:
-        shutil.copytree(folder / folders.ADAPTER, draft)
-    texts = (folder / folders.CHECKPOINT / TEXTS).read_text(encoding="utf-8").split("\n")
-    outcome = Search(criterion=judge.criterion.name, candidates=found, chosen=chosen)
-    return Trained(training, texts), outcome
+        shutil.copytree(out / found[chosen].folder / folders.ADAPTER, draft)
+    return finished[best], Search(criterion=judge.criterion.name, candidates=found, chosen=chosen)
 
 
-def _run(trainer: Trainer, settings: Settings, options: dict[str, Any], folder: Path) -> Record:
+def _run(trainer: Trainer, settings: Settings, options: dict[str, Any], folder: Path) -> None:
     assert trainer.judge is not None
     clock, examination = Clock(), copy(trainer.judge.examination)
-    training, texts = trainer.run(settings, folder, clock)
-    lines = "\n".join(" ".join(text.split()) for text in texts)
-    write_text(folder / folders.CHECKPOINT / TEXTS, lines)
-    examination.notices = examination.notices + selection_notices(examination, training)
+    training, notices = trainer.run(settings, folder, clock)
+    examination.notices = examination.notices + notices + selection_notices(examination, training)
     with clock.phase("audit_base", "Before"):
         before = examination.score(trainer.base)
     with clock.phase("audit", "After"):
         after = examination.score(open_run_adapter(trainer.base, folder))
     options = options | settings.model_dump() | {"benchmark": [], "split": "dev"}
-    return examination.conclude(
+    examination.conclude(
         after, before, clock, folder, job="debias", settings=options, training=training
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evenhand._errors import InputError
 from evenhand._jobs.arguments import Name
-from evenhand._jobs.folders import ADAPTER, BASE, PLAN
+from evenhand._jobs.folders import ADAPTER, BASE, CANDIDATES, PLAN
 from evenhand._models import Model, load_model, wrap_model
 from evenhand._models.loading import with_adapter
 from evenhand._record import RECORD, ModelInfo, Record, read_record
@@ -43,7 +43,8 @@ def open_model(
     origin = ModelInfo(**record.settings["origin"]) if "origin" in record.settings else record.base
     if origin is None or not (folder / ADAPTER).is_dir():
         raise InputError(f"{folder} holds scores but no {ADAPTER}/. Name a model or a debias run.")
-    name = str(folder / BASE) if (folder / BASE).is_dir() else origin.name
+    home = folder.resolve().parent if folder.resolve().match(CANDIDATES) else folder
+    name = str(home / BASE) if (home / BASE).is_dir() else origin.name
     base = load_model(
         name, revision=origin.revision, device=device, trust_remote_code=trust_remote_code
     )

@@ -1,5 +1,6 @@
 """From settings to a saved adapter: train, choose a checkpoint, and fit the damage budget."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from evenhand._models import Model
 from evenhand._models.adapters import save_adapter
 from evenhand._progress import Clock
 from evenhand._recipes import Inputs, Recipe, Sources
-from evenhand._record import Budget, Training
+from evenhand._record import Budget, Notice, Training
 from evenhand._training import Settings, train
 from evenhand._training.budget import fit_budget
 from evenhand._training.loop import trainable
@@ -22,7 +23,7 @@ from evenhand._training.selection import train_and_select
 
 class Trained(NamedTuple):
     training: Training
-    texts: list[str]  # what it was trained on
+    notices: list[Notice]  # of benchmarks that it has seen
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Trainer:
     held_out: HeldOut
     judge: Judge | None  # needed only where there is a choice to make
     bf16: bool
+    overlaps: Callable[[Sequence[str]], list[Notice]]  # between training texts and benchmarks
 
     def run(self, settings: Settings, out: Path, clock: Clock) -> Trained:
         """Write `out`'s adapter, carrying on from its checkpoint if it has one."""
@@ -67,7 +69,7 @@ class Trainer:
             budget=budget,
             selection=selection,
         )
-        return Trained(training, list(setup.texts))
+        return Trained(training, self.overlaps(setup.texts))
 
     def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:
         with whole(out / folders.ADAPTER) as draft:

@@ -44,7 +44,7 @@ def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recip
         recipe.settings.parse(name, dict(zip(grid, chosen, strict=True)))
         for chosen in product(*grid.values())
     ]
-    return recipe, list(dict.fromkeys(candidates))
+    return recipe, candidates
 
 
 def _alternatives(value: Any) -> list[Any]:

@@ -119,8 +119,8 @@ def adapter_name(adapter: str) -> str:
 
 
 def short_name(model: ModelInfo) -> str:
-    """A hub id whole, but only the last part of a path."""
+    """A hub id whole, but only the last part of a path, or the run that it lies in."""
     for path in PurePosixPath(model.name), PureWindowsPath(model.name):
         if path.is_absolute():
-            return path.name
+            return path.parent.name if path.name == "adapter" else path.name
     return model.name

@@ -26,15 +26,21 @@ def train_and_select(
 ) -> tuple[History, Selection]:
     """Train to each of `stops` and score there. The model ends as it was at the best of them."""
     log = checkpoint.with_name("selection.json")
-    found = Selection(criterion=criterion, steps=[], scores=[], step=0)
-    if log.exists() and checkpoint.exists():
-        try:
-            found = Selection.model_validate_json(log.read_bytes())
-        except ValidationError as error:
-            raise InputError(f"{log} is damaged. Start again with --overwrite.") from error
 
     def kept(step: int) -> Path:
         return checkpoint.with_name(f"step-{step}.safetensors")
+
+    found = Selection(criterion=criterion, steps=[], scores=[], step=0)
+    if log.exists():
+        try:
+            logged = Selection.model_validate_json(log.read_bytes())
+        except ValidationError as error:
+            raise InputError(f"{log} is damaged. Start again with --overwrite.") from error
+        if checkpoint.exists() and kept(logged.step).exists():
+            found = logged
+        else:  # one of the two was deleted, to train from the start
+            remove(checkpoint)
+            remove(log)
 
     for stop in stops[len(found.steps) :]:
         history = train(model, objective, settings, checkpoint, until=stop)

@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from evenhand._errors import invalid, unknown
+from evenhand._errors import InputError, invalid, unknown
 from evenhand._models import Model, adapters
+from evenhand._models.prefix_attention import prefix_of
 
 Adapter = Literal["lora", "prefix", "full"]
 
@@ -49,6 +50,25 @@ class Settings(BaseModel):
         """These settings, with `defaults` wherever nothing has been chosen yet."""
         unset = defaults.keys() & type(self).model_fields.keys() - self.model_fields_set
         return self.model_copy(update={key: defaults[key] for key in unset})
+
+    def on_top_of(self, base: Model) -> Self:
+        """These settings for a model that may have a prefix, which a new one would continue."""
+        if self.adapter != "prefix" or (prefix := prefix_of(base.network)) is None:
+            return self
+        if (
+            fitted := self.or_else({"prefix_length": prefix.length})
+        ).prefix_length != prefix.length:
+            raise InputError(
+                f"The model has a prefix of {prefix.length} already, which is trained further. "
+                "Leave prefix_length out."
+            )
+        return fitted
+
+    @property
+    def ignored(self) -> set[str]:
+        """The settings that belong to other adapters."""
+        own = {"lora": {"rank"}, "prefix": {"prefix_length", "prefix_width", "prefix_start"}}
+        return {key for adapter, keys in own.items() if adapter != self.adapter for key in keys}
 
     @property
     def stops(self) -> list[int]:
