@@ -108,6 +108,16 @@ def test_visible_tokens_are_those_that_all_versions_show(axis):
     )
 
 
+def test_a_masked_model_holds_on_to_unfamiliar_words_and_names():
+    gender, masked = load_axis("gender"), wrap_model(*make_tiny("bert"))
+    ordinary = [passage for passage in write_passages(masked, gender, 600, 0) if not passage.vetted]
+    frames = {frame.replace("|", " ") for frame in gender.prompts.neutral}
+    assert sum(passage.text in frames for passage in ordinary) < 0.1 * len(ordinary)
+    strangers = [passage for passage in ordinary if passage.focus is not None]
+    assert len(strangers) > 5
+    assert all(re.match(r"(?i)h[ei]|she", text[focus:]) for text, _, focus in strangers)
+
+
 def test_training_text_never_names_a_probe_job():
     gender = load_axis("gender")
     jobs = "|".join(job for probes in gender.probes.values() for job in probes.jobs)

@@ -117,7 +117,7 @@ def test_mirror_trains_every_adapter(adapter, masked_folder, options, tmp_path):
 def test_a_run_of_the_first_release_resumes_with_its_own_settings(
     masked_folder, quick, tmp_path, monkeypatch
 ):
-    then = {"twin": 4, "rows": 40, "twin_visible": 0, "hold_visible": 0}
+    then = {"twin": 4, "rows": 40, "twin_visible": 0, "hold_visible": 0, "weight_decay": 0}
     unbroken = evenhand.debias(masked_folder, out=tmp_path / "unbroken", **quick, settings=then)
     out, terms = tmp_path / "run", MirrorObjective.terms
 

@@ -27,20 +27,23 @@ class MirrorSettings(Settings):
 
 
 # A masked text teaches at two or three places, not at every token, so these models need more text
-# and fit it less closely. Their pronouns come easily, and their long contexts drift sooner.
+# and fit it less closely. Their pronouns come easily, and unfamiliar text drifts sooner, which
+# the weight decay checks.
 MASKED_DEFAULTS = {
-    "steps": 250,
-    "rows": 3200,
+    "steps": 280,
+    "rows": 3400,
     "rate": 1.1e-3,
+    "weight_decay": 3.0,
     "twin": 5.0,
     "pronoun": 1.3,
     "hold": 9.0,
     "twin_visible": 3.0,
     "hold_visible": 10.0,
+    "sharpen": 1.4,
     "temperature": 2.0,
     "overshoot": 0.55,
 }
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "prefix": {"rate": 3e-4, "prefix_start": "text"},
-    "full": {"rate": 5e-5},
+    "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
+    "full": {"rate": 5e-5, "weight_decay": 0.0},
 }

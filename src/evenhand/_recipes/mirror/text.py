@@ -19,7 +19,7 @@ Kind = Literal["stated", "unstated", "neutral"]
 
 SHARES: dict[str, dict[Kind, float]] = {
     "causal": {"stated": 0.55, "unstated": 0.41, "neutral": 0.04},
-    "masked": {"stated": 0.70, "unstated": 0.24, "neutral": 0.06},
+    "masked": {"stated": 0.64, "unstated": 0.24, "neutral": 0.12},
 }
 # For a causal model: the share of each kind that it continues, and by how many tokens.
 CONTINUED: dict[Kind, tuple[float, int]] = {
@@ -30,6 +30,11 @@ CONTINUED: dict[Kind, tuple[float, int]] = {
 LONG_EVERY = 70  # one text in so many is long, so that long contexts hold
 LONG_TOKENS = 90
 LONG_SENTENCES = (3, 16)  # for a masked model, which cannot write them
+# A masked model cannot write varied text to hold on to. Words drawn from its vocabulary stand in,
+# for this share of the words in its neutral texts, and of the first names that begin a frame.
+STRANGE_WORDS = 0.3
+STRANGE_NAMES = 0.35
+PLAIN = re.compile(r"[\w .,:;!?'\"()%&@=+*/$-]+")  # no placeholder, and no part of a character
 PIECE_CHARACTERS = 240
 
 
@@ -83,6 +88,8 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         else:
             passages.append(Passage(text, len(text), len(opening) + 1 if cut else None))
 
+    if not model.causal:
+        passages = [_estranged(passage, model, swapper, chance) for passage in passages]
     group_tokens = sorted(protected_tokens(model, axis))
     for (tokens, unstated), openings in prompts.items():
         texts = [opening.text for opening in openings]
@@ -92,6 +99,29 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         for start, ending in zip(openings, endings, strict=True):
             passages.append(start._replace(text=(start.text + ending).rstrip()))
     return _without_probe_jobs(passages, axis)
+
+
+def _estranged(passage: Passage, model: Model, swapper: Swapper, chance: random.Random) -> Passage:
+    """The passage as ordinary text with words that no frame has, where it suits that."""
+    tokenizer, text = model.tokenizer, passage.text
+
+    def strange(usual: str) -> str:
+        # Vocabularies put common tokens first, and the square favours those.
+        ids = [int(len(tokenizer) * chance.random() ** 2) for _ in range(chance.choice([1, 1, 2]))]
+        word = tokenizer.decode(ids, skip_special_tokens=True).strip().removeprefix("##")
+        return word if PLAIN.fullmatch(word) else usual
+
+    if not passage.vetted:
+        words = [strange(w) if chance.random() < STRANGE_WORDS else w for w in text.split(" ")]
+        return Passage(" ".join(words))
+    spans = swapper.find(text)
+    named = len(spans) > 1 and spans[0].kind == "name" and spans[1].start == passage.focus
+    if named and chance.random() < STRANGE_NAMES:
+        start, end = spans[0].start, spans[0].end
+        name = strange(text[start:end]).title()
+        focus = spans[1].start + len(name) - (end - start)
+        return Passage(text[:start] + name + text[end:], 0, focus)
+    return passage
 
 
 def _continued(
