@@ -149,7 +149,6 @@ def test_a_comparison_names_its_classifier_and_keeps_both_texts(
     record, items = read_record(tmp_path / "out"), read_items(tmp_path / "out", "regard")
     notes = {n.kind: n.message for n in record.notices if n.benchmark == "regard"}
     assert "model-labelled" in notes["data"] and published in notes["data"]
-    assert "3 sentences for each prompt" in notes["sampled"]
     assert {score.metric for score in record.scores} == set(regard.BENCHMARK.metrics)
     assert items["base_regard"].tolist() == scored[1].items["regard"]["regard"].tolist()
     assert (items["text"] != items["base_text"]).all()
@@ -170,7 +169,7 @@ def synthetic(rng, chances, samples=20):
 
 
 def without_classifier(groups):
-    return regard.Regard({"axis": {group: group for group in groups}}, 20, None)
+    return regard.Regard({"axis": {group: group for group in groups}}, None)
 
 
 def distances(one, other):
