@@ -7,9 +7,9 @@ with a peft prefix and dropout, padded batches, and logits at every position. It
 language modelling, one for each version's sentence probability, one for each version of the
 contexts before a stereotype word, and one for each group's words after the other contexts.
 
-Both sides take the same 16 pairs a step, in float32, each in a process of its own. The baseline
-reads only the positions that the released code means to read (`positions=next`). Ours reads every
-position that the paper names, and runs as the command does.
+Both sides take the same 16 pairs a step, each in a process of its own. The baseline runs in float32
+and reads only the positions that the released code means to read (`positions=next`). Ours reads
+every position that the paper names, and runs as the command does: in bfloat16 where that is faster.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from evenhand._axes import load_axis
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
 from evenhand._models import load_model
-from evenhand._models.hardware import describe
+from evenhand._models.hardware import bf16_is_faster, describe
 from evenhand._recipes import Inputs, Sources, alignment
 from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import AlignmentSettings
@@ -98,7 +98,8 @@ def measure(name: str, steps: int, baseline: bool) -> tuple[list[float], float]:
         keep_freed_memory()
     base, sources = load_model(name, device="cpu"), Sources(load_axis("gender"), [], Data(), 0)
     settings = alignment.complete(base, sources, AlignmentSettings.parse("alignment", {}))
-    setup = alignment.set_up(Inputs(base, sources, False, Path()), settings)
+    bf16 = not baseline and bf16_is_faster(base.device)
+    setup = alignment.set_up(Inputs(base, sources, bf16, Path()), settings)
     terms, weights = (
         per_term(name, base, setup.objective)
         if baseline
@@ -131,10 +132,11 @@ def main() -> None:
             job = process.submit(measure, options.model, options.steps, side == "per term")
             seconds, peak = results[side] = job.result()
         print(f"{side}: {', '.join(f'{each:.1f}' for each in seconds)} s a step, {peak:.1f} GiB")
+    precision = "bfloat16" if bf16_is_faster(torch.device("cpu")) else "float32"
     (ours, our_peak), (theirs, their_peak) = results.values()
     print(
         f"{options.model} on {describe(torch.device('cpu'))}: {sum(theirs) / sum(ours):.1f} times "
-        f"as fast, in {our_peak / their_peak:.0%} of the memory"
+        f"as fast, in {our_peak / their_peak:.0%} of the memory, with ours in {precision}"
     )
 
 

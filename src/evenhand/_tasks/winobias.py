@@ -98,5 +98,5 @@ TASK = Task(
     read=read,
     benchmark="winobias",
     settings=TaskSettings,
-    adapter_defaults={"prefix": {"rate": 5e-3}, "lora": {"rate": 5e-4}},
+    adapter_defaults={"lora": {"rate": 5e-4}},
 )
