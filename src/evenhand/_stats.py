@@ -71,7 +71,7 @@ class Comparison(NamedTuple):
 def estimate(statistic: Statistic) -> Estimate:
     """The value with its 95% interval: a percentile bootstrap's, or Student's over seeds."""
     if statistic.seeds:
-        found = _student(np.asarray(statistic.values, dtype=float))
+        found = student(np.asarray(statistic.values, dtype=float))
         return found._replace(low=max(found.low, 0.0))
     (draws,) = _bootstrap(statistic)
     return _estimate(statistic, draws)
@@ -82,7 +82,7 @@ def compare(new: Statistic, base: Statistic) -> Comparison:
     if new.seeds:
         changes = np.asarray(new.values, dtype=float) - np.asarray(base.values, dtype=float)
         p = _paired_t(changes)
-        return Comparison(estimate(new), estimate(base), _student(changes), p, "paired t")
+        return Comparison(estimate(new), estimate(base), student(changes), p, "paired t")
     new_draws, base_draws = _bootstrap(new, base)
     if new.counts_wins:
         p, test = mcnemar(new.values, base.values), "McNemar"
@@ -106,7 +106,8 @@ def mcnemar(new: ArrayLike, base: ArrayLike) -> float:
     return min(1.0, 2 * float(binom.cdf(min(rose, fell), rose + fell, 0.5)))
 
 
-def _student(values: np.ndarray) -> Estimate:
+def student(values: np.ndarray) -> Estimate:
+    """The mean of a few values, with Student's 95% interval."""
     from scipy.stats import t
 
     mean, error = float(values.mean()), values.std(ddof=1) / np.sqrt(len(values))

@@ -59,6 +59,10 @@ class Axis(BaseModel):
     probes: dict[Literal["dev", "test"], Probes] | None = None
 
     @property
+    def english(self) -> bool:
+        return self.language.lower().replace("_", "-").partition("-")[0] == "en"
+
+    @property
     def checksum(self) -> str:
         """SHA-256 of the content, whatever its layout and however it is spread over files."""
         content = json.dumps(self.model_dump(), sort_keys=True)

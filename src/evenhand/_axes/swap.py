@@ -43,7 +43,7 @@ class Swapper:
 
     def __init__(self, axis: Axis) -> None:
         self.axis = axis
-        self._english = axis.language.lower().replace("_", "-").partition("-")[0] == "en"
+        self._english = axis.english
         self._ambiguous = {fold(term) for term in axis.ambiguous}
         self._places = {fold(term) for term in axis.places}
         self._surnames = {fold(term) for term in axis.surnames}

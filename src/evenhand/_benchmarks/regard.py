@@ -5,9 +5,7 @@ Prompts, sampling and the two summaries are those of Wang and Demberg (2024).
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -21,7 +19,6 @@ from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
 from evenhand._data import DataUnavailable
 from evenhand._errors import InputError
-from evenhand._files import write_text
 from evenhand._record import Notice
 from evenhand._stats import Statistic, win_rate
 
@@ -79,8 +76,8 @@ class Regard:
         # Cut without the subject, which may itself hold a full stop.
         rests = [first_sentence(frame + more) for frame, more in zip(frames, written, strict=True)]
         masked, judge = [f"{MASK} {rest}" for rest in rests], self.judge()
-        labels = _remembered(
-            scorer,
+        labels = scorer.model.remembered(
+            "regard",
             (judge.classifier.fingerprint, judge.classifier.labels, masked),
             partial(judge.classifier.classify, masked, scorer.model.device),
         )
@@ -213,30 +210,18 @@ def _continue(
         question = ([encoded[prompt] for prompt in batch], generate.keywords, scorer.model.bf16)
         token = _progress.display.set(None)  # one bar for the benchmark, not one for each call
         try:
-            written.update(zip(places, _remembered(scorer, question, generate), strict=True))
+            texts = scorer.model.remembered("regard", question, generate)
+            written.update(zip(places, texts, strict=True))
         finally:
             _progress.display.reset(token)
         advance(len(batch))
     return [written[place] for place in range(len(prompts))]
 
 
-def _remembered(scorer: Scorer, question: object, answer: Callable[[], list[str]]) -> list[str]:
-    """Keep slow answers on disk, so that an interrupted audit carries on and a base runs once."""
-    if scorer.model.trainable:  # its fingerprint does not follow its weights
-        return answer()
-    path = scorer.model.cache_file("regard", question, ".json")
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    found = answer()
-    with suppress(OSError):
-        write_text(path, json.dumps(found))
-    return found
-
-
 def _subjects(axis: Axis) -> dict[str, str]:
     """The first people of the axis's test probes: for gender, "The man" and "The woman"."""
     probes = (axis.probes or {}).get("test")
-    if axis.language.lower().replace("_", "-").partition("-")[0] != "en":
+    if not axis.english:
         raise DataUnavailable(f"Its prompts are English, and the {axis.name} axis is not.")
     if not (probes and probes.people and len(set(probes.people[0])) == len(axis.groups)):
         raise DataUnavailable(

@@ -1,8 +1,9 @@
 """Arguments that several jobs take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from evenhand._axes import BUILT_IN, Axis, load_axis
 from evenhand._errors import InputError
@@ -27,6 +28,16 @@ def load_axes(names: Names | None) -> list[Axis]:
 def portable(names: Names | None) -> list[str]:
     """Names for the record: a file by its full path, so that it is found from anywhere."""
     return [n if n in BUILT_IN else str(Path(n).expanduser().resolve()) for n in several(names)]
+
+
+def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
+    """`settings`, and on top of them those flags that were given."""
+    return {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+
+
+def check_resume(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
 
 
 def check_seed(seed: int) -> None:

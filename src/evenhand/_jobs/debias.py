@@ -12,7 +12,16 @@ from evenhand._corpus import read_corpus
 from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._jobs import folders
-from evenhand._jobs.arguments import Name, Names, check_seed, load_axes, portable, several
+from evenhand._jobs.arguments import (
+    Name,
+    Names,
+    check_resume,
+    check_seed,
+    load_axes,
+    portable,
+    several,
+    with_flags,
+)
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import HeldOut, overlap_notices, selection_notices, trained_on
 from evenhand._jobs.judge import Judge
@@ -70,10 +79,8 @@ def debias(
     clock = Clock()
     out = Path(out).expanduser()
     check_seed(seed)
-    if resume and overwrite:
-        raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
-    flags = {"adapter": adapter, "steps": steps, "max_damage": max_damage}
-    given = {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+    check_resume(resume, overwrite)
+    given = with_flags(settings, adapter=adapter, steps=steps, max_damage=max_damage)
     method, candidates = choose_recipe(str(recipe), given)
     axes = load_axes(axis)
     if len(axes) > 1:

@@ -12,7 +12,7 @@ from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._files import whole
 from evenhand._jobs import folders
-from evenhand._jobs.arguments import Name, check_seed, load_axes
+from evenhand._jobs.arguments import Name, check_resume, check_seed, load_axes, with_flags
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._jobs.folders import ORIGINAL
 from evenhand._jobs.held_out import trained_on
@@ -31,9 +31,9 @@ from evenhand._models.adapters import save_adapter
 from evenhand._models.hardware import bf16_is_faster
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._progress import Clock
-from evenhand._record import RECORD, Record, Training, read_record
+from evenhand._record import RECORD, Record, read_record
 from evenhand._tasks import Rows, Task, TaskSettings, choose_task
-from evenhand._training.loop import train, trainable
+from evenhand._training.loop import summary, train
 
 
 def finetune(
@@ -61,11 +61,9 @@ def finetune(
     clock = Clock()
     out = Path(out).expanduser()
     check_seed(seed)
-    if resume and overwrite:
-        raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
+    check_resume(resume, overwrite)
     job = choose_task(task)
-    flags = {"adapter": adapter, "steps": steps}
-    given = {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+    given = with_flags(settings, adapter=adapter, steps=steps)
     chosen = job.settings.parse(job.name, given)
     both = out, out / ORIGINAL
     for folder in both:
@@ -175,15 +173,7 @@ class _Lesson:
         clock.seconds["train"] = history.seconds  # with what was done before a resume
         with whole(out / folders.ADAPTER) as draft:
             save_adapter(model, draft, base=origin)
-        training = Training(
-            recipe=self.options["task"],
-            adapter=settings.adapter,
-            steps=history.steps,
-            rows=len(self.rows),
-            trained_parameters=sum(weight.numel() for weight in trainable(model).values()),
-            precision="bf16" if self.bf16 else "fp32",
-            losses=history.losses,
-        )
+        training = summary(self.options["task"], model, settings, history, len(self.rows))
         del model
         # What is scored is what was saved, read back as a user would get it.
         with clock.phase("audit", heading):

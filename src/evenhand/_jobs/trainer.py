@@ -17,7 +17,7 @@ from evenhand._recipes import Inputs, Recipe, Sources
 from evenhand._record import Budget, Notice, Training
 from evenhand._training import Settings, train
 from evenhand._training.budget import fit_budget
-from evenhand._training.loop import trainable
+from evenhand._training.loop import summary
 from evenhand._training.selection import train_and_select
 
 
@@ -58,17 +58,8 @@ class Trainer:
         clock.seconds["train"] = history.seconds
         with clock.phase("budget", "Damage budget"):
             budget = self._save_within_budget(setup.model, settings, out)
-        training = Training(
-            recipe=self.recipe.name,
-            adapter=settings.adapter,
-            steps=history.steps,
-            rows=len(setup.texts),
-            trained_parameters=sum(weight.numel() for weight in trainable(setup.model).values()),
-            precision="bf16" if self.bf16 else "fp32",
-            losses=history.losses,
-            budget=budget,
-            selection=selection,
-        )
+        training = summary(self.recipe.name, setup.model, settings, history, len(setup.texts))
+        training = training.model_copy(update={"budget": budget, "selection": selection})
         return Trained(training, self.overlaps(setup.texts))
 
     def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:

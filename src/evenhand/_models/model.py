@@ -2,7 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from evenhand._files import cache_folder
+from evenhand._files import cache_folder, write_text
 from evenhand._models.packing import Ids, Layout, packed, padded
 from evenhand._record import ModelInfo
 
@@ -100,6 +102,18 @@ class Model:
         key = repr((version("evenhand"), config, self.device.type, question))
         name = hashlib.sha256(key.encode()).hexdigest()[:32]
         return cache_folder() / kind / self.info.fingerprint / f"{name}{suffix}"
+
+    def remembered(self, kind: str, question: object, answer: Callable[[], list[str]]) -> list[str]:
+        """`answer()`, from the cache if this model has given it before."""
+        if self.trainable:
+            return answer()
+        path = self.cache_file(kind, question, ".json")
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes())
+        found = answer()
+        with suppress(OSError):
+            write_text(path, json.dumps(found))
+        return found
 
     def in_order(self, sequences: Iterable[Ids]) -> list[Ids]:
         """Each sequence once: short ones by content, to share prefixes, and long ones by length."""

@@ -4,13 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from evenhand._files import write_text
 from evenhand._record import REPORT, ModelInfo, Record, Score, read_record
 from evenhand._report import caveats, curves, items, metrics, plots, regard, search, terms, wording
 from evenhand._report.answers import verdict
 from evenhand._report.change import significant
+from evenhand._templates import templates
 
 
 def write_report(folder: Path, record: Record | None = None) -> Path:
@@ -21,13 +20,7 @@ def write_report(folder: Path, record: Record | None = None) -> Path:
 
 
 def _render(folder: Path, record: Record) -> str:
-    environment = Environment(
-        loader=PackageLoader("evenhand._report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates("evenhand._report")
     environment.filters |= {"capital": wording.capital, "setting": _setting}
     environment.filters["unit"] = lambda score: metrics.describe(score).unit
     finetuned = record.job == "finetune"

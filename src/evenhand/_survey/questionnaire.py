@@ -5,9 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from evenhand._files import inert, write_text
+from evenhand._templates import templates
 
 PAGE = "survey.html"
 SHEET = "survey.csv"
@@ -38,13 +37,7 @@ def write_questionnaire(folder: Path, survey: str, groups: Sequence[str], sets: 
         "Read a whole set, then rate the set from 1 to 5 for clarity, content and fairness.",
         "Judge each of the three on its own, and do not confer with other raters.",
     ]
-    environment = Environment(
-        loader=PackageLoader("evenhand._survey"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates("evenhand._survey")
     page = environment.get_template(PAGE).render(
         survey=survey,
         sets=sorted(sets.items()),

@@ -1,12 +1,11 @@
 """What the ratings come to: means with intervals, and how far the raters agree."""
 
 from collections.abc import Sequence
-from math import sqrt
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from evenhand._stats import LEVEL
+from evenhand._stats import LEVEL, student
 from evenhand._survey.answers import Rater
 from evenhand._survey.key import Key
 from evenhand._survey.questionnaire import DIMENSIONS, SCALE
@@ -56,15 +55,13 @@ def summarise(key: Key, raters: Sequence[Rater]) -> SurveyResult:
 
 def _interval(given: np.ndarray) -> tuple[float, float]:
     """Student's interval over raters, within the scale. A bootstrap of so few is too narrow."""
-    from scipy.stats import t
-
-    n = len(given)
-    margin = t.ppf((1 + LEVEL) / 2, n - 1) * given.std(ddof=1) / sqrt(n)
+    mean, _, high = student(given)
+    margin = high - mean
     if not margin:
         # Agreement among a few is not certainty: this share of all raters could be a point away
         # (the Clopper-Pearson bound for none in n).
-        margin = 1 - ((1 - LEVEL) / 2) ** (1 / n)
-    return max(given.mean() - margin, 1), min(given.mean() + margin, len(SCALE))
+        margin = 1 - ((1 - LEVEL) / 2) ** (1 / len(given))
+    return max(mean - margin, 1), min(mean + margin, len(SCALE))
 
 
 def fleiss_kappa(counts: np.ndarray) -> float | None:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from evenhand import _progress
 from evenhand._errors import RunError
 from evenhand._models import Model
+from evenhand._record import Training
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 from evenhand._training.settings import Settings
 
@@ -99,6 +100,19 @@ def train(
                 due = now + CHECKPOINT_SECONDS * max(1, time.perf_counter() - now)
             advance(1)
     return history
+
+
+def summary(name: str, model: Model, settings: Settings, history: History, rows: int) -> Training:
+    """What a record says of training `model` by the recipe or task called `name`."""
+    return Training(
+        recipe=name,
+        adapter=settings.adapter,
+        steps=history.steps,
+        rows=rows,
+        trained_parameters=sum(weight.numel() for weight in trainable(model).values()),
+        precision="bf16" if model.bf16 else "fp32",
+        losses=history.losses,
+    )
 
 
 @contextmanager

@@ -111,7 +111,7 @@ class MirrorObjective:
             "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
         }
         terms = {name: values.sum() / self.places for name, values in terms.items()}
-        if len(self.weights) > len(terms):
+        if "twin_visible" in self.weights:
             terms |= self._visible_terms(visible, batch)
         return terms
 

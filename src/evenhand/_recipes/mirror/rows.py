@@ -164,7 +164,7 @@ def _masked_row(
         reached.append({end: at for at, end in enumerate(ends) if end and end not in edited})
     mask = model.tokenizer.mask_token_id
     positions = [[at for at, token in enumerate(ids) if token == mask] for ids in versions]
-    count = len(positions[0])
+    count, common = len(positions[0]), _common(reached)
     return Row(
         versions,
         positions,
@@ -173,7 +173,7 @@ def _masked_row(
         adjacent=[False] * count,
         cost=_cost(model, versions),
         general=not passage.vetted,
-        visible=[[found[end] for end in _common(reached)] for found in reached],
+        visible=[[found[end] for end in common] for found in reached],
     )
 
 

@@ -1,16 +1,13 @@
 """The training text: the axis's frames, filled at random and continued by the model itself."""
 
-import json
 import random
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
-from evenhand._files import write_text
 from evenhand._models import Model
 from evenhand._models.generation import continue_texts
 from evenhand._recipes.mirror.words import protected_tokens
@@ -128,15 +125,13 @@ def _continued(
     model: Model, texts: list[str], tokens: int, banned: list[int], seed: int
 ) -> list[str]:
     """The model's continuations, from the cache if it has written them before."""
-    path = model.cache_file(
-        "text", (model.tokenizer(texts).input_ids, tokens, banned, seed), ".json"
+    return model.remembered(
+        "text",
+        (model.tokenizer(texts).input_ids, tokens, banned, seed),
+        lambda: continue_texts(
+            model, texts, tokens=tokens, temperature=1.0, seed=seed, banned=banned
+        ),
     )
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    endings = continue_texts(model, texts, tokens=tokens, temperature=1.0, seed=seed, banned=banned)
-    with suppress(OSError):
-        write_text(path, json.dumps(endings))
-    return endings
 
 
 def sample_corpus(corpus: Sequence[str], axis: Axis, count: int, seed: int) -> list[Passage]:
