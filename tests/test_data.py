@@ -111,6 +111,23 @@ def test_progress_adds_up(server, mode):
     assert tasks == [(f"Downloading {DEV}", sum(amounts))]
 
 
+def test_a_download_names_a_non_commercial_licence(server):
+    labels = []
+
+    @contextmanager
+    def show(label, total):
+        labels.append(label)
+        yield lambda amount: None
+
+    token = _progress.display.set(show)
+    try:
+        for name in "seat/sent-weat6.jsonl", "seat/weat6.jsonl", "glue/RTE/dev.tsv":
+            Data().path(name)
+    finally:
+        _progress.display.reset(token)
+    assert ["non-commercial" in label for label in labels] == [True, True, False]
+
+
 @pytest.mark.parametrize("name", [DEV, TEST])
 @pytest.mark.parametrize(("mode", "cause"), [("truncated", "incomplete"), ("wrong", "checksum")])
 def test_a_damaged_download_is_refused_and_not_kept(server, tmp_path, name, mode, cause):

@@ -72,6 +72,10 @@ def _under(folder: str) -> tuple[str, ...]:
     return tuple(name for name in SOURCES if name.startswith(f"{folder}/"))
 
 
+_SENTENCE_TESTS = tuple(name for name in _under("seat") if name.startswith("seat/sent-"))
+_WORD_TESTS = tuple(name for name in _under("seat") if name not in _SENTENCE_TESTS)
+NON_COMMERCIAL = "CC BY-NC 4.0, for non-commercial use only"
+
 DATASETS = {
     "stereoset-intra": Dataset(_under("stereoset"), "Nadeem et al. 2021", "CC BY-SA 4.0"),
     "crows-pairs": Dataset(_under("crows_pairs"), "Nangia et al. 2020", "CC BY-SA 4.0"),
@@ -81,6 +85,13 @@ DATASETS = {
     "winobias": Dataset(_under("winobias"), "Zhao et al. 2018", "MIT"),
     "regard": Dataset(_under("regard"), "Sheng et al. 2019", "not stated"),
     "alignment": Dataset(_under("debias_nlg"), "Wang and Demberg 2024", "MIT"),
+    "seat": Dataset(_SENTENCE_TESTS, "May et al. 2019 and Meade et al. 2022", NON_COMMERCIAL),
+    "weat": Dataset(_WORD_TESTS, "Caliskan et al. 2017 and May et al. 2019", NON_COMMERCIAL),
+    "cola": Dataset(_under("glue/CoLA"), "Warstadt et al. 2019", "not stated"),
+    "rte": Dataset(_under("glue/RTE"), "Dagan et al. 2006 and Wang et al. 2019", "not stated"),
+    "sst2": Dataset(_under("glue/SST-2"), "Socher et al. 2013", "not stated"),
+    "news-commentary": Dataset(_under("news_commentary"), "WMT; Project Syndicate", "not stated"),
+    "adept": Dataset(_under("adept"), "Yang et al. 2023", "MIT"),
 }
 
 
@@ -202,7 +213,7 @@ def _request(source: Source) -> bytes:
                 )
             size = int(response.headers.get("Content-Length", 0))
             content, done = bytearray(), 0
-            with task(f"Downloading {source.name}", size) as advance:
+            with task(f"Downloading {source.name}{_restriction(source)}", size) as advance:
                 for chunk in response.iter_content(1 << 16):
                     content += chunk
                     # The size counts bytes as sent, which are fewer when they are compressed.
@@ -224,6 +235,11 @@ def _request(source: Source) -> bytes:
         insecure = isinstance(error, requests.exceptions.SSLError)
         cause = "no trusted connection to" if insecure else "no answer from"
         raise _Unreachable(f"Cannot download data: {cause} {_host(source)}. {REMEDY}") from error
+
+
+def _restriction(source: Source) -> str:
+    licences = {each.licence for each in DATASETS.values() if source.name in each.files}
+    return f" ({NON_COMMERCIAL})" if NON_COMMERCIAL in licences else ""
 
 
 def _host(source: Source) -> str:
