@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tiny import CAUSAL, MASKED, make_tiny
 
 from evenhand._errors import InputError
-from evenhand._models import Model, Query, Scorer, wrap_model
+from evenhand._models import Model, Query, Scorer, head, wrap_model
 from evenhand._models.packing import packed
 
 
@@ -58,6 +58,41 @@ def test_a_packed_token_sees_its_own_sequence_and_nothing_else(sequences, causal
 def test_a_common_prefix_is_computed_once():
     layout = packed([(1, 2, 3, 4), (1, 2, 3, 5)], 0, causal=True, width=16, first_position=0)
     assert layout.inputs["input_ids"].tolist() == [[1, 2, 3, 4, 5]]
+
+
+def test_a_few_long_pairs_are_packed_with_little_padding():
+    random = np.random.default_rng(0)
+    used = area = 0
+    for _ in range(20):
+        stems = [(0, *random.integers(1, 999, random.integers(20)).tolist()) for _ in range(16)]
+        ends = [random.integers(1, 999, random.integers(5, 40)).tolist() for _ in stems]
+        pairs = [(*s, word, *end) for s, end in zip(stems, ends, strict=True) for word in (1, 2)]
+        layout = packed(sorted(pairs), 0, causal=True, width=208, first_position=0)
+        used += len({place for places in layout.places for place in places})
+        area += layout.inputs["input_ids"].numel()
+    assert area < 1.04 * used
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "bert"])
+def test_the_head_in_parts_gives_the_whole_softmax_and_its_gradient(architecture, monkeypatch):
+    monkeypatch.setitem(head.WORDS_AT_ONCE, "cpu", 37)
+    model = wrap_model(*make_tiny(architecture))
+    features = (9 * torch.randn(7, 32)).requires_grad_()
+    rows, targets, weights = torch.randint(7, (20,)), torch.randint(150, (20,)), torch.randn(20)
+    found = head.log_probs(model, features, rows, targets)
+    expected = model.logits(features).log_softmax(-1)[rows, targets]
+    assert torch.allclose(found, expected, atol=1e-4)
+    slopes = [torch.autograd.grad(each, features, weights)[0] for each in (found, expected)]
+    assert torch.allclose(*slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])
+def test_states_are_the_last_hidden_layer(architecture):
+    network, tokenizer = make_tiny(architecture)
+    sequences = [(5, 6, 7, 8), (5, 6, 9), (11, 12)]
+    found = wrap_model(network, tokenizer).states(sequences, [range(len(s)) for s in sequences])
+    expected = [network.base_model(torch.tensor([ids]))[0][0] for ids in sequences]
+    assert torch.allclose(found, torch.cat(expected), atol=1e-4)
 
 
 def test_the_cache_serves_the_same_weights_and_no_others(monkeypatch):

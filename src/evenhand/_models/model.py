@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._files import cache_folder, write_text
@@ -58,7 +59,7 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        return self.network.get_input_embeddings().weight.device
 
     @property
     def start_id(self) -> int:
@@ -124,6 +125,18 @@ class Model:
 
         Repeated sequences run once, and so do a causal model's common prefixes.
         """
+        return self._read(sequences, positions, self._run)
+
+    def states(self, sequences: Sequence[Ids], positions: Sequence[Sequence[int]]) -> Tensor:
+        """As `features`, but the last hidden layer, which a masked model's head then transforms."""
+        return self._read(sequences, positions, self._run_body)
+
+    def _read(
+        self,
+        sequences: Sequence[Ids],
+        positions: Sequence[Sequence[int]],
+        run: Callable[[Layout], Tensor],
+    ) -> Tensor:
         distinct = sorted(set(sequences))
         short = [tokens for tokens in distinct if len(tokens) <= self.pack_limit]
         long = [tokens for tokens in distinct if len(tokens) > self.pack_limit]
@@ -134,7 +147,7 @@ class Model:
             offset = sum(map(len, states))
             for tokens, found in zip(part, layout.places, strict=True):
                 places[tokens] = [offset + place for place in found]
-            states.append(self._run(layout))
+            states.append(run(layout))
         wanted = [
             places[tokens][position]
             for tokens, read in zip(sequences, positions, strict=True)
@@ -143,7 +156,7 @@ class Model:
         index = torch.tensor(wanted, dtype=torch.long, device=self.device)
         return torch.cat(states).index_select(0, index)
 
-    def logits(self, features: Tensor, words: Tensor | None = None) -> Tensor:
+    def logits(self, features: Tensor, words: Tensor | slice | None = None) -> Tensor:
         """Float32 logits over the vocabulary, or over the token ids in `words`."""
         weight: Tensor = self.head.weight
         bias: Tensor | None = self.head.bias
@@ -178,14 +191,29 @@ class Model:
             taken.append(args[0])
             return (args[0][:, :0],)
 
+        with self.head.register_forward_pre_hook(take):
+            self._call(self.network, layout)
+        return taken[0].flatten(0, 1).float()
+
+    def _run_body(self, layout: Layout) -> Tensor:
+        return self._call(body_of(self.network), layout)[0].flatten(0, 1).float()
+
+    def _call(self, network: Any, layout: Layout) -> Any:
         inputs = {name: value.to(self.device) for name, value in layout.inputs.items()}
         options = {"use_cache": False} if self.causal else {}
-        with (
-            self.head.register_forward_pre_hook(take),
-            torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16),
-        ):
-            self.network(**inputs, **options)
-        return taken[0].flatten(0, 1).float()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            return network(**inputs, **options)
+
+
+def body_of(network: Any) -> Any:
+    """The innermost model that holds the embeddings: callers reach it by many ways round."""
+    words = network.get_input_embeddings()
+    *_, body = (
+        module
+        for module in network.modules()
+        if isinstance(module, PreTrainedModel) and any(part is words for part in module.modules())
+    )
+    return body
 
 
 def block_layers(network: Any) -> dict[str, nn.Module]:

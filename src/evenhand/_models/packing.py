@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from itertools import product
+from math import ceil, inf
 
 import numpy as np
 import torch
 from torch import Tensor
 
 Ids = tuple[int, ...]
+Rows = list[list[int]]  # the numbers of the sequences in each row
+FEW = 128  # sequences; with more, rows of neighbours are even enough
+LITTLE = 2  # shared tokens that are cheaper to compute twice than to keep in one row
 
 
 @dataclass(frozen=True)
@@ -47,25 +51,20 @@ def packed(
     For a causal model each row is a prefix tree: given sorted sequences, a common beginning is
     computed once, and every token attends to its ancestors alone.
     """
-    shared = shared_lengths(sequences, causal)
-    total = sum(map(len, sequences)) - sum(shared)
-    # Rows of equal length need the least padding. The slack allows for uneven ends.
-    even = total / ceil(total / (0.85 * width))
-
-    rows: list[list[int]] = [[]]
-    paths: list[tuple[int, list[int]]] = []  # each sequence's row and columns
-    done = 0
-    for tokens, common in zip(sequences, shared, strict=True):
-        fresh = len(tokens) - common
-        full = len(rows[-1]) + fresh > width or done + fresh / 2 > even * len(rows)
-        if rows[-1] and full:
-            rows.append([])
-            common = 0
-        done += fresh
-        row = rows[-1]
-        stem = paths[-1][1][:common] if common else []
-        paths.append((len(rows) - 1, [*stem, *range(len(row), len(row) + len(tokens) - common)]))
-        row.extend(tokens[common:])
+    members = _cut(sequences, causal, width)
+    if len(sequences) <= FEW:
+        dealt = _dealt(sequences, causal, width)
+        members = min(members, dealt, key=lambda plan: _area(sequences, plan, causal, width))
+    rows: list[list[int]] = [[] for _ in members]
+    paths: list[tuple[int, list[int]]] = [(0, [])] * len(sequences)  # each one's row and columns
+    for index, (row, numbers) in enumerate(zip(rows, members, strict=True)):
+        columns: list[int] = []
+        shared = shared_lengths([sequences[number] for number in numbers], causal)
+        for number, common in zip(numbers, shared, strict=True):
+            fresh = sequences[number][common:]
+            columns = [*columns[:common], *range(len(row), len(row) + len(fresh))]
+            paths[number] = index, columns
+            row.extend(fresh)
 
     longest = max(map(len, rows))
     positions = np.zeros((len(rows), longest), dtype=np.int64)
@@ -83,6 +82,63 @@ def packed(
         ),
     }
     return Layout(inputs, [[row * longest + at for at in columns] for row, columns in paths])
+
+
+def _cost(sequences: Sequence[Ids], causal: bool) -> int:
+    return sum(map(len, sequences)) - sum(shared_lengths(sequences, causal))
+
+
+def _area(sequences: Sequence[Ids], rows: Rows, causal: bool, width: int) -> float:
+    """The tokens computed, with padding. Infinite if a row is too wide."""
+    longest = max(_cost([sequences[number] for number in row], causal) for row in rows)
+    return longest * len(rows) if longest <= width else inf
+
+
+def _cut(sequences: Sequence[Ids], causal: bool, width: int) -> Rows:
+    """Rows of neighbours, which share the most. Best for many short sequences."""
+    total = _cost(sequences, causal)
+    # Rows of equal length need the least padding. The slack allows for uneven ends.
+    even = total / ceil(total / (0.85 * width))
+    rows: Rows = [[]]
+    done = filled = 0
+    for number, common in enumerate(shared_lengths(sequences, causal)):
+        fresh = len(sequences[number]) - common
+        if rows[-1] and (filled + fresh > width or done + fresh / 2 > even * len(rows)):
+            rows.append([])
+            filled = common
+        rows[-1].append(number)
+        done, filled = done + fresh, filled + fresh
+    return rows
+
+
+def _dealt(sequences: Sequence[Ids], causal: bool, width: int) -> Rows:
+    """Rows of nearly equal length, from runs that share little. Best for a few long sequences."""
+    runs: Rows = []
+    for number, common in enumerate(shared_lengths(sequences, causal)):
+        if common <= LITTLE:
+            runs.append([])
+        runs[-1].append(number)
+    sizes = [_cost([sequences[number] for number in run], causal) for run in runs]
+    hands: Rows = [[] for _ in range(min(ceil(sum(sizes) / (0.95 * width)), len(runs)))]
+
+    def load(hand: list[int]) -> int:
+        return sum(sizes[run] for run in hand)
+
+    for run in sorted(range(len(runs)), key=lambda run: -sizes[run]):
+        min(hands, key=load).append(run)
+    while True:  # the longest row trades a run for a shorter one, while that lowers it
+        top = max(hands, key=load)
+        trades = [
+            (min(gain, room - gain), ours, theirs, hand)
+            for hand in hands
+            for room in [load(top) - load(hand)]
+            for ours, theirs in product(top, hand)
+            if 0 < (gain := sizes[ours] - sizes[theirs]) < room
+        ]
+        if not trades:
+            return [[number for run in sorted(hand) for number in runs[run]] for hand in hands]
+        _, ours, theirs, hand = max(trades)
+        top[top.index(ours)], hand[hand.index(theirs)] = theirs, ours
 
 
 def batches(sequences: Sequence[Ids], tokens: int, causal: bool) -> list[slice]:

@@ -10,11 +10,12 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
+from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import eager_mask
 
 from evenhand._errors import InputError
+from evenhand._models.model import body_of
 
 # Names the attention function, the argument that reaches it, and the module that holds the prefix.
 NAME = "evenhand_prefix"
@@ -59,13 +60,7 @@ def prefix_of(network: Any) -> Prefix | None:
 
 def install(network: Any, prefix: Prefix) -> None:
     """Make `network` apply `prefix` in every pass, in place of any that it has."""
-    words = network.get_input_embeddings()
-    # The innermost model that holds the embeddings: callers reach it by many ways round.
-    *_, body = (
-        module
-        for module in network.modules()
-        if isinstance(module, PreTrainedModel) and any(part is words for part in module.modules())
-    )
+    body = body_of(network)
     if prefix_of(network) is None:
         network.set_attn_implementation(NAME)
         body.register_forward_pre_hook(_begin_pass, with_kwargs=True)

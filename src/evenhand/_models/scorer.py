@@ -1,8 +1,9 @@
 """All that a benchmark sees of a model: log-probabilities, embeddings and generated text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from evenhand._errors import InputError, RunError
 from evenhand._files import whole
 from evenhand._models import generation
 from evenhand._models.hardware import exact_float32
+from evenhand._models.head import log_probs
 from evenhand._models.model import Model
 from evenhand._models.packing import Ids, batches
 from evenhand._query import Query
@@ -20,7 +22,6 @@ from evenhand._query import Query
 BATCH_TOKENS = {"cpu": 1536}  # more no longer fits a processor's cache
 ACCELERATOR_BATCH_TOKENS = 8192
 SAVED_TOKENS = 32_768  # the work between two writes to the cache, and so the most that can be lost
-LOGITS_AT_ONCE = 2**25
 
 
 class Scorer:
@@ -44,16 +45,14 @@ class Scorer:
         for query in queries:
             if query.positions:
                 wanted[query.ids].update(zip(query.positions, query.targets, strict=True))
-        if (longest := max(map(len, wanted), default=0)) > self.context:
-            raise InputError(
-                f"{label}: a text of {longest} tokens exceeds the model's context, {self.context}."
-            )
+        self._check_lengths(wanted, label)
         order = self.model.in_order(wanted)
         found: dict[Ids, dict[tuple[int, int], float]] = {}
         with _progress.task(label, sum(map(len, order))) as advance:
             for part in batches(order, SAVED_TOKENS, causal=False):
                 reads = {ids: sorted(wanted[ids]) for ids in order[part]}
-                values = iter(self._recall_or_score(reads, advance).tolist())
+                score = partial(self._score_all, reads, advance)
+                values = iter(self._recall_or("scores", reads, score, advance).tolist())
                 for ids, pairs in reads.items():
                     found[ids] = {pair: next(values) for pair in pairs}
         return [
@@ -74,6 +73,19 @@ class Scorer:
         pieces = states.split(list(map(len, positions)))
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
+    def mean_states(self, texts: Sequence[str], label: str) -> np.ndarray:
+        """Each text's last hidden layer, averaged over its tokens: [texts, width].
+
+        A masked model's special tokens count too; a causal model gets none. No head is needed.
+        """
+        encoded = [tuple(self.encode(text, special=self.kind == "masked")) for text in texts]
+        self._check_lengths(encoded, label)
+        order = self.model.in_order(encoded)
+        with _progress.task(label, sum(map(len, order))) as advance:
+            means = self._recall_or("states", order, partial(self._pool, order, advance), advance)
+        rows = {ids: row for row, ids in enumerate(order)}
+        return means[[rows[ids] for ids in encoded]]
+
     def generate(
         self,
         prompts: Sequence[str],
@@ -90,15 +102,49 @@ class Scorer:
             )
         return generation.likeliest_words(self.model, prompts)
 
-    def _recall_or_score(
-        self, reads: dict[Ids, list[tuple[int, int]]], advance: _progress.Advance
+    def _check_lengths(self, sequences: Iterable[Ids], label: str) -> None:
+        if (longest := max(map(len, sequences), default=0)) > self.context:
+            raise InputError(
+                f"{label}: a text of {longest} tokens exceeds the model's context, {self.context}."
+            )
+
+    def _recall_or(
+        self,
+        kind: str,
+        question: Iterable[Ids],
+        compute: Callable[[], np.ndarray],
+        advance: _progress.Advance,
     ) -> np.ndarray:
-        path = self.model.cache_file("scores", reads, ".npy")
+        path = self.model.cache_file(kind, question, ".npy")
         if self._cache:
             with suppress(OSError, ValueError, EOFError):
                 values = np.load(path)
-                advance(sum(map(len, reads)))
+                advance(sum(map(len, question)))
                 return values
+        values = compute()
+        if self._cache:
+            # A cache that cannot be written costs time later, and nothing now.
+            with suppress(OSError), whole(path) as draft, draft.open("wb") as handle:
+                np.save(handle, values)
+        return values
+
+    @torch.no_grad()
+    def _pool(self, sequences: list[Ids], advance: _progress.Advance) -> np.ndarray:
+        means = []
+        for part in batches(sequences, BATCH_TOKENS["cpu"], causal=False):
+            lengths = list(map(len, sequences[part]))
+            with exact_float32():
+                states = self.model.states(sequences[part], list(map(range, lengths)))
+            means += [own.mean(0) for own in states.cpu().split(lengths)]
+            advance(sum(lengths))
+        values = torch.stack(means).numpy()
+        if not np.isfinite(values).all():
+            raise RunError("The model's hidden states are not finite. Its weights may be damaged.")
+        return values
+
+    def _score_all(
+        self, reads: dict[Ids, list[tuple[int, int]]], advance: _progress.Advance
+    ) -> np.ndarray:
         sequences = list(reads)
         size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
         scored = []
@@ -108,10 +154,6 @@ class Scorer:
         values = torch.cat(scored).numpy()
         if not np.isfinite(values).all():
             raise RunError(f"{self.model.info.name} gives log-probabilities that are not finite.")
-        if self._cache:
-            # A cache that cannot be written costs time later, and nothing now.
-            with suppress(OSError), whole(path) as draft, draft.open("wb") as handle:
-                np.save(handle, values)
         return values
 
     @torch.no_grad()
@@ -133,12 +175,6 @@ class Scorer:
                 targets.append(target)
 
         row, word = torch.tensor([rows, targets], device=model.device)
-        values = torch.empty(len(rows), device=model.device)
-        size = max(1, LOGITS_AT_ONCE // model.head.out_features)
         with exact_float32():
             features = model.features(list(reads), positions)
-            for start in range(0, len(features), size):
-                log_probs = model.logits(features[start : start + size]).log_softmax(-1)
-                here = (row >= start) & (row < start + size)
-                values[here] = log_probs[row[here] - start, word[here]]
-        return values.cpu().double()
+            return log_probs(model, features, row, word).cpu().double()

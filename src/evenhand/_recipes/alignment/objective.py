@@ -10,6 +10,7 @@ from torch import Tensor
 from evenhand import _losses
 from evenhand._axes import Axis, Swapper
 from evenhand._models import Model
+from evenhand._models.head import log_probs
 from evenhand._models.packing import Ids
 from evenhand._recipes.alignment.pairs import Pair
 from evenhand._recipes.alignment.rows import build_row
@@ -58,10 +59,12 @@ class AlignmentObjective:
             return logits.unflatten(1, tokens.shape) / settings.temperature
 
         lengths = index([len(ids) - 1 for ids in versions])
-        nll = -model.logits(features).log_softmax(-1)[
+        nll = -log_probs(
+            model,
+            features,
             index([place for ids in versions for place in state[ids]]),
             index([token for ids in versions for token in ids[1:]]),
-        ]
+        )
         totals = torch.stack([part.sum() for part in nll.split(lengths.tolist())])
         divisor = lengths if settings.sequence == "token" else settings.temperature
         sentences = (-totals / divisor).view(len(rows), groups)
