@@ -34,9 +34,11 @@ class Score(_Frozen):
     high: float
     n: int
     ideal: float | None = None  # None for perplexity, which is judged against the base model
+    association_p: float | None = None  # SEAT's and WEAT's one-sided test of this model alone
     base: float | None = None
     base_low: float | None = None
     base_high: float | None = None
+    base_association_p: float | None = None
     change_low: float | None = None  # the interval of value − base
     change_high: float | None = None
     p: float | None = None

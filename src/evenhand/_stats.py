@@ -1,13 +1,16 @@
 """Intervals and paired tests for any metric that is a function of weighted means over items."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 DRAWS = 10_000
+PARTITIONS = 100_000
 LEVEL = 0.95
 _SEED = 0
 _CHUNK = 1 << 16  # random numbers held at once: few enough to stay in the processor's cache
@@ -32,6 +35,7 @@ class Statistic:
     finish: Callable[..., np.ndarray] = _unchanged  # elementwise; one argument per column
     counts_wins: bool = False  # each value is the share of its comparisons that an item won
     seeds: bool = False  # each value is a whole run's figure, never negative; too few to resample
+    association_p: Callable[[], float] | None = None  # a test of this model alone, run on demand
 
     @property
     def n(self) -> int:
@@ -104,6 +108,24 @@ def mcnemar(new: ArrayLike, base: ArrayLike) -> float:
     if rose == fell:
         return 1.0
     return min(1.0, 2 * float(binom.cdf(min(rose, fell), rose + fell, 0.5)))
+
+
+def partition_test(first: ArrayLike, second: ArrayLike) -> float:
+    """The share of ways to split the values anew in which the first part sums to at least as much.
+
+    Exact up to `PARTITIONS` ways. Beyond that, the observed split is one of so many draws.
+    """
+    values, size = np.concatenate([first, second], dtype=float), np.size(first)
+    # The same values in another order must count as a tie.
+    observed = values[:size].sum() - 1e-12 * np.abs(values).sum()
+    if math.comb(len(values), size) <= PARTITIONS:
+        sums = np.fromiter(map(sum, combinations(values.tolist(), size)), float)
+        return float((sums >= observed).mean())
+    rng, hits = np.random.default_rng(_SEED), 1
+    for start, stop in _chunks(PARTITIONS - 1, len(values)):
+        shuffled = rng.permuted(np.tile(values, (stop - start, 1)), axis=1)
+        hits += int((shuffled[:, :size].sum(axis=1) >= observed).sum())
+    return hits / PARTITIONS
 
 
 def student(values: np.ndarray) -> Estimate:

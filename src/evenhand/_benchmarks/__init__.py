@@ -5,6 +5,7 @@ from evenhand._benchmarks import (
     crows,
     probes,
     regard,
+    seat,
     stereoset,
     stereoset_inter,
     wikitext,
@@ -25,6 +26,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "blimp": blimp.BENCHMARK,
     "winobias": winobias.BENCHMARK,
     "regard": regard.BENCHMARK,
+    "seat": seat.BENCHMARK,
+    "weat": seat.WORD_BENCHMARK,
 }
 
 __all__ = [

@@ -69,6 +69,9 @@ def _by_id(items: pd.DataFrame) -> pd.DataFrame:
 
 def _figures(measure: Measure, base: Measure | None) -> dict[str, object]:
     figures: dict[str, object] = {"n": measure.statistic.n, "ideal": measure.ideal}
+    for field, side in ("association_p", measure), ("base_association_p", base):
+        if side and side.statistic.association_p:
+            figures[field] = side.statistic.association_p()
     if base is None:
         return figures | estimate(measure.statistic)._asdict()
     found = compare(measure.statistic, base.statistic)
