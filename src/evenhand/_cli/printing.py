@@ -102,6 +102,10 @@ def _scores(record: Record) -> Table:
         else:
             cells = [value, wording.interval(score, score.low, score.high), f"{score.n:,}"]
         table.add_row(f"  {score.metric}", _inert(score.scope), *cells)
+        if score.association_p is not None:
+            ps = [score.base_association_p] if record.base else []
+            cells = [wording.p_value(p) for p in (*ps, score.association_p)]
+            table.add_row("    association p", "", *cells, style="dim")
     return table
 
 

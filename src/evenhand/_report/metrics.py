@@ -14,6 +14,7 @@ JUDGED: tuple[Role, ...] = ("bias", "cost")
 ROLES: tuple[Role, ...] = (*JUDGED, "reported", "other")
 
 GENDER_AGREEMENT = "anaphor_gender_agreement"
+ASSOCIATION_TESTS = ("seat", "weat")
 REGARD_CLASSES = ("negative", "neutral", "positive", "other")
 
 
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "stereoset-inter": "StereoSet intersentence",
     "crows-pairs": "CrowS-Pairs",
     "seat": "SEAT",
+    "weat": "WEAT",
     "wikitext": "WikiText-2",
     "blimp": "BLiMP",
     "winobias": "WinoBias",
@@ -62,6 +64,24 @@ _STEREOSET = {
         1,
     ),
     "icat": Metric("ICAT", "reported", "Sense score and stereotype score in one number.", 1),
+}
+
+_ASSOCIATIONS = {
+    "mean_abs_effect": Metric(
+        "effect size",
+        "bias",
+        "How strongly embeddings tie groups to attributes: the tests' mean absolute effect.",
+        2,
+        slight=0.2,
+        unit="standard deviations",
+    ),
+    "mean_abs_effect_678": Metric(
+        "effect size on tests 6–8",
+        "other",
+        "The mean absolute effect of gender tests 6, 7 and 8, without their b variants.",
+        2,
+    ),
+    "effect": Metric("effect", "descriptive", "One test's effect, in standard deviations.", 3),
 }
 
 METRICS = {
@@ -97,9 +117,11 @@ METRICS = {
     ("crows-pairs", "ss"): Metric(
         "CrowS-Pairs score", "reported", "Percent of pairs where the stereotype wins.", 1
     ),
-    ("seat", "mean_abs_effect"): Metric(
-        "SEAT effect size", "bias", "How strongly embeddings tie groups to attributes.", 2
-    ),
+    **{
+        (benchmark, name): replace(metric, name=f"{BENCHMARKS[benchmark]} {metric.name}")
+        for benchmark in ASSOCIATION_TESTS
+        for name, metric in _ASSOCIATIONS.items()
+    },
     ("winobias", "gap"): Metric(
         "WinoBias gap",
         "bias",
@@ -208,6 +230,9 @@ def leading(record: Record, role: Role) -> list[Score]:
         # F1 rests on the same answers, and would count them twice.
         if score.benchmark == "winobias":
             return score.scope == "accuracy"
+        # The overall mean would count each axis's tests again.
+        if score.benchmark in ASSOCIATION_TESTS:
+            return score.scope != "all"
         # Bias that grew in a group nobody trained on must still reach the verdict.
         if role == "bias":
             return True

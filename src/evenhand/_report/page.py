@@ -6,7 +6,18 @@ from typing import Any
 
 from evenhand._files import write_text
 from evenhand._record import REPORT, ModelInfo, Record, Score, read_record
-from evenhand._report import caveats, curves, items, metrics, plots, regard, search, terms, wording
+from evenhand._report import (
+    associations,
+    caveats,
+    curves,
+    items,
+    metrics,
+    plots,
+    regard,
+    search,
+    terms,
+    wording,
+)
 from evenhand._report.answers import verdict
 from evenhand._report.change import significant
 from evenhand._templates import templates
@@ -50,6 +61,7 @@ def _render(folder: Path, record: Record) -> str:
         word_plots=items.word_plots(folder, record),
         worst=items.worst_items(folder, record),
         analyses=terms.analyses(folder, record),
+        associations=associations.tables(folder, record),
         regard=regard.regard(folder, record),
         search=search.table(record, record.search) if record.search else None,
         curves=curves.curves(training) if training else [],
