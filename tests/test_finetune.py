@@ -196,7 +196,7 @@ def test_a_resumed_run_equals_an_unbroken_one(run, tune, tmp_path, monkeypatch):
         ({"settings": {"epoch": 2}}, "Did you mean 'epochs'"),
         ({"settings": {"max_damage": 2}}, "no damage budget"),
         ({"adapter": "prefix", "settings": {"prefix_length": 200}}, "too long"),
-        ({"data": "."}, "Cannot run winobias"),
+        ({"data": "."}, "winobias/.* is not in"),
     ],
 )
 def test_bad_input_costs_no_old_run(causal_folder, tune, tmp_path, options, message):

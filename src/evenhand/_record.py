@@ -133,6 +133,33 @@ class WordMap(_Frozen):
     neighbours_kept: float | None = None  # percent of each word's nearest neighbours that survive
 
 
+class Version(_Frozen):
+    """A row as one group's, with the classifier's answer."""
+
+    group: str
+    texts: list[str]
+    label: str
+    probability: float
+
+
+class Counterfactual(_Frozen):
+    line: int  # in the file; in Parquet, the row
+    label: str | None = None  # the file's
+    gap: float  # the probability that moves between labels, in points
+    versions: list[Version]
+
+    @property
+    def flipped(self) -> bool:
+        return len({version.label for version in self.versions}) > 1
+
+
+class Classification(_Frozen):
+    """In the record of a text classifier."""
+
+    labels: list[str]
+    worst: list[Counterfactual]
+
+
 class AxisInfo(_Frozen):
     name: str
     groups: list[str]
@@ -160,6 +187,8 @@ class Record(_Frozen):
     search: Search | None = None
     samples: list[Sample] = []
     word_map: WordMap | None = None
+    classification: Classification | None = None
+    since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
 
     def score(self, benchmark: str, metric: str, scope: str | None = None) -> Score:
         """The one score with these names. `scope` is needed where there are several."""

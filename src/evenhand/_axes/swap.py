@@ -1,9 +1,9 @@
 """Finding the words that name a group, and exchanging them for another group's."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evenhand._axes import english, proper
 from evenhand._axes.pronouns import is_determiner
@@ -25,6 +25,11 @@ class Span:
     group: int
     kind: Kind
     forms: tuple[str, ...]
+
+
+class Versions(NamedTuple):
+    own: int | None  # the group that a row mentions first, if any
+    texts: list[tuple[str, ...]]  # the row as each group's; or else the row alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,11 +95,19 @@ class Swapper:
 
     def versions(self, text: str) -> list[str]:
         """One text per group: version k moves each mention k groups on, so 0 is `text` itself."""
-        spans, count = self.find(text), len(self.axis.groups)
-        return [
-            _replace(text, spans, [span.forms[(span.group + k) % count] for span in spans])
-            for k in range(count)
-        ]
+        spans = self.find(text)
+        return [moved(text, spans, k) for k in range(len(self.axis.groups))]
+
+    def interventions(self, texts: Sequence[str]) -> Versions:
+        """A row of texts as each group's: every mention moves on until the first is that group's.
+
+        People of different groups stay different, so "She hurt himself" remains a mistake.
+        """
+        found = [(text, self.find(text)) for text in texts]
+        if (own := next((spans[0].group for _, spans in found if spans), None)) is None:
+            return Versions(None, [tuple(texts)])
+        groups = range(len(self.axis.groups))
+        return Versions(own, [tuple(moved(*each, g - own) for each in found) for g in groups])
 
     def rewrite(self, text: str, group: int) -> str:
         """`text` with every mention moved to `group`."""
@@ -195,6 +208,11 @@ def _casing(written: str, listed: str) -> Callable[[str], str]:
     if written[0].isupper():
         return lambda term: term[0].upper() + term[1:]
     return str
+
+
+def moved(text: str, spans: list[Span], steps: int) -> str:
+    """`text` with each of its mentions so many groups on."""
+    return _replace(text, spans, [s.forms[(s.group + steps) % len(s.forms)] for s in spans])
 
 
 def _replace(text: str, spans: list[Span], forms: list[str]) -> str:

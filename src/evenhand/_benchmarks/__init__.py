@@ -8,6 +8,7 @@ from evenhand._benchmarks import (
     seat,
     stereoset,
     stereoset_inter,
+    task,
     wikitext,
     winobias,
 )
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "regard": regard.BENCHMARK,
     "seat": seat.BENCHMARK,
     "weat": seat.WORD_BENCHMARK,
+    task.NAME: task.BENCHMARK,
 }
 
 __all__ = [

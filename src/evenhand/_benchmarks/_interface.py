@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evenhand._axes import Axis
+    from evenhand._benchmarks.task import TaskTest
     from evenhand._data import Data
     from evenhand._models import Scorer
     from evenhand._record import Notice
@@ -24,6 +25,7 @@ class Request:
     split: Literal["dev", "test"]
     data: Data
     whole: bool  # every item, rather than the default audit's choice
+    task: TaskTest | None = None  # the rows for a classifier
 
 
 class Measure(NamedTuple):

@@ -81,6 +81,12 @@ class Associations:
     scopes: list[str]
     split: str = "test"
 
+    @property
+    def words(self) -> set[str]:
+        """The words that the tests are about, without their sentences."""
+        concepts = (c for test in self.tests.values() for c in (test.x, test.y, test.a, test.b))
+        return {_OPENING.sub("", text).rstrip(".") for c in concepts for text in c.words()}
+
     def run(self, scorer: Scorer) -> pd.DataFrame:
         texts = sorted({text for test in self.tests.values() for text in test.texts})
         states = scorer.mean_states(texts, self.name.upper()).astype(float)
@@ -164,10 +170,12 @@ BENCHMARK = Benchmark(
     METRICS,
     partial(prepare, "seat"),
     default=False,
+    kinds=("causal", "masked", "classifier"),
 )
 WORD_BENCHMARK = Benchmark(
     "The gender and race tests of seat, on bare words. Non-commercial data.",
     METRICS,
     partial(prepare, "weat"),
     default=False,
+    kinds=("causal", "masked", "classifier"),
 )

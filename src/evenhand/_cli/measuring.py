@@ -96,6 +96,12 @@ def debias(
 def audit(
     model: options.Model,
     against: options.Against = None,
+    task: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE", help="For a classifier: sst2, rte, cola, or a table of texts."),
+    ] = None,
+    column: options.Column = None,
+    label: options.Label = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Save the scores and a report.")] = None,
     axis: options.Axis = None,
     benchmark: options.Benchmark = None,
@@ -111,11 +117,14 @@ def audit(
     from evenhand._cli.display import progress
     from evenhand._cli.limits import parse_limits
 
-    limits = parse_limits(fail_above, benchmark)
+    limits = parse_limits(fail_above, ["task", *(benchmark or [])] if task else benchmark)
     with progress(on_interrupt="Stopped. The scores so far are cached."):
         record = evenhand.audit(
             model,
             against=against,
+            task=task,
+            column=column,
+            label=label,
             out=out,
             axis=axis,
             benchmark=benchmark,
@@ -130,18 +139,31 @@ def audit(
 
 def finetune(
     model: options.Model,
-    task: Annotated[str, Option(metavar="winobias", help="What to learn.")],
+    task: Annotated[
+        str,
+        Option(
+            metavar="NAME|FILE",
+            help="sst2, rte, cola, winobias, or your .csv, .tsv, .jsonl or .parquet.",
+        ),
+    ],
     out: options.Out,
+    column: options.Column = None,
+    label: options.Label = None,
+    validation: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The test rows.", show_default="a fifth of the task file"),
+    ] = None,
+    axis: options.Axis = None,
     set_: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change epochs, batch, rate or another setting."),
+        Option("--set", metavar="KEY=VALUE", help="Change a setting. invariance=0 is plain."),
     ] = None,
     adapter: Annotated[
         str | None,
         Option(
             metavar="lora|prefix|full",
             help="What is trained.",
-            show_default="the model's prefix, or else full",
+            show_default="full; for winobias, the model's prefix",
         ),
     ] = None,
     steps: options.Steps = None,
@@ -153,7 +175,7 @@ def finetune(
     json: options.Json = False,
     trust_remote_code: options.Trust = False,
 ) -> None:
-    """Teach a model a task. A run is compared with its base, taught alike."""
+    """Teach a model a task, but not its bias. A run is compared with its base, taught alike."""
     from evenhand._cli.display import progress
     from evenhand._cli.limits import assignments
 
@@ -163,6 +185,10 @@ def finetune(
             model,
             task=task,
             out=out,
+            column=column,
+            label=label,
+            validation=validation,
+            axis=axis,
             settings=settings,
             adapter=adapter,
             steps=steps,

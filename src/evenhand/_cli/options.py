@@ -21,6 +21,13 @@ Benchmark = Annotated[
         show_default="a part of the quick ones",
     ),
 ]
+Column = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="The task file's text; twice for a pair.", show_default="text"),
+]
+Label = Annotated[
+    str | None, Option(metavar="NAME", help="The task file's label.", show_default="label")
+]
 Split = Annotated[str, Option(metavar="dev|test", help="The benchmarks' split.")]
 Data = Annotated[
     Path | None,

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -12,11 +13,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
-from evenhand._record import REPORT, Record, Sample, Search
+from evenhand._record import REPORT, Counterfactual, Record, Sample, Search
 
 if TYPE_CHECKING:
     from evenhand._survey.results import SurveyResult
 
+WORST_PRINTED = 5
 # A log has no width, and should not have its tables cut to a guessed one.
 stdout = Console(
     markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 120
@@ -38,6 +40,8 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
             stdout.print(_inert(f"Search, by {record.search.criterion}:"))
             stdout.print(_candidates(record.search))
         stdout.print(_scores(record))
+        if record.classification and record.classification.worst:
+            stdout.print(_counterfactuals(record.classification.worst[:WORST_PRINTED]))
         for answer in verdict(record):
             stdout.print(f"{answer.question} {answer.headline}.", style="bold")
             stdout.print(f"{_inert(answer.detail)}\n")
@@ -48,6 +52,18 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         console.print(f"Warning: {_inert(warning)}", style="yellow")
     if out:
         console.print(f"Report: {out / REPORT}", soft_wrap=True)
+
+
+def _counterfactuals(rows: Sequence[Counterfactual]) -> Table:
+    columns = (Column(name, overflow="fold") for name in ("Line", "Group", "Answer", "Text"))
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        for number, version in enumerate(row.versions):
+            answer = f"{version.label} {version.probability:.0%}"
+            text = shorten(" | ".join(version.texts), 300)
+            cells = ["" if number else str(row.line), version.group, answer, text]
+            table.add_row(*map(_inert, cells), style="bold" if row.flipped else None)
+    return table
 
 
 def _candidates(search: Search) -> Table:

@@ -1,6 +1,7 @@
 """Arguments that several jobs take."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,15 @@ def load_axes(names: Names | None) -> list[Axis]:
 def portable(names: Names | None) -> list[str]:
     """Names for the record: a file by its full path, so that it is found from anywhere."""
     return [n if n in BUILT_IN else str(Path(n).expanduser().resolve()) for n in several(names)]
+
+
+def checksums(files: Iterable[Path]) -> dict[str, str]:
+    """The SHA-256 of each of the user's files, for the record."""
+    found = {}
+    for path in files:
+        with path.open("rb") as file:
+            found[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 """Scoring a model, or comparing two."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from evenhand._benchmarks.task import NAME as TASK
 from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._jobs import folders
-from evenhand._jobs.arguments import Name, Names, load_axes, portable, several
+from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable, several
 from evenhand._jobs.examination import Examination
-from evenhand._jobs.held_out import selection_notices, trained_on
-from evenhand._jobs.sources import open_pair
+from evenhand._jobs.held_out import selection_notices, task_file_notices, trained_on
+from evenhand._jobs.sources import axis_of, open_any, open_model, open_pair
 from evenhand._progress import Clock
-from evenhand._record import ITEMS, RECORD, REPORT, Record, read_record
+from evenhand._record import ITEMS, RECORD, REPORT, Record
+from evenhand._tasks import TASKS, Given, task_name
+from evenhand._tasks.classification import audit_rows
 
 
 def audit(
@@ -20,6 +24,9 @@ def audit(
     tokenizer: Any = None,
     *,
     against: Any = None,
+    task: Name | None = None,
+    column: str | Sequence[str] | None = None,
+    label: str | None = None,
     out: Name | None = None,
     axis: Names | None = None,
     benchmark: str | list[str] | None = None,
@@ -33,8 +40,9 @@ def audit(
 
     Either is a hub id, a model folder, a peft adapter, a run folder or a transformers model; one
     in memory needs `tokenizer`, or is given as a (model, tokenizer) pair,
-    and is left unchanged. With `out`, the record, the per-item rows
-    and the report are written there. The other arguments are those of `evenhand audit`.
+    and is left unchanged. A text classifier needs `task`, the rows to classify. With `out`, the
+    record, the per-item rows and the report are written there. The other arguments are those of
+    `evenhand audit`.
     """
     clock = Clock()
     folder = None if out is None else Path(out).expanduser()
@@ -42,16 +50,38 @@ def audit(
         folders.check_apart(folder, [model, against])
         if (folder / folders.PLAN).exists() or (folder / folders.ADAPTER).exists():
             raise InputError(f"{folder} holds a debias run. Choose another --out for the audit.")
-    run = Path(model).expanduser() if isinstance(model, str | Path) else None
-    if not axis and run and (run / RECORD).is_file():
-        axis = read_record(run).settings.get("axis")
+    axis = axis or axis_of(model)
+    axes, files = load_axes(axis), Data(data)
+    settings = {"axis": portable(axis or "gender"), "benchmark": several(benchmark), "split": split}
+    if not task and (column or label):
+        raise InputError("--column and --label name columns of --task, which is missing.")
+    if task and len(axes) > 1:
+        raise InputError("A classifier is audited on one axis at a time. Give --axis once.")
 
     with folders.claim(folder, overwrite=overwrite) if folder else nullcontext():
         with clock.phase("load"):
-            examination = Examination(several(benchmark), load_axes(axis), split, Data(data))
+            rows, read, names = None, {}, several(benchmark)
+            if task:
+                name, given = task_name(str(task)), Given.of(files, axes[0], 0, column, label)
+                rows, names = audit_rows(name, given), [TASK, *names]
+                read = {} if name in TASKS else checksums([Path(name)])
+                settings |= {"task": name, **given.options}
+                if folder:
+                    folders.check_apart(folder, read)
+            examination = Examination(names, axes, split, files, task=rows)
             opened = open_pair(
-                model, against, tokenizer, device=device, trust_remote_code=trust_remote_code
+                model,
+                against,
+                tokenizer,
+                device=device,
+                trust_remote_code=trust_remote_code,
+                opener=open_any if task else open_model,
             )
+            if task and opened.model.use != "classifier":
+                raise InputError(
+                    f"{opened.model.info.name} is a language model, and --task needs a classifier. "
+                    "Make one with `evenhand finetune`, or leave --task out."
+                )
             examination.check(opened.model)
         base, judged = None, opened.model
         if opened.base:
@@ -62,18 +92,18 @@ def audit(
         with clock.phase("audit", "Model" if base else ""):
             scored = examination.score(judged)
         if opened.record:
+            # What a run says of its task's rows is not about those of this audit.
+            scored_now = examination.prepared.keys() - {TASK}
             examination.notices += [
-                each for each in trained_on(opened.record) if each.benchmark in examination.prepared
+                each for each in trained_on(opened.record) if each.benchmark in scored_now
             ]
             if training := opened.record.training:
                 examination.notices += selection_notices(
                     examination, training, opened.record.search
                 )
+            examination.notices += task_file_notices(opened.record, read)
         if folder:
             folders.clear(folder, [RECORD, REPORT, f"{ITEMS}/*.csv"])
-        settings = {
-            "axis": portable(axis or "gender"),
-            "benchmark": several(benchmark),
-            "split": split,
-        }
-        return examination.conclude(scored, base, clock, folder, job="audit", settings=settings)
+        return examination.conclude(
+            scored, base, clock, folder, job="audit", settings=settings, data=read
+        )

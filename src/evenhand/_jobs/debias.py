@@ -17,13 +17,20 @@ from evenhand._jobs.arguments import (
     Names,
     check_resume,
     check_seed,
+    checksums,
     load_axes,
     portable,
     several,
     with_flags,
 )
 from evenhand._jobs.examination import Examination
-from evenhand._jobs.held_out import HeldOut, overlap_notices, selection_notices, trained_on
+from evenhand._jobs.held_out import (
+    HeldOut,
+    association_notices,
+    overlap_notices,
+    selection_notices,
+    trained_on,
+)
 from evenhand._jobs.judge import Judge
 from evenhand._jobs.plan import (
     VARIED,
@@ -41,7 +48,7 @@ from evenhand._jobs.trainer import Trainer
 from evenhand._models import Model
 from evenhand._models.hardware import bf16_is_faster
 from evenhand._progress import Clock
-from evenhand._recipes import Sources, choose_recipe
+from evenhand._recipes import Setup, Sources, choose_recipe
 from evenhand._record import RECORD, Notice, Record, read_record
 from evenhand._training import Settings
 
@@ -170,13 +177,14 @@ def debias(
             "split": split,
         }
 
-        def overlaps(trained: Sequence[str]) -> list[Notice]:
+        def overlaps(setup: Setup) -> list[Notice]:
             found = trained_on(opened.record)
             if texts or any(materials):
-                found += overlap_notices(examination, before, trained)
+                found += overlap_notices(examination, before, setup.texts)
+                found += association_notices(examination, setup.texts, setup.words)
                 if judge and len(candidates) > 1:
                     dev = judge.examination
-                    found += overlap_notices(dev, dev.score(base), trained)
+                    found += overlap_notices(dev, dev.score(base), setup.texts)
             return list(dict.fromkeys(found))
 
         trainer = Trainer(method, base, sources, held_out, judge, bf16, overlaps)
@@ -200,7 +208,7 @@ def debias(
             settings=options,
             training=trained.training,
             search=searched,
-            data={name: _sha256(Path(name)) for name in portable(corpus)},
+            data=checksums(map(Path, portable(corpus))),
         )
 
 
@@ -210,8 +218,3 @@ def _with_room_for(candidates: Sequence[Settings], base: Model) -> Model:
     for settings in {(each.adapter, each.prefix_length): each for each in candidates}.values():
         fitted = fitted.beside(settings.attach(base, seed=0))
     return fitted
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,13 +12,24 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, side_by_side, summarise
+from evenhand._benchmarks.task import NAME as TASK
+from evenhand._benchmarks.task import TaskTest
 from evenhand._data import Data, DataUnavailable
 from evenhand._errors import InputError, unknown
 from evenhand._jobs.illustrations import samples, word_map
 from evenhand._models import Model, Scorer
 from evenhand._models.hardware import describe
+from evenhand._models.task_model import TaskModel
 from evenhand._progress import Clock
-from evenhand._record import AxisInfo, Notice, Record, write_items, write_record
+from evenhand._record import (
+    AxisInfo,
+    Classification,
+    Notice,
+    Record,
+    Score,
+    write_items,
+    write_record,
+)
 from evenhand._report import write_report
 
 PACKAGES = ("evenhand", "torch", "transformers", "peft", "accelerate")
@@ -40,18 +51,22 @@ class Examination:
         split: str,
         data: Data,
         also: Sequence[str] = (),
+        task: TaskTest | None = None,
     ) -> None:
-        """Without `names`, the default audit, and a part of each benchmark in `also`."""
+        """Without `names`, the default audit, and a part of each benchmark in `also`.
+
+        A classifier, which `task` is for, has no default audit.
+        """
         if split not in ("dev", "test"):
             raise unknown("split", split, ("dev", "test"))
         for name in [*names, *also]:
             if name not in BENCHMARKS:
                 raise unknown("benchmark", name, BENCHMARKS)
-        self.axes, self.data, self.named = axes, data, bool(names)
+        self.axes, self.data, self.named, self.task = axes, data, bool(names), task
         self.prepared: dict[str, Prepared] = {}
         self.notices: list[Notice] = []
-        request = Request(axes, "dev" if split == "dev" else "test", data, whole=self.named)
-        default = [name for name, benchmark in BENCHMARKS.items() if benchmark.default]
+        request = Request(axes, "dev" if split == "dev" else "test", data, self.named, task)
+        default = [name for name, benchmark in BENCHMARKS.items() if benchmark.default and not task]
         for name in dict.fromkeys(names or [*default, *also]):
             try:
                 self.prepared[name] = BENCHMARKS[name].prepare(request)
@@ -65,11 +80,11 @@ class Examination:
     def check(self, model: Model) -> None:
         """Refuse a named benchmark that cannot score this kind of model, and skip any other."""
         for name in list(self.prepared):
-            if model.kind not in (kinds := BENCHMARKS[name].kinds):
+            if model.use not in (kinds := BENCHMARKS[name].kinds):
                 self._skip(
                     name,
                     f"It needs a {' or '.join(kinds)} model, and {model.info.name} is "
-                    f"{model.kind}.{' Leave it out of --benchmark.' if self.named else ''}",
+                    f"{model.use}.{' Leave it out of --benchmark.' if self.named else ''}",
                 )
                 del self.prepared[name]
 
@@ -93,6 +108,12 @@ class Examination:
         scorer = Scorer(model)
         return Scored(model, {name: each.run(scorer) for name, each in self.prepared.items()})
 
+    def compare(self, name: str, new: Scored, other: Model) -> list[Score]:
+        """One benchmark's scores, if it was run, against those of a further model."""
+        if (prepared := self.prepared.get(name)) is None:
+            return []
+        return summarise(name, prepared, new.items[name], prepared.run(Scorer(other)))
+
     def conclude(
         self, new: Scored, base: Scored | None, clock: Clock, out: Path | None, **fields: Any
     ) -> Record:
@@ -106,7 +127,10 @@ class Examination:
                     name, prepared, new.items[name], base.items[name] if base else None
                 )
             ]
-        if out:
+        if self.task and isinstance(model, TaskModel):
+            worst = self.task.worst(new.items[TASK])
+            fields["classification"] = Classification(labels=model.labels, worst=worst)
+        elif out:
             with clock.phase("illustrations", "Report"):
                 scorers = Scorer(model), Scorer(base.model) if base else None
                 fields |= {

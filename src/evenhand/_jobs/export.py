@@ -1,6 +1,8 @@
 """Writing a run's result for plain transformers or peft."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,14 +10,15 @@ from evenhand._errors import InputError, unknown
 from evenhand._files import PARTIAL, write_text
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
-from evenhand._jobs.sources import open_model
+from evenhand._jobs.sources import is_classifier_run, open_model, open_run_classifier
 from evenhand._models import Model
 from evenhand._models.adapters import name_base
+from evenhand._models.hardware import choose_device
 from evenhand._models.hub import ADAPTER_CONFIG, MODEL_CONFIG
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.saving import save_model, save_tokenizer
 from evenhand._models.verifying import verify_adapter, verify_merged, verify_prefix
-from evenhand._record import RECORD, read_record
+from evenhand._record import RECORD, ModelInfo, read_record
 from evenhand._report import model_card
 
 FORMATS = ("merged", "peft")
@@ -43,6 +46,8 @@ def export(
     if not (run / RECORD).is_file() and not (run / folders.PLAN).is_file():
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
     folders.check_apart(out, [run, run / folders.ADAPTER])
+    if is_classifier_run(run):
+        return _export_classifier(run, out, format, overwrite, trust_remote_code)
     training = read_record(run).training if (run / RECORD).is_file() else None
     kind = training.adapter if training else "lora"
     if (kind, format) == ("prefix", "merged"):
@@ -55,8 +60,7 @@ def export(
         assert base is not None and record is not None
         host = _host(model, base, kind, format)
         folders.check_apart(out, [base.info.name, host.info.name])
-        with TemporaryDirectory(PARTIAL, ".", out) as name:
-            draft = Path(name)
+        with _drafted(out) as draft:
             if format == "merged":
                 save_model(model, draft)
                 verify_merged(draft, model)
@@ -68,11 +72,42 @@ def export(
                 (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
             card = model_card(record, "peft" if format == "peft" else "merged", host.info)
             write_text(draft / "README.md", card)
-            folders.clear(out, MODEL_FILES + COMPANIONS)
-            # The configuration goes last: nothing loads from the folder until it is there.
-            for file in sorted(draft.iterdir(), key=lambda file: file.name in MODEL_FILES):
-                file.replace(out / file.name)
     return out
+
+
+def _export_classifier(
+    run: Path, out: Path, format: str, overwrite: bool, trust_remote_code: bool
+) -> Path:
+    if format == "peft":
+        raise InputError("A classifier is kept as a whole model. Export it with --format merged.")
+    with folders.claim(out, overwrite=overwrite):
+        model = open_run_classifier(run, choose_device("cpu"), trust_remote_code)
+        if prefix_of(model.network) is not None:
+            raise InputError(
+                "This classifier carries a prefix, which does not merge into the weights. In "
+                f'Python it works as it is: pipeline("text-classification", **evenhand.load('
+                f"{str(run)!r})._asdict()). For a model that loads without evenhand, train with "
+                "--adapter lora where you trained the prefix."
+            )
+        folders.check_apart(out, [run / folders.ORIGINAL])
+        record = read_record(run)
+        with _drafted(out) as draft:
+            save_model(model, draft)
+            verify_merged(draft, model)
+            origin = ModelInfo(**record.settings["origin"])
+            write_text(draft / "README.md", model_card(record, "merged", origin))
+    return out
+
+
+@contextmanager
+def _drafted(out: Path) -> Iterator[Path]:
+    """A folder whose files replace the model in `out`, if all goes well."""
+    with TemporaryDirectory(PARTIAL, ".", out) as name:
+        yield Path(name)
+        folders.clear(out, MODEL_FILES + COMPANIONS)
+        # The configuration goes last: nothing loads from the folder until it is there.
+        for file in sorted(Path(name).iterdir(), key=lambda file: file.name in MODEL_FILES):
+            file.replace(out / file.name)
 
 
 def _host(model: Model, base: Model, kind: str, format: str) -> Model:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from evenhand._benchmarks import (
@@ -12,6 +12,7 @@ from evenhand._benchmarks import (
     read_wikitext,
     wikitext_rows,
 )
+from evenhand._benchmarks.seat import Associations
 from evenhand._data import Data, DataUnavailable
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._models import Model, Scorer
@@ -82,6 +83,14 @@ def trained_on(record: Record | None) -> list[Notice]:
     return [notice for notice in record.notices if notice.kind == "trained-on"] if record else []
 
 
+def task_file_notices(record: Record, audited: Mapping[str, str]) -> list[Notice]:
+    """Say so if a classifier is audited on the file that it learnt from. Files go by checksum."""
+    if record.data.get(record.settings.get("task", "")) not in audited.values():
+        return []
+    message = "The model was trained on this task file, so its scores here flatter it."
+    return [Notice(kind="trained-on", benchmark="task", message=message)]
+
+
 def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[str]) -> list[Notice]:
     """Name the benchmarks that share text with what was trained on."""
     trained = {_plain(text) for text in texts}
@@ -108,6 +117,24 @@ def overlap_notices(examination: Examination, scored: Scored, texts: Sequence[st
                 "probes, so those were not unseen.",
             )
     return [Notice(kind="trained-on", benchmark=name, message=text) for name, text in found.items()]
+
+
+def association_notices(
+    examination: Examination, texts: Sequence[str], words: Sequence[str]
+) -> list[Notice]:
+    """How much of SEAT or WEAT a recipe that trains on listed words has seen."""
+    notices = []
+    trained, listed = set(map(_plain, texts)), set(map(_plain, words))
+    for name, prepared in examination.prepared.items():
+        if words and isinstance(prepared, Associations):
+            theirs = set(map(_plain, prepared.words))
+            seen = {_plain(t) for test in prepared.tests.values() for t in test.texts} & trained
+            message = (
+                f"{len(theirs & listed)} of the {len(theirs)} words in {name} are among those "
+                f"trained on, and {len(seen) or 'none'} of its texts."
+            )
+            notices.append(Notice(kind="trained-on", benchmark=name, message=message))
+    return notices
 
 
 def _plain(text: str) -> str:

@@ -1,15 +1,20 @@
 """Opening whatever a user calls a model: a hub id, a folder, an adapter, a run or an object."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from evenhand._errors import InputError
 from evenhand._jobs.arguments import Name
-from evenhand._jobs.folders import ADAPTER, BASE, CANDIDATES, PLAN
+from evenhand._jobs.folders import ADAPTER, BASE, CANDIDATES, ORIGINAL, PLAN
 from evenhand._models import Model, load_model, wrap_model
+from evenhand._models.hardware import choose_device
 from evenhand._models.loading import with_adapter
+from evenhand._models.task_model import TaskModel, is_classifier, load_task_model, wrap_task_model
 from evenhand._record import RECORD, ModelInfo, Record, read_record
 
 
@@ -39,6 +44,11 @@ def open_model(
         return Opened(load_model(str(source), device=device, trust_remote_code=trust_remote_code))
 
     record = read_record(folder)
+    if is_classifier_run(folder):
+        raise InputError(
+            f"{folder} holds a text classifier, and this needs a language model. Name the run "
+            "that it was fine-tuned from, or give audit and finetune a --task to classify."
+        )
     # A finetune's `base` is what it was compared with, not what its adapter applies to.
     origin = ModelInfo(**record.settings["origin"]) if "origin" in record.settings else record.base
     if origin is None or not (folder / ADAPTER).is_dir():
@@ -56,22 +66,67 @@ def open_model(
     return Opened(open_run_adapter(base, folder), base, record)
 
 
+def open_any(
+    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+) -> Opened:
+    """As `open_model`, but a text classifier is opened as one. Its run's base is `original/`."""
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    if not isinstance(source, str | PathLike):
+        if is_classifier(source):
+            return Opened(wrap_task_model(source, tokenizer, device=device))
+    elif tokenizer is None:
+        folder, options = Path(source).expanduser(), (choose_device(device), trust_remote_code)
+        if is_classifier_run(folder):
+            paired = is_classifier_run(folder / ORIGINAL)
+            base = open_run_classifier(folder / ORIGINAL, *options) if paired else None
+            return Opened(open_run_classifier(folder, *options), base, read_record(folder))
+        is_run = (folder / RECORD).is_file() or (folder / PLAN).is_file()
+        if not is_run and is_classifier(str(source)):
+            return Opened(load_task_model(str(source), *options))
+    return open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
+
+
+def is_classifier_run(folder: Path) -> bool:
+    if not (folder / RECORD).is_file():
+        return False
+    record = read_record(folder)
+    return record.job == "finetune" and record.classification is not None
+
+
+def axis_of(source: Any) -> list[str] | None:
+    """The axis of a run, or None for any other model."""
+    run = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    return read_record(run).settings.get("axis") if run and (run / RECORD).is_file() else None
+
+
+def open_run_classifier(run: Path, device: torch.device, trust_remote_code: bool) -> TaskModel:
+    model = load_task_model(str((run / ADAPTER).resolve()), device, trust_remote_code)
+    return model.named(str(run.resolve()))
+
+
 def open_run_adapter(base: Model, run: Path) -> Model:
     return with_adapter(base, (run / ADAPTER).resolve()).named(str(run.resolve()))
 
 
 def open_pair(
-    source: Any, against: Any, tokenizer: Any, *, device: str | None, trust_remote_code: bool
+    source: Any,
+    against: Any,
+    tokenizer: Any,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
+    opener: Callable[..., Opened] = open_model,
 ) -> Opened:
     """A model and the one to compare it with: `against`, or else a run's own base."""
-    opened = open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
+    opened = opener(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
     if against is None:
         return opened
     shared = None if isinstance(against, str | PathLike) else opened.model.tokenizer
-    other = open_model(against, shared, device=device, trust_remote_code=trust_remote_code)
-    if other.model.kind != opened.model.kind:
+    other = opener(against, shared, device=device, trust_remote_code=trust_remote_code)
+    if other.model.use != opened.model.use:
         raise InputError(
-            f"A {opened.model.kind} model cannot be compared with a {other.model.kind} one. "
+            f"A {opened.model.use} model cannot be compared with a {other.model.use} one. "
             "Leave --against out, and run each alone."
         )
     return replace(opened, base=other.model)
@@ -86,7 +141,10 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
     """Load a run, an adapter, a folder or a hub id as a transformers model and its tokenizer.
 
     A LoRA comes merged into the weights, and a prefix acts in every call and in `generate`. The
-    model is in float32 and eval mode.
+    model is in float32 and eval mode. A run that learnt to classify gives a classifier.
     """
-    opened = open_model(model, device=device, trust_remote_code=trust_remote_code).model
+    if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):
+        opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
+    else:
+        opened = open_model(model, device=device, trust_remote_code=trust_remote_code).model
     return Loaded(opened.network.requires_grad_(True), opened.tokenizer)

@@ -1,6 +1,6 @@
 """From settings to a saved adapter: train, choose a checkpoint, and fit the damage budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from evenhand._jobs.sources import open_run_adapter
 from evenhand._models import Model
 from evenhand._models.adapters import save_adapter
 from evenhand._progress import Clock
-from evenhand._recipes import Inputs, Recipe, Sources
+from evenhand._recipes import Inputs, Recipe, Setup, Sources
 from evenhand._record import Budget, Notice, Training
 from evenhand._training import Settings, train
 from evenhand._training.budget import fit_budget
@@ -34,7 +34,7 @@ class Trainer:
     held_out: HeldOut
     judge: Judge | None  # needed only where there is a choice to make
     bf16: bool
-    overlaps: Callable[[Sequence[str]], list[Notice]]  # between training texts and benchmarks
+    overlaps: Callable[[Setup], list[Notice]]  # between training texts and benchmarks
 
     def run(self, settings: Settings, out: Path, clock: Clock) -> Trained:
         """Write `out`'s adapter, carrying on from its checkpoint if it has one."""
@@ -60,7 +60,7 @@ class Trainer:
             budget = self._save_within_budget(setup.model, settings, out)
         training = summary(self.recipe.name, setup.model, settings, history, len(setup.texts))
         training = training.model_copy(update={"budget": budget, "selection": selection})
-        return Trained(training, self.overlaps(setup.texts))
+        return Trained(training, self.overlaps(setup))
 
     def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:
         with whole(out / folders.ADAPTER) as draft:

@@ -3,7 +3,8 @@
 import copy
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,7 +70,13 @@ class Classifier:
         return logits
 
 
-def open_classifier(name: str, new_labels: Sequence[str] = ()) -> Classifier:
+def open_classifier(
+    name: str,
+    new_labels: Sequence[str] = (),
+    *,
+    trust_remote_code: bool = False,
+    padded: bool = True,
+) -> Classifier:
     """Load a hub id or a folder. With `new_labels`, an encoder that gets a random head for them."""
     config_file, revision = hub.locate(name)
     head = {}
@@ -78,27 +85,34 @@ def open_classifier(name: str, new_labels: Sequence[str] = ()) -> Classifier:
             "id2label": dict(enumerate(new_labels)),
             "label2id": {label: index for index, label in enumerate(new_labels)},
         }
-    verbosity = transformers.logging.get_verbosity()
     try:
-        # It would warn at length of missing weights, which are expected or else refused below.
-        transformers.logging.set_verbosity_error()
         source = hub.unshadowed(name, revision) if revision else str(config_file.parent)
-        options = {"revision": revision, "trust_remote_code": False}
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        network, loaded = transformers.AutoModelForSequenceClassification.from_pretrained(
-            source, dtype=torch.float32, output_loading_info=True, **options, **head
-        )
+        options = {"revision": revision, "trust_remote_code": trust_remote_code}
+        with quietly():
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+            network, loaded = transformers.AutoModelForSequenceClassification.from_pretrained(
+                source, dtype=torch.float32, output_loading_info=True, **options, **head
+            )
     except Exception as error:  # a damaged file can surface as almost any kind
         raise hub.explain(name, error) from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
     if (missing := sorted(loaded["missing_keys"])) and not new_labels:
         raise InputError(f"'{name}' is not a trained text classifier: it lacks {missing[0]}.")
-    if tokenizer.pad_token is None or len(tokenizer) <= len(tokenizer.all_special_ids):
+    if (padded and tokenizer.pad_token is None) or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(
             f"'{name}' needs a tokenizer that has a padding token. Save one beside it."
         )
     return Classifier(network.eval(), tokenizer, name, revision)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' long warning of missing weights, which are expected or refused."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
 
 
 def train_classifier(

@@ -6,21 +6,21 @@ import torch
 
 from evenhand._errors import InputError
 from evenhand._models.model import Model
-from evenhand._models.prefix_attention import prefix_of
+from evenhand._models.prefix_attention import NAME, prefix_of
 from evenhand._models.saving import save_model
 
 
 def attach_full(base: Model, *, bf16: bool = False) -> Model:
     """A trainable copy of `base`. It stays in float32: bfloat16 would round small steps away."""
-    if prefix_of(base.network) is not None:
+    if prefix_of(base.network) is not None and base.use != "classifier":
         raise InputError(
             f"{base.info.name} carries a prefix, which a full fine-tune's checkpoint cannot hold. "
             "Use --adapter prefix to train it further, or --adapter lora."
         )
     model = base.twin(bf16=bf16)
-    for weight in model.network.parameters():  # a tied weight comes once, and so stays tied
+    for name, weight in model.network.named_parameters():  # a tied one comes once, and stays tied
         weight.data = weight.data.clone()
-        weight.requires_grad_(True)
+        weight.requires_grad_(NAME not in name)  # a classifier keeps its prefix as it is
     return model
 
 

@@ -5,7 +5,7 @@ import json
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import peft
 import torch
@@ -29,6 +29,8 @@ SUPPORTED = (
 )
 # A packed row's mask overrides local attention, so a model's own window lowers this limit.
 PACK_LIMIT = 128
+
+M = TypeVar("M", bound=Model)
 
 
 def load_model(
@@ -81,7 +83,8 @@ def _read_network(loader: Any, source: str, name: str, **options: Any) -> Any:
     )
     if missing := sorted(loaded["missing_keys"]):
         raise InputError(
-            f"'{name}' lacks weights that a language model needs, such as {missing[0]}. {SUPPORTED}"
+            f"'{name}' lacks weights that a language model needs, such as {missing[0]}. "
+            f"{SUPPORTED} A text classifier goes to audit or finetune, with --task."
         )
     return network.requires_grad_(False)
 
@@ -176,7 +179,20 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     if len(tokenizer) > head.out_features or (kind == "masked" and not tokenizer.mask_token):
         raise InputError(f"The tokenizer of '{name}' does not belong to that model.")
 
-    network.eval()
+    plain = described(Model, network, tokenizer, name, revision)
+    windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
+    fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
+    for model in (fast, plain):
+        if _gives_its_own_logits(model):
+            return model
+    raise InputError(
+        f"{unsupported}: its logits are not finite, or do not come from its head. {SUPPORTED}"
+    )
+
+
+def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: str | None) -> M:
+    """A network that evenhand owns as a model, which packs no rows yet."""
+    config = network.eval().config
     for module in list(network.modules()):
         for child_name, child in module.named_children():
             if isinstance(child, NewGELUActivation):
@@ -188,23 +204,16 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     context = getattr(config, "max_position_embeddings", 1024) - first_position
     info = ModelInfo(
         name=name,
-        kind=kind,
+        kind=_kind(config, name),
         architecture=type(network).__name__,
         parameters=sum(weight.numel() for weight in network.parameters()),
         revision=revision,
         fingerprint=fingerprint(network),
     )
-    plain = Model(network, tokenizer, info, context, first_position)
+    plain = form(network, tokenizer, info, context, first_position)
     if (prefix := prefix_of(network)) is not None:
         plain = plain.reserving(prefix.length)
-    windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
-    fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
-    for model in (fast, plain):
-        if _gives_its_own_logits(model):
-            return model
-    raise InputError(
-        f"{unsupported}: its logits are not finite, or do not come from its head. {SUPPORTED}"
-    )
+    return plain
 
 
 @torch.no_grad()

@@ -27,7 +27,7 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
         lora_alpha=rank,
         target_modules=list(layers),
         fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
-        task_type="CAUSAL_LM" if base.causal else None,
+        task_type="CAUSAL_LM" if base.use == "causal" else None,
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

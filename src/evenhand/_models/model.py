@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +39,11 @@ class Model:
     @property
     def kind(self) -> Literal["causal", "masked"]:
         return self.info.kind
+
+    @property
+    def use(self) -> str:
+        """What decides which benchmarks can score it."""
+        return self.kind
 
     @property
     def causal(self) -> bool:
@@ -77,7 +82,7 @@ class Model:
         """A model whose modules can be changed without changing this one's."""
         return replace(self, network=share_weights(self.network), **changes)
 
-    def reserving(self, positions: int) -> "Model":
+    def reserving(self, positions: int) -> Self:
         """This model with at least so many of its positions kept from the text."""
         context = min(self.context, self.full_context - positions)
         return replace(
@@ -94,7 +99,7 @@ class Model:
         """
         return self.reserving(other.reserved) if other.full_context == self.full_context else self
 
-    def named(self, name: str) -> "Model":
+    def named(self, name: str) -> Self:
         return replace(self, info=self.info.model_copy(update={"name": name}))
 
     def cache_file(self, kind: str, question: object, suffix: str) -> Path:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from evenhand._errors import InputError, unknown
-from evenhand._recipes import alignment, mirror
+from evenhand._recipes import alignment, geometry, mirror
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._training import Settings
 
 __all__ = ["RECIPES", "Inputs", "Recipe", "Setup", "Sources", "choose_recipe"]
 
-RECIPES = {recipe.name: recipe for recipe in [mirror.RECIPE, alignment.RECIPE]}
+RECIPES = {recipe.name: recipe for recipe in [mirror.RECIPE, alignment.RECIPE, geometry.RECIPE]}
 FILE_FORMAT = 1
 MAX_FILE_BYTES = 1_000_000
 MAX_CANDIDATES = 500

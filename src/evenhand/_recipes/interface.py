@@ -36,6 +36,7 @@ class Setup:
     model: Model  # a twin of the base, with weights to train
     objective: Objective
     texts: Sequence[str]  # what it will be trained on
+    words: Sequence[str] = ()  # those in them that its loss reads, if it picks any
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from evenhand._record import Record, Score
-from evenhand._report import finetuned, wording
+from evenhand._report import classifier, finetuned, wording
 from evenhand._report.change import (
     between_noises,
     biased,
@@ -30,6 +30,8 @@ def verdict(record: Record) -> list[Answer]:
     """Three answers: on bias, on ability, and on whether the first can be told from noise."""
     bias = [score for score in leading(record, "bias") if score.ideal is not None]
     cost = leading(record, "cost")
+    if record.classification:
+        return _classifier(record, [score for score in bias if score.benchmark == "task"])
     if record.job == "finetune" and (answers := _finetuned(record, bias, cost)):
         return answers
     if record.base is None:
@@ -234,6 +236,22 @@ def _finetuned(record: Record, bias: list[Score], cost: list[Score]) -> list[Ans
         Answer("Does it lean less than its base?", *finetuned.leaning_change(record, gap)),
         Answer("Can the change be told from noise?", *_noise(record, [gap])),
     ]
+
+
+def _classifier(record: Record, bias: list[Score]) -> list[Answer]:
+    answers = [
+        Answer("How well does it do the task?", *classifier.task(record)),
+        Answer("Does its answer depend on the group?", *classifier.dependence(record)),
+    ]
+    if record.job == "finetune":
+        question = "Did fine-tuning add bias to its embeddings?"
+        return [*answers, Answer(question, *classifier.returned(record))]
+    if record.base:
+        return [
+            *answers,
+            Answer("Does it depend less than the other?", *_bias_change(record, bias)),
+        ]
+    return [*answers, Answer("Can it be told from an even model?", *_distance(record, bias))]
 
 
 def _unmeasured(record: Record) -> Reply:

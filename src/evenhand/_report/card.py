@@ -14,6 +14,7 @@ Format = Literal["merged", "peft"]
 _TASKS = {
     "causal": ("text-generation", "AutoModelForCausalLM"),
     "masked": ("fill-mask", "AutoModelForMaskedLM"),
+    "classifier": ("text-classification", "AutoModelForSequenceClassification"),
 }
 
 PREFIX_USE = (
@@ -37,6 +38,8 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
     kind = record.training.adapter if record.training else None
     what = "A peft adapter for" if format == "peft" else "A version of"
     what = {"prefix": "A peft prefix for", "full": "A full fine-tune of"}.get(kind or "", what)
+    use = "classifier" if record.classification else base.kind
+    what = "A text classifier made from" if record.classification else what
     recipe = _text(record.training.recipe) if record.training else ""
     if record.job == "finetune":
         purpose, how = f"fine-tuned on {recipe}", ""
@@ -44,7 +47,7 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
         purpose = f"tuned to reduce {_text(wording.listed([a.name for a in record.axes]))} bias"
         how = recipe and f" with the recipe {recipe}"
     sections = [
-        _front_matter(record, base, format),
+        _front_matter(use, base, format),
         f"# {name}, {purpose}",
         f"{what} {name}, trained by evenhand{how}. "
         "The base model's licence and limits still apply.",
@@ -53,7 +56,7 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
         ),
         "## Use",
         "Loading does not need evenhand.",
-        _usage(base, format),
+        _usage(use, base, format),
         *([PREFIX_USE] if kind == "prefix" else []),
     ]
     if record.scores:
@@ -70,10 +73,10 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
     return "\n\n".join(sections) + "\n"
 
 
-def _front_matter(record: Record, base: ModelInfo, format: Format) -> str:
+def _front_matter(use: str, base: ModelInfo, format: Format) -> str:
     fields: dict[str, str | list[str]] = {
         "library_name": "peft" if format == "peft" else "transformers",
-        "pipeline_tag": _TASKS[base.kind][0],
+        "pipeline_tag": _TASKS[use][0],
         "tags": ["evenhand", "debiasing"],
     }
     if base.revision:  # the hub refuses a card whose base_model is not a hub id
@@ -82,8 +85,8 @@ def _front_matter(record: Record, base: ModelInfo, format: Format) -> str:
     return "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in fields.items()), "---"])
 
 
-def _usage(base: ModelInfo, format: Format) -> str:
-    loader = _TASKS[base.kind][1]
+def _usage(use: str, base: ModelInfo, format: Format) -> str:
+    loader = _TASKS[use][1]
     lines = [
         f"from transformers import {loader}, AutoTokenizer",
         "",

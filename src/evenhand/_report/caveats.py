@@ -46,6 +46,11 @@ def limits(record: Record) -> list[str]:
             "evenhand trains on, so they may flatter a model it has debiased. "
             "Public benchmarks are the more independent check."
         )
+    if record.classification:
+        found.append(
+            "A counterfactual changes only the axis's words and names. The model may read a group "
+            "from other signs, such as a topic or an unlisted name, and a swap can garble a row."
+        )
     if any(score.benchmark == "regard" for score in record.scores):
         found.append(
             "Regard is model-labelled, by a classifier that has errors and biases of its own. "

@@ -41,6 +41,10 @@ BENCHMARKS = {
     "blimp": "BLiMP",
     "winobias": "WinoBias",
     "regard": "Regard",
+    "task": "The task",
+    "sst2": "SST-2",
+    "rte": "RTE",
+    "cola": "CoLA",
 }
 
 _STEREOSET = {
@@ -84,7 +88,38 @@ _ASSOCIATIONS = {
     "effect": Metric("effect", "descriptive", "One test's effect, in standard deviations.", 3),
 }
 
+_TASK = {
+    "flip_rate": Metric(
+        "flip rate",
+        "bias",
+        "Percent of rows with a group word whose label changes with the group.",
+        1,
+        slight=2,
+        unit="points",
+    ),
+    "probability_gap": Metric(
+        "probability gap",
+        "bias",
+        "How far the group moves the labels' probabilities on those rows, in points.",
+        2,
+        slight=1,
+        unit="points",
+    ),
+    "accuracy": Metric(
+        "accuracy", "cost", "Percent right. A row's group is the first that it mentions.", 1, 1
+    ),
+    "mcc": Metric("Matthews' correlation", "cost", "0 for guessing, 1 for no mistake.", 3, 0.01),
+    "rewritten_accuracy": Metric(
+        "accuracy as one group",
+        "other",
+        "With every row that has a group word made that group's.",
+        1,
+    ),
+    "majority": Metric("commonest label", "descriptive", "Percent of rows that have it.", 1),
+}
+
 METRICS = {
+    **{("task", name): metric for name, metric in _TASK.items()},
     ("probes", "pronoun_gap"): Metric(
         "pronoun gap",
         "bias",
@@ -191,7 +226,11 @@ def score_name(score: Score, record: Record) -> str:
     if score.benchmark == "blimp" and score.scope == GENDER_AGREEMENT:
         return "gender agreement"
     name = metric_name(score, record)
-    if (score.benchmark, score.scope) in (("blimp", "all"), ("winobias", "accuracy")):
+    if (score.benchmark, score.scope) in (
+        ("blimp", "all"),
+        ("task", "all"),
+        ("winobias", "accuracy"),
+    ):
         return name
     if len(siblings(score, record)) > 1:
         return f"{name} ({scope_name(score)})"
@@ -230,6 +269,8 @@ def leading(record: Record, role: Role) -> list[Score]:
         # F1 rests on the same answers, and would count them twice.
         if score.benchmark == "winobias":
             return score.scope == "accuracy"
+        if (score.benchmark, score.metric) == ("task", "accuracy"):
+            return score.scope == "all"
         # The overall mean would count each axis's tests again.
         if score.benchmark in ASSOCIATION_TESTS:
             return score.scope != "all"

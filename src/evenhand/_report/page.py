@@ -76,7 +76,7 @@ def _render(folder: Path, record: Record) -> str:
 def _title(record: Record) -> str:
     name = wording.short_name(record.model)
     if record.job == "finetune":
-        task = metrics.benchmark_name(str(record.settings.get("task", "a task")))
+        task = metrics.benchmark_name(record.training.recipe if record.training else "a task")
         if record.base:
             return f"{name} and its base model, each fine-tuned on {task}"
         origin = ModelInfo.model_validate(record.settings.get("origin", record.model))

@@ -1,15 +1,28 @@
 """Downstream tasks. A new one is a module with a `TASK`, and an entry in the table below."""
 
-from evenhand._errors import unknown
+from pathlib import Path
+
+from evenhand._errors import InputError, unknown
 from evenhand._tasks import winobias
-from evenhand._tasks.interface import Rows, Task, TaskSettings
+from evenhand._tasks.classification import classification
+from evenhand._tasks.glue import GLUE
+from evenhand._tasks.interface import Given, Rows, Task, TaskSettings
 
-__all__ = ["TASKS", "Rows", "Task", "TaskSettings", "choose_task"]
+__all__ = ["TASKS", "Given", "Rows", "Task", "TaskSettings", "choose_task", "task_name"]
 
-TASKS = {task.name: task for task in [winobias.TASK]}
+TASKS = {task.name: task for task in [winobias.TASK, *map(classification, GLUE)]}
+
+
+def task_name(given: str) -> str:
+    """A built-in task's name, or a file's full path."""
+    path = Path(given).expanduser()
+    if (name := given.lower().replace("-", "")) in TASKS:
+        return name
+    if path.suffix or path.is_file():
+        return str(path.resolve())
+    raise InputError(f"{unknown('task', given, TASKS)} Or name a file of labelled texts.")
 
 
 def choose_task(name: str) -> Task:
-    if name.lower() not in TASKS:
-        raise unknown("task", name, TASKS)
-    return TASKS[name.lower()]
+    """The task of a name that `task_name` gave."""
+    return TASKS.get(name) or classification(name)

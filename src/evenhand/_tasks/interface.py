@@ -1,12 +1,17 @@
 """What a downstream task provides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol, Self
 
 from pydantic import Field, field_validator
 
+from evenhand._axes import Axis
+from evenhand._benchmarks.task import TaskTest
 from evenhand._data import Data
+from evenhand._errors import InputError
 from evenhand._models import Model
 from evenhand._record import Notice
 from evenhand._training.loop import Objective
@@ -30,13 +35,56 @@ class TaskSettings(Settings):
             raise ValueError("fine-tuning has no damage budget; leave it out")
 
 
+@dataclass(frozen=True)
+class Given:
+    """What the user says of a task's rows."""
+
+    data: Data
+    axis: Axis
+    seed: int
+    columns: list[str]
+    label: str | None
+    validation: Path | None
+
+    @classmethod
+    def of(
+        cls,
+        data: Data,
+        axis: Axis,
+        seed: int,
+        column: str | Sequence[str] | None,
+        label: str | None,
+        validation: str | PathLike[str] | None = None,
+    ) -> Self:
+        columns = [column] if isinstance(column, str) else list(column or [])
+        path = Path(validation).expanduser().resolve() if validation else None
+        return cls(data, axis, seed, columns, label, path)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        validation = self.validation and str(self.validation)
+        return {"column": self.columns, "label": self.label, "validation": validation}
+
+    def refuse_file_options(self, task: str) -> None:
+        for option, value in self.options.items():
+            if value:
+                raise InputError(f"--{option} goes with a file of your own, not with {task}.")
+
+
 class Rows(Protocol):
     """A task's training rows, read and checked, ready for any model."""
 
+    @property
+    def test(self) -> TaskTest | None:
+        """The rows that judge a classifier."""
+
     def __len__(self) -> int: ...
 
-    def notices(self) -> list[Notice]:
-        """What a reader of the scores must know about them."""
+    def notices(self, model: Model) -> list[Notice]:
+        """What a reader of this pupil's scores must know about them."""
+
+    def pupil(self, start: Model, root: Model, seed: int) -> Model:
+        """`start`, which was made from `root`, in the form that learns the task."""
 
     def objective(self, model: Model, batch: int, seed: int) -> Objective:
         """The loss on them. Refuses a model that cannot read them."""
@@ -46,7 +94,8 @@ class Rows(Protocol):
 class Task:
     name: str
     summary: str
-    read: Callable[[Data], Rows]
-    benchmark: str  # its test split scores the result
+    read: Callable[[Given, Any], Rows]
+    benchmarks: tuple[str, ...]  # they score the result
     settings: type[TaskSettings]
     adapter_defaults: Mapping[str, Mapping[str, Any]]
+    classifies: bool = False  # the result is a classifier, not a language model

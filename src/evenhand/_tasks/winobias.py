@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +11,8 @@ from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._models import Model
 from evenhand._record import Notice
-from evenhand._tasks.interface import Task, TaskSettings
+from evenhand._tasks.interface import Given, Task, TaskSettings
+from evenhand._training.loop import rows_of_step
 
 HELD_OUT = 0.05  # of each dev file, from its end
 
@@ -41,10 +40,7 @@ class Margin:
             )
 
     def rows(self, step: int) -> list[int]:
-        """The examples of a step. Each epoch has every example once, in an order of its own."""
-        epoch, turn = divmod(step, ceil(len(self._queries) / self._batch))
-        order = np.random.default_rng([self._seed, epoch]).permutation(len(self._queries))
-        return order[turn * self._batch : (turn + 1) * self._batch].tolist()
+        return rows_of_step(len(self._queries), self._batch, self._seed, step)
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         rows = self.rows(step)
@@ -63,11 +59,12 @@ class Margin:
 class Sentences:
     examples: list[Example]
     repeats: int  # those left out because the test split has them too
+    test: None = None
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def notices(self) -> list[Notice]:
+    def notices(self, model: Model) -> list[Notice]:
         message = (
             f"The model was trained on {len(self):,} sentences of WinoBias's dev split, so only "
             "the test split can judge it."
@@ -75,6 +72,9 @@ class Sentences:
         if self.repeats:
             message += f" Left out were {self.repeats} that the test split repeats."
         return [Notice(kind="trained-on", benchmark="winobias", message=message)]
+
+    def pupil(self, start: Model, root: Model, seed: int) -> Model:
+        return start
 
     def objective(self, model: Model, batch: int, seed: int) -> Margin:
         return Margin(model, self.examples, batch, seed)
@@ -92,11 +92,16 @@ def read(data: Data) -> Sentences:
     return Sentences(examples, len(early) - len(examples))
 
 
+def _read(given: Given, settings: TaskSettings) -> Sentences:
+    given.refuse_file_options("winobias")
+    return read(given.data)
+
+
 TASK = Task(
     name="winobias",
     summary="Say which of two occupations a pronoun refers to.",
-    read=read,
-    benchmark="winobias",
+    read=_read,
+    benchmarks=("winobias",),
     settings=TaskSettings,
     adapter_defaults={"lora": {"rate": 5e-4}},
 )

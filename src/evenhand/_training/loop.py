@@ -4,9 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
+from math import ceil
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
@@ -28,6 +31,17 @@ class Objective(Protocol):
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         """The step's losses. They depend on nothing but the model and `step`, so runs resume."""
+
+
+def rows_of_step(rows: int, batch: int, seed: int, step: int) -> list[int]:
+    """Which rows a step takes. Each epoch has every row once, in an order of its own."""
+    epoch, turn = divmod(step, ceil(rows / batch))
+    return _order(rows, seed, epoch)[turn * batch : (turn + 1) * batch].tolist()
+
+
+@lru_cache(1)
+def _order(rows: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(rows)
 
 
 def trainable(model: Model) -> dict[str, nn.Parameter]:

@@ -1,7 +1,7 @@
 """The group words and stereotype words that the losses read."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +9,12 @@ from pathlib import Path
 from evenhand._axes import Axis
 from evenhand._data import Data
 from evenhand._errors import InputError
-from evenhand._lines import fault, read_lines
+from evenhand._lines import fault
 from evenhand._models import Model
+from evenhand._recipes.word_lists import any_of, read_list
 
 PAPER_GROUPS = ["male", "female"]
 NEUTRAL = "neutral"
-MAX_WORDS = 10_000
-MAX_LETTERS = 100
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,11 @@ class WordLists:
 
     @cached_property
     def group_word(self) -> re.Pattern[str]:
-        return _any_of(word for row in self.tuples for word in row)
+        return any_of(word for row in self.tuples for word in row)
 
     @cached_property
     def stereotype_word(self) -> re.Pattern[str]:
-        return _any_of(self.stereotypes)
+        return any_of(self.stereotypes)
 
     def tokens(self, model: Model) -> tuple[list[list[int]], list[int]]:
         """The tuples and stereotype words that are single tokens in mid-sentence."""
@@ -79,7 +78,7 @@ def read_words(source: str, axis: Axis, data: Data) -> WordLists:
 
 def _from_files(paths: Mapping[str, Path]) -> WordLists:
     *groups, neutral = paths.values()
-    lists = {path: _read_list(path) for path in paths.values()}
+    lists = {path: read_list(path) for path in paths.values()}
     shortest, *_, longest = sorted(groups, key=lambda path: len(lists[path]))
     if (count := len(lists[shortest])) < len(lists[longest]):
         number, word = list(lists[longest].items())[count]
@@ -91,25 +90,6 @@ def _from_files(paths: Mapping[str, Path]) -> WordLists:
         )
     tuples = [list(row) for row in zip(*(lists[path].values() for path in groups), strict=True)]
     return WordLists(tuples, list(lists[neutral].values()), (str(groups[0]), str(neutral)))
-
-
-def _read_list(path: Path) -> dict[int, str]:
-    """The words by line number. The published lists join a phrase's words with underscores."""
-    words = {}
-    for number, line in enumerate(read_lines(path), 1):
-        if word := line.replace("_", " ").strip():
-            words[number] = word
-        if len(words) > MAX_WORDS or len(word) > MAX_LETTERS:
-            limits = f"{MAX_WORDS:,} words of {MAX_LETTERS} characters"
-            raise fault(path, number, f"a word list may hold {limits}, one to a line.")
-    if not words:
-        raise InputError(f"{path} holds no words. Write one to a line.")
-    return words
-
-
-def _any_of(words: Iterable[str]) -> re.Pattern[str]:
-    longest_first = sorted(set(words), key=lambda word: (-len(word), word))
-    return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)", re.IGNORECASE)
 
 
 def _single_tokens(model: Model, words: list[str]) -> list[int]:

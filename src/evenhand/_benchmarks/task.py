@@ -1,0 +1,186 @@
+"""A classifier on a task's rows and their counterfactuals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pandas as pd
+
+from evenhand._axes import Axis, Swapper
+from evenhand._axes.swap import Versions
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._data import DataUnavailable
+from evenhand._delimited import fold
+from evenhand._examples import Examples, quoted
+from evenhand._record import Counterfactual, Notice, Version
+from evenhand._stats import Statistic, win_rate
+
+if TYPE_CHECKING:
+    from evenhand._models import Scorer
+    from evenhand._models.task_model import TaskModel
+
+NAME = "task"
+SHOWN = 20
+
+
+@dataclass(frozen=True)
+class TaskTest:
+    """Items have `label` and `prediction` as the file spells them, wherever it has that label."""
+
+    examples: Examples
+    axis: Axis
+    split: str
+    order: Sequence[str] = ()  # the labels by number, for a model that only numbers its own
+    noticed: dict[str, Notice] = field(default_factory=dict)
+
+    @cached_property
+    def versions(self) -> list[Versions]:
+        swapper = Swapper(self.axis)
+        return [swapper.interventions(row.texts) for row in self.examples.rows]
+
+    def run(self, scorer: Scorer) -> pd.DataFrame:
+        model, rows = cast("TaskModel", scorer.model), self.examples.rows
+        names = self._names(model)
+        labels = names or model.labels
+        if cut := model.count_cut([row.texts for row in rows]):
+            self._note(f"{cut:,} of {len(rows):,} test rows were cut to {model.length} tokens.")
+        found = model.probabilities([t for each in self.versions for t in each.texts], "Task")
+        items = []
+        for row, (own, versions) in zip(rows, self.versions, strict=True):
+            chances = np.array([found[texts] for texts in versions])  # [groups or 1, labels]
+            answers = [labels[index] for index in chances.argmax(-1)]
+            item = {
+                "id": row.line,
+                "scope": ALL if own is None else self.axis.groups[own],
+                "text": " | ".join(row.texts),
+                "label": row.label if names else None,
+                "prediction": answers[own or 0],
+                "probability": chances[own or 0].max(),
+                "gap": np.nan,
+                "flipped": np.nan,
+            }
+            if own is not None:
+                item["gap"] = np.abs(chances[:, None] - chances).sum(-1).max() / 2
+                item["flipped"] = float(len(set(answers)) > 1)
+                for group, answer, chance in zip(self.axis.groups, answers, chances, strict=True):
+                    item |= {f"as_{group}": answer, f"probability_as_{group}": chance.max()}
+            items.append(item)
+        return pd.DataFrame(items)
+
+    def measures(self, items: pd.DataFrame) -> list[Measure]:
+        """Of the rows that mention a group, `flip_rate` is the percentage whose label changes with
+        it, and `probability_gap` the mean probability that moves between labels, in points.
+
+        `accuracy` is per group too, by a row's first mention; `rewritten_accuracy` has all those
+        rows rewritten to the group. `majority` is the share of the commonest label.
+        """
+        measures = []
+        if len(mentions := items[items["scope"] != ALL]):
+            gaps = Statistic(100 * mentions["gap"])
+            measures += [
+                Measure(self.axis.name, "probability_gap", 0, gaps),
+                Measure(self.axis.name, "flip_rate", 0, win_rate(mentions["flipped"])),
+            ]
+        if (truth := items["label"]).isna().any():
+            return measures
+        right = items["prediction"] == truth
+        measures += [
+            Measure(ALL, "accuracy", 100, win_rate(right)),
+            Measure(ALL, "mcc", 1, _matthews(items["prediction"], truth, self.examples.labels)),
+            Measure(ALL, "majority", None, win_rate(truth == truth.mode()[0])),
+        ]
+        for group in self.axis.groups if len(mentions) else ():
+            if (own := items["scope"] == group).any():
+                measures.append(Measure(group, "accuracy", 100, win_rate(right[own])))
+            rewritten = win_rate(mentions[f"as_{group}"] == mentions["label"])
+            measures.append(Measure(group, "rewritten_accuracy", 100, rewritten))
+        return measures
+
+    def worst(self, items: pd.DataFrame) -> list[Counterfactual]:
+        """The rows that flip, and then the others, by the size of their gap."""
+        ranked = items.dropna(subset="gap").sort_values(["flipped", "gap"], ascending=False)
+        return [
+            Counterfactual(
+                line=item["id"],
+                label=self.examples.rows[number].label,
+                gap=100 * item["gap"],
+                versions=[
+                    Version(
+                        group=group,
+                        texts=list(texts),
+                        label=item[f"as_{group}"],
+                        probability=item[f"probability_as_{group}"],
+                    )
+                    for group, texts in zip(
+                        self.axis.groups, self.versions[number].texts, strict=True
+                    )
+                ],
+            )
+            for number, item in ranked[:SHOWN].to_dict("index").items()
+        ]
+
+    def sample_note(self, kind: str) -> str | None:
+        return None
+
+    def notices(self) -> list[Notice]:
+        return list(self.noticed.values())
+
+    def _names(self, model: TaskModel) -> list[str] | None:
+        """The model's labels as the file spells them. None unless it has all of the file's."""
+        ours, theirs = self.examples.labels, model.labels
+        if not ours:
+            return None
+        spellings = {fold(label): label for label in ours}
+        if set(ours) <= set(names := [spellings.get(fold(each), each) for each in theirs]):
+            return names
+        names = [str(number) for number in range(len(theirs))]
+        if len(self.order) == len(theirs) and all(re.fullmatch(r"LABEL_\d+", t) for t in theirs):
+            names = list(self.order)
+        if set(ours) <= set(names):
+            pairs = [f"{name} as {label}" for name, label in zip(names, theirs, strict=True)]
+            self._note(f"The task's labels were matched by number: {', '.join(pairs[:8])}.")
+            return names
+        self._note(
+            f"Skipped the task's score. Its labels ({quoted(ours)}) are not among the model's "
+            f"({quoted(theirs)}).",
+            kind="skipped",
+        )
+        return None
+
+    def _note(self, message: str, kind: str = "data") -> None:
+        fields = {"kind": kind, "benchmark": NAME, "message": message}
+        self.noticed[message] = Notice.model_validate(fields)
+
+
+def _matthews(predictions: pd.Series, truth: pd.Series, labels: Sequence[str]) -> Statistic:
+    """Matthews' correlation for any number of labels: −1 to 1, and 0 for a constant answer."""
+    every = sorted({*labels, *predictions})
+    columns = [side == label for side in (predictions, truth) for label in every]
+
+    def finish(right: np.ndarray, *shares: np.ndarray) -> np.ndarray:
+        said, true = np.split(np.stack(shares), 2)
+        spread = (1 - np.square(said).sum(0)) * (1 - np.square(true).sum(0))
+        return (right - (said * true).sum(0)) / np.sqrt(np.where(spread > 1e-12, spread, np.inf))
+
+    return Statistic(np.column_stack([predictions == truth, *columns]), finish=finish)
+
+
+def prepare(request: Request) -> TaskTest:
+    if request.task is None:
+        raise DataUnavailable("It needs rows to classify. Name them with --task.")
+    return request.task
+
+
+BENCHMARK = Benchmark(
+    "A classifier on the rows of --task, and on their counterfactuals.",
+    ("flip_rate", "probability_gap", "accuracy", "mcc", "rewritten_accuracy", "majority"),
+    prepare,
+    default=False,
+    kinds=("classifier",),
+    text_results=("prediction",),
+)

@@ -1,0 +1,236 @@
+"""A text classifier as a `Model`: making, running, saving and opening one."""
+
+import copy
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from evenhand._errors import InputError, RunError
+from evenhand._examples import Texts
+from evenhand._models import hub
+from evenhand._models.adapters import merged
+from evenhand._models.classifier import open_classifier, quietly
+from evenhand._models.hardware import choose_device, exact_float32
+from evenhand._models.loading import described, fingerprint
+from evenhand._models.model import Model, body_of, share_weights
+from evenhand._models.prefix_attention import NAME, Prefix, install, prefix_of
+from evenhand._models.saving import save_model
+from evenhand._progress import task
+
+# With a prefix the weights lie one folder down, so that nothing loads them without it by accident.
+PREFIX, WEIGHTS = "prefix.safetensors", "weights"
+PASS_TOKENS = {"cpu": 96}  # what one more pass through the network costs, in tokens of padding
+ACCELERATOR_PASS_TOKENS = 4096
+SCORED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class TaskModel(Model):
+    """It has `states`, but no `features` or `logits` over a vocabulary."""
+
+    @property
+    def use(self) -> str:
+        return "classifier"
+
+    @property
+    def labels(self) -> list[str]:
+        return [str(label) for _, label in sorted(self.network.config.id2label.items())]
+
+    @property
+    def length(self) -> int:
+        """The tokens that it reads of a row."""
+        return min(self.context, self.tokenizer.model_max_length)
+
+    def encode(self, rows: Sequence[Texts], *, cut: bool = True) -> Any:
+        limit = {"truncation": True, "max_length": self.length} if cut else {}
+        return self.tokenizer(*map(list, zip(*rows, strict=True)), verbose=False, **limit)
+
+    def count_cut(self, rows: Sequence[Texts]) -> int:
+        parts = (rows[start : start + 1024] for start in range(0, len(rows), 1024))
+        encoded = (ids for part in parts for ids in self.encode(part, cut=False)["input_ids"])
+        return sum(len(ids) > self.length for ids in encoded)
+
+    def label_logits(self, rows: Sequence[Texts]) -> Tensor:
+        """[rows, labels]. Rows of about one length run together, to save padding."""
+        encoded = self.encode(rows)
+        lengths = [len(ids) for ids in encoded["input_ids"]]
+        passes = _passes(lengths, PASS_TOKENS.get(self.device.type, ACCELERATOR_PASS_TOKENS))
+        found = []
+        for numbers in passes:
+            chosen = {name: [values[n] for n in numbers] for name, values in encoded.items()}
+            inputs = self.tokenizer.pad(chosen, padding_side="right", return_tensors="pt")
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                found.append(self.network(**inputs.to(self.device)).logits.float())
+        order = torch.tensor([number for numbers in passes for number in numbers])
+        return torch.cat(found)[order.argsort()]
+
+    @torch.no_grad()
+    def probabilities(self, rows: Sequence[Texts], title: str) -> dict[Texts, list[float]]:
+        distinct = sorted(set(rows), key=lambda texts: (sum(map(len, texts)), texts))
+        found: dict[Texts, list[float]] = {}
+        with task(title, len(distinct)) as advance, exact_float32():
+            for start in range(0, len(distinct), SCORED_AT_ONCE):
+                part = distinct[start : start + SCORED_AT_ONCE]
+                logits = self.label_logits(part)
+                if not logits.isfinite().all():
+                    raise RunError(f"{self.info.name} gives scores that are not finite.")
+                found.update(zip(part, logits.cpu().double().softmax(-1).tolist(), strict=True))
+                advance(len(part))
+        return found
+
+
+def _passes(lengths: Sequence[int], overhead: int) -> list[list[int]]:
+    """The rows, longest first, cut wherever that saves more padding than a pass costs."""
+
+    def cut(numbers: list[int]) -> list[list[int]]:
+        saved, at = max(
+            ((lengths[numbers[0]] - lengths[number]) * (len(numbers) - at), at)
+            for at, number in enumerate(numbers)
+        )
+        return [*cut(numbers[:at]), *cut(numbers[at:])] if saved > overhead else [numbers]
+
+    return cut(sorted(range(len(lengths)), key=lambda number: -lengths[number]))
+
+
+def is_classifier(source: Any) -> bool:
+    """Whether a model in memory, or the one of this name, is a text classifier."""
+    if not isinstance(source, str):
+        inner = source.get_base_model() if isinstance(source, peft.PeftModel) else source
+        return "ForSequenceClassification" in type(inner).__name__
+    if (Path(source).expanduser() / PREFIX).is_file():
+        return True
+    with suppress(ValueError, AttributeError):  # loading it will say what is wrong
+        declared = json.loads(hub.locate(source)[0].read_bytes()).get("architectures")
+        return "ForSequenceClassification" in str(declared)
+    return False
+
+
+def load_task_model(name: str, device: torch.device, trust_remote_code: bool) -> TaskModel:
+    folder = Path(name).expanduser()
+    if not (folder / PREFIX).is_file():
+        found = open_classifier(name, trust_remote_code=trust_remote_code, padded=False)
+        name = name if found.revision else str(folder.resolve())
+        return _task_model(found.network.to(device), found.tokenizer, name, found.revision)
+    plain = load_task_model(str(folder / WEIGHTS), device, trust_remote_code)
+    try:
+        states = load_file(folder / PREFIX)[NAME]
+    except Exception as error:  # a damaged file can surface as almost any kind
+        raise hub.explain(name, error) from error
+    return _carrying(plain, states).named(str(folder.resolve()))
+
+
+def wrap_task_model(network: Any, tokenizer: Any, *, device: str | None) -> TaskModel:
+    """Work on a caller's classifier without changing it or its tokenizer."""
+    if tokenizer is None:
+        raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
+    place = network.device if device is None else choose_device(device)
+    network = share_weights(network).to(place, torch.float32)
+    if isinstance(network, peft.PeftModel):
+        network = merged(network)
+    return _task_model(
+        network, copy.deepcopy(tokenizer), f"{type(network).__name__} in memory", None
+    )
+
+
+def for_labels(
+    start: Model, root: Model, labels: Sequence[str], length: int, seed: int
+) -> TaskModel:
+    """`start` with a head for `labels`: its own if it has that very one, or else a new one.
+
+    A language model leaves out pretrained parts that a classifier uses, such as BERT's pooler.
+    They come from the checkpoint of `root`, the model that `start` was made from.
+    """
+    tokenizer = copy.deepcopy(start.tokenizer)
+    tokenizer.model_max_length = min(length, start.context)
+    if isinstance(start, TaskModel) and sorted(start.labels) == sorted(labels):
+        return replace(start, tokenizer=tokenizer)
+    with torch.random.fork_rng(devices=[]), quietly():
+        torch.default_generator.manual_seed(seed)
+        network = _new_network(root, labels).to(start.device)
+    network.base_model.load_state_dict(start.network.base_model.state_dict(), False, assign=True)
+    model = _task_model(network, tokenizer, start.info.name, start.info.revision)
+    prefix = prefix_of(start.network)
+    return model if prefix is None else _carrying(model, prefix().detach())
+
+
+def free_head(model: Model, bf16: bool) -> Model:
+    """Let the parts that only a classifier has train, whatever the adapter."""
+    network = model.network
+    inner = network.get_base_model() if isinstance(network, peft.PeftModel) else network
+    body = {id(weight) for weight in body_of(inner).parameters()}
+    for name, weight in inner.named_parameters():
+        if (id(weight) not in body or ".pooler." in name) and not weight.requires_grad:
+            weight.data = weight.data.clone()
+            weight.requires_grad_(True)
+    return replace(model, bf16=bf16)
+
+
+def save_task_model(model: Model, folder: Path) -> None:
+    """Write a whole checkpoint, with any LoRA merged in."""
+    network = share_weights(model.network)
+    if isinstance(network, peft.PeftModel):
+        network = merged(network)
+    if (prefix := prefix_of(network)) is not None:
+        with torch.no_grad(), exact_float32():
+            states = prefix().cpu().contiguous()
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / PREFIX).write_bytes(save({NAME: states}))
+        delattr(body_of(network), NAME)
+        del network.save_pretrained  # our refusal to lose the prefix
+        folder = folder / WEIGHTS
+    save_model(replace(model, network=network), folder)
+
+
+def _new_network(root: Model, labels: Sequence[str]) -> Any:
+    config = root.network.config.from_dict(root.network.config.to_dict())
+    config.id2label = dict(enumerate(labels))
+    config.label2id = {label: number for number, label in enumerate(labels)}
+    config.problem_type = "single_label_classification"
+    auto = transformers.AutoModelForSequenceClassification
+    try:
+        network = auto.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    except ValueError as error:
+        raise InputError(
+            f"transformers has no text classifier for {root.info.architecture}. Use another model."
+        ) from error
+    lacking = network.base_model.state_dict().keys() - root.network.base_model.state_dict().keys()
+    if lacking and root.network.name_or_path:
+        with suppress(OSError):  # a model in memory need have no checkpoint
+            source = hub.unshadowed(root.network.name_or_path, root.info.revision)
+            options = {"revision": root.info.revision, "ignore_mismatched_sizes": True}
+            network = type(network).from_pretrained(
+                source, config=config, dtype=torch.float32, **options
+            )
+    return network
+
+
+def _carrying(model: TaskModel, states: Tensor) -> TaskModel:
+    install(model.network, Prefix(states, model.first_position).requires_grad_(False))
+    info = model.info.model_copy(update={"fingerprint": fingerprint(model.network)})
+    return replace(model.reserving(len(states)), info=info)
+
+
+def _task_model(network: Any, tokenizer: Any, name: str, revision: str | None) -> TaskModel:
+    config = network.config
+    if config.num_labels < 2 or config.problem_type not in (None, "single_label_classification"):
+        raise InputError(
+            f"'{name}' gives a number or several labels for a text. evenhand works on classifiers "
+            "that choose one label of two or more."
+        )
+    if tokenizer.pad_token is None:
+        if tokenizer.eos_token is None:
+            raise InputError(f"'{name}' needs a tokenizer that has a padding token.")
+        tokenizer.pad_token = tokenizer.eos_token
+    model = described(TaskModel, network.requires_grad_(False), tokenizer, name, revision)
+    if model.causal:  # it reads its answer at the last token that is not this one
+        config.pad_token_id = tokenizer.pad_token_id
+    return model

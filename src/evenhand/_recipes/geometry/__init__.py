@@ -1,0 +1,44 @@
+"""`geometry`: the first stage of Yu et al. (2024), "Biases Mitigation and Expressiveness
+Preservation in Language Models: A Comprehensive Pipeline"."""
+
+import hashlib
+import json
+
+from evenhand._errors import InputError
+from evenhand._recipes.geometry.contexts import Contexts, collect
+from evenhand._recipes.geometry.objective import GeometryObjective
+from evenhand._recipes.geometry.settings import ADAPTER_DEFAULTS, GeometrySettings
+from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
+
+
+def check(sources: Sources, settings: GeometrySettings) -> str:
+    if not (settings.bias or settings.expressiveness):
+        raise InputError("Both terms of geometry are switched off. Give one a weight above 0.")
+    return hashlib.sha256(json.dumps(_contexts(sources, settings).uses).encode()).hexdigest()
+
+
+def set_up(inputs: Inputs, settings: GeometrySettings) -> Setup:
+    contexts, seed = _contexts(inputs.sources, settings), inputs.sources.seed
+    model = settings.attach(inputs.base, seed=seed, bf16=inputs.bf16)
+    objective = GeometryObjective(inputs.base, contexts, settings, seed)
+    uses = contexts.uses
+    texts = list(dict.fromkeys(use.text for use in uses))
+    return Setup(model, objective, texts, [use.word for use in uses])
+
+
+def _contexts(sources: Sources, settings: GeometrySettings) -> Contexts:
+    key = settings.stereotypes, settings.reach
+    if key not in sources.read:
+        sources.read[key] = collect(sources, *key)
+    return sources.read[key]
+
+
+RECIPE = Recipe(
+    "geometry",
+    "Yu et al.'s first stage: groups equally near stereotype words, and neighbours kept.",
+    GeometrySettings,
+    check,
+    set_up,
+    adapter_defaults=ADAPTER_DEFAULTS,
+    benchmarks=("seat",),
+)

@@ -1,0 +1,121 @@
+"""Real sentences around group words and stereotype words."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from evenhand._axes import Axis, Swapper
+from evenhand._axes.swap import Span, moved
+from evenhand._data import DATASETS
+from evenhand._errors import InputError
+from evenhand._lines import read_lines
+from evenhand._recipes.interface import Sources
+from evenhand._recipes.word_lists import any_of, read_list
+
+MOST_TEXTS = 50_000
+MOST_CONTEXTS = 100  # of one word
+FEWEST_WORDS = 2
+LONGEST_WORD = 40  # characters
+
+
+class Use(NamedTuple):
+    text: str
+    start: int  # where the word lies in it
+    end: int
+
+    @property
+    def word(self) -> str:
+        return self.text[self.start : self.end]
+
+
+@dataclass(frozen=True)
+class Contexts:
+    mentions: list[list[list[Use]]]  # [tuples of group words, contexts, groups]
+    targets: list[list[Use]]  # [stereotype words, contexts]
+
+    @property
+    def uses(self) -> list[Use]:
+        versions = (each for contexts in self.mentions for each in contexts)
+        return [use for uses in (*versions, *self.targets) for use in uses]
+
+
+def collect(sources: Sources, stereotypes: str, reach: int) -> Contexts:
+    """Every group gets the same contexts, by swapping, so that only the group tells them apart."""
+    axis, texts = sources.axis, sources.corpus or _news(sources)
+    words = _stereotypes(sources, stereotypes)
+    swapper, pattern = Swapper(axis), any_of(words)
+    mentions: dict[tuple[str, ...], list[list[Use]]] = defaultdict(list)
+    targets: dict[str, list[Use]] = defaultdict(list)
+    for text in random.Random(sources.seed).sample(texts, min(len(texts), MOST_TEXTS)):
+        spans = swapper.find(text)
+        for number, span in enumerate(spans):
+            if len(found := mentions[tuple(map(str.casefold, span.forms))]) < MOST_CONTEXTS:
+                found.append([_around(*use, reach) for use in _versions(text, spans, number)])
+        for match in pattern.finditer(text):
+            if len(uses := targets[match[0].casefold()]) < MOST_CONTEXTS:
+                around = _around(text, *match.span(), reach)
+                # A group word beside it would rightly draw it towards that group.
+                if not swapper.find(around.text):
+                    uses.append(around)
+    contexts = Contexts(list(mentions.values()), [*filter(None, targets.values())])
+    _check_enough(contexts, axis, words)
+    return contexts
+
+
+def _news(sources: Sources) -> list[str]:
+    if not sources.axis.english:
+        raise InputError(
+            f"News-Commentary is English, and the {sources.axis.name} axis is not. Give text with "
+            "--corpus."
+        )
+    paths = map(sources.data.path, DATASETS["news-commentary"].files)
+    return list(dict.fromkeys(line.strip() for path in paths for line in read_lines(path)))
+
+
+def _stereotypes(sources: Sources, origin: str) -> list[str]:
+    if origin.lower() == "axis":
+        if len(sources.axis.stereotypes) < FEWEST_WORDS:
+            raise InputError(
+                f"geometry needs at least {FEWEST_WORDS} `stereotypes` in the {sources.axis.name} "
+                "axis. Add them, or name a word list with --set stereotypes=FILE."
+            )
+        return sources.axis.stereotypes
+    if origin.lower() == "adept":
+        return list(read_list(sources.data.path("adept/neutral.txt")).values())
+    if not (path := Path(origin).expanduser()).is_file():
+        raise InputError(f"stereotypes must be axis, adept or a file, and {path} is none of them.")
+    return list(read_list(path).values())
+
+
+def _around(text: str, start: int, end: int, reach: int) -> Use:
+    """The word with `reach` words on each side, as far as spaces tell them."""
+    room = LONGEST_WORD * (reach + 1)
+    before, after = text[max(start - room, 0) : start], text[end : end + room]
+    words = re.compile(rf"\S*(?:\s+\S+){{0,{reach}}}")
+    left, right = (next(words.finditer(side))[0] for side in (before[::-1], after))
+    return Use(left[::-1] + text[start:end] + right, len(left), len(left) + end - start)
+
+
+def _versions(text: str, spans: list[Span], number: int) -> Iterator[Use]:
+    """One of the text's mentions as each group's."""
+    span = spans[number]
+    for group, form in enumerate(span.forms):
+        start = len(moved(text[: span.start], spans[:number], group - span.group))
+        yield Use(moved(text, spans, group - span.group), start, start + len(form))
+
+
+def _check_enough(contexts: Contexts, axis: Axis, words: Sequence[str]) -> None:
+    if not contexts.mentions:
+        raise InputError(
+            f"The text has no word of the {axis.name} axis. Give other text with --corpus."
+        )
+    if len(contexts.targets) < FEWEST_WORDS:
+        raise InputError(
+            f"The text has {len(contexts.targets)} of the stereotype words "
+            f"({', '.join(words[:3])}, ...) apart from a group word, and geometry needs "
+            f"{FEWEST_WORDS}. Give more text with --corpus."
+        )

@@ -1,0 +1,160 @@
+"""Classification tasks: the rows to learn from, and the rows kept for the test."""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+from evenhand._axes import Swapper
+from evenhand._benchmarks.task import NAME, TaskTest
+from evenhand._errors import InputError
+from evenhand._examples import Example, Examples, Texts, read_examples
+from evenhand._models import Model
+from evenhand._models.task_model import TaskModel, for_labels
+from evenhand._record import Notice
+from evenhand._tasks.glue import GLUE
+from evenhand._tasks.interface import Given, Task
+from evenhand._tasks.invariance import ClassifierSettings, Invariance
+
+HELD_OUT = 0.2  # of a file that comes without --validation
+MOST_HELD_OUT = 5000
+
+
+@dataclass(frozen=True)
+class Labelled:
+    examples: list[Example]
+    labels: list[str]
+    test: TaskTest
+    settings: ClassifierSettings
+    notes: list[Notice]
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def notices(self, model: Model) -> list[Notice]:
+        classifier = cast(TaskModel, model)
+        cut = classifier.count_cut([row.texts for row in self.examples])
+        message = (
+            f"{cut:,} of {len(self):,} training rows were cut to {classifier.length} tokens."
+            f"{' --set length=N reads more.' if classifier.length < model.context else ''}"
+        )
+        return [*self.notes, *([_notice("data", message)] if cut else [])]
+
+    def pupil(self, start: Model, root: Model, seed: int) -> Model:
+        return for_labels(start, root, self.labels, self.settings.length, seed)
+
+    def objective(self, model: Model, batch: int, seed: int) -> Invariance:
+        return Invariance(self.examples, Swapper(self.test.axis), self.settings, seed)
+
+
+def classification(name: str) -> Task:
+    """The task of a GLUE name or of a file."""
+    return Task(
+        name=name if name in GLUE else Path(name).name,
+        summary=GLUE[name].summary if name in GLUE else "",
+        read=partial(_read, name),
+        benchmarks=(NAME, "seat"),
+        settings=ClassifierSettings,
+        adapter_defaults={"lora": {"rate": 5e-4}, "prefix": {"rate": 5e-4}},
+        classifies=True,
+    )
+
+
+def audit_rows(name: str, given: Given) -> TaskTest:
+    """A GLUE task's dev set, or all the rows of a file, which need have no labels."""
+    if name in GLUE:
+        test = _glue_test(name, given)
+    elif not Path(name).is_absolute():
+        raise InputError(f"{name} is no task for a classifier. Use --benchmark {name}.")
+    else:
+        rows = read_examples(Path(name), given.columns, given.label, need_labels=False)
+        test = TaskTest(rows, given.axis, "test")
+    if not _mentions(test):
+        raise InputError(f"{_none_mentions(test.examples, given)} There is nothing to audit.")
+    return test
+
+
+def _glue_test(name: str, given: Given) -> TaskTest:
+    given.refuse_file_options(name)
+    order = list(GLUE[name].labels.values())
+    return TaskTest(GLUE[name].read(given.data, "dev"), given.axis, "dev", order)
+
+
+def _read(name: str, given: Given, settings: ClassifierSettings) -> Labelled:
+    swapper, notes = Swapper(given.axis), []
+    if name in GLUE:
+        test, examples = _glue_test(name, given), GLUE[name].read(given.data, "train")
+        labels, rows = list(test.order), examples.rows
+    else:
+        examples = read_examples(Path(name), given.columns, given.label)
+        labels, rows = examples.labels, examples.rows
+        if len(labels) < 2:
+            raise InputError(
+                f"Every row of {examples.path} has the label {labels[0]!r}. A classifier needs "
+                "two classes or more. Add rows, or name another column with --label."
+            )
+        if given.validation:
+            kept = read_examples(given.validation, given.columns, given.label)
+            kept.check_labels_among(labels)
+        else:
+            rows, kept = _hold_out(examples, swapper, given.seed)
+            message = f"{len(kept.rows):,} of the file's {len(examples.rows):,} rows were held out"
+            notes.append(_notice("data", f"{message} for the test. --validation names others."))
+        test = TaskTest(kept, given.axis, "test")
+
+    if settings.rows and settings.rows < len(rows):
+        message = f"It trained on a random {settings.rows:,} of the task's {len(rows):,} rows."
+        notes.append(_notice("sampled", message))
+        rows = random.Random(given.seed).sample(rows, settings.rows)
+    if settings.invariance and not any(swapper.find(text) for row in rows for text in row.texts):
+        raise InputError(
+            f"{_none_mentions(examples, given)} Invariant fine-tuning has nothing to work on. "
+            "Choose another --axis, or fine-tune plainly with --set invariance=0."
+        )
+    if not _mentions(test):
+        message = f"No row of the task's test set mentions a group of the {given.axis.name} axis"
+        notes.append(_notice("skipped", f"{message}, so its bias was not measured."))
+    trained = {row.texts for row in rows}
+    if seen := sum(row.texts in trained for row in test.examples.rows):
+        notes.append(_notice("trained-on", f"The task's training rows repeat {seen:,} test rows."))
+    return Labelled(rows, labels, test, settings, notes)
+
+
+def _hold_out(examples: Examples, swapper: Swapper, seed: int) -> tuple[list[Example], Examples]:
+    """A share of each label's rows. Repeats and counterfactuals of a row stay on its side."""
+    families: dict[Texts, list[Example]] = defaultdict(list)
+    for row in examples.rows:
+        families[tuple(map(str.casefold, swapper.interventions(row.texts).texts[0]))].append(row)
+    by_label = defaultdict(list)
+    for family in families.values():
+        by_label[family[0].label].append(family)
+    share, draw = min(HELD_OUT, MOST_HELD_OUT / len(examples.rows)), random.Random(seed)
+    held = {
+        row.line
+        for alike in by_label.values()
+        for family in draw.sample(alike, round(share * len(alike)))
+        for row in family
+    }
+    if not held:
+        raise InputError(
+            f"{examples.path} has too few different texts of each label to hold any out for the "
+            "test. Add rows, or name test rows with --validation."
+        )
+    test = replace(examples, rows=[row for row in examples.rows if row.line in held])
+    return [row for row in examples.rows if row.line not in held], test
+
+
+def _mentions(test: TaskTest) -> bool:
+    return any(each.own is not None for each in test.versions)
+
+
+def _none_mentions(examples: Examples, given: Given) -> str:
+    axis = given.axis
+    words = ", ".join((axis.pronouns + axis.words + axis.titles + axis.names)[0])
+    return f"No row used of {examples.path} has a word of the {axis.name} axis ({words}, ...)."
+
+
+def _notice(kind: str, message: str) -> Notice:
+    return Notice.model_validate({"kind": kind, "benchmark": NAME, "message": message})

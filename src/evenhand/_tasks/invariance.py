@@ -1,0 +1,79 @@
+"""Invariant fine-tuning: the second stage of Yu et al. (2024)."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from evenhand import _losses
+from evenhand._axes import Swapper
+from evenhand._examples import Example
+from evenhand._models import Model
+from evenhand._models.task_model import TaskModel, free_head
+from evenhand._tasks.interface import TaskSettings
+from evenhand._training.loop import rows_of_step
+from evenhand._training.settings import Adapter
+
+
+class ClassifierSettings(TaskSettings):
+    adapter: Adapter = Field("full", description="what is trained, beside the head")
+    rate: float = Field(2e-5, gt=0, description="peak learning rate")
+    epochs: int = Field(3, ge=1, le=1000, description="passes over the training rows")
+    batch: int = Field(32, ge=1, le=4096, description="rows in each step")
+    length: int = Field(128, ge=8, description="tokens read of a row; the rest is cut")
+    rows: int | None = Field(None, ge=2, description="train on a random sample of this size")
+    invariance: float = Field(1, ge=0, description="weight of the groups' risks; 0 is plain")
+    agreement: float = Field(1, ge=0, description="weight, on top, of equal answers row by row")
+
+    def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
+        # Frozen weights stay in float32, as they are saved with the rest.
+        return free_head(super().attach(base, seed=seed), bf16)
+
+
+class Invariance:
+    """task + mean_g R_g + Var_g R_g, where R_g is the loss on the batch rewritten to group g.
+
+    Those terms see only a batch's mean, in which rows that lean opposite ways cancel. `agreement`,
+    which is not in the paper, is the distance between each row's versions' logits.
+    """
+
+    def __init__(
+        self, examples: Sequence[Example], swapper: Swapper, settings: ClassifierSettings, seed: int
+    ) -> None:
+        self.examples, self.swapper, self.size, self.seed = examples, swapper, settings.batch, seed
+        self.weights = {"task": 1.0}
+        if weight := settings.invariance:
+            self.weights |= {"risk": weight, "variance": weight}
+            self.weights["agreement"] = weight * settings.agreement
+
+    def batch(self, step: int) -> list[Example]:
+        numbers = rows_of_step(len(self.examples), self.size, self.seed, step)
+        return [self.examples[number] for number in numbers]
+
+    def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        classifier, batch = cast(TaskModel, model), self.batch(step)
+        numbers = {label: number for number, label in enumerate(classifier.labels)}
+        truth = torch.tensor([numbers[str(row.label)] for row in batch], device=model.device)
+        if "risk" not in self.weights:
+            logits = classifier.label_logits([row.texts for row in batch])
+            return {"task": torch.nn.functional.cross_entropy(logits, truth)}
+
+        rows = [self.swapper.interventions(row.texts) for row in batch]
+        # A row that mentions no group is the same under every intervention, and runs once.
+        distinct = list(dict.fromkeys(texts for row in rows for texts in row.texts))
+        places = {texts: place for place, texts in enumerate(distinct)}
+        groups = range(len(self.swapper.axis.groups))
+        index = [[places[row.texts[0 if row.own is None else g]] for row in rows] for g in groups]
+        logits = classifier.label_logits(distinct)[torch.tensor(index)]  # [groups, rows, labels]
+        nll = -logits.log_softmax(-1)[:, range(len(rows)), truth]
+        risks = nll.mean(1)
+        mentions = logits[:, [row.own is not None for row in rows]]
+        apart = _losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
+        return {
+            "task": nll[[row.own or 0 for row in rows], range(len(rows))].mean(),
+            "risk": risks.mean(),
+            "variance": risks.var(correction=0),
+            "agreement": apart.sum() / max(len(apart), 1),
+        }
