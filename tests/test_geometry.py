@@ -144,7 +144,7 @@ def test_a_planted_association_is_removed_and_the_other_term_keeps_neighbours():
     base, ends = wrap_model(network, tokenizer), {}
     for weight in 0, 1:
         settings = GeometrySettings(
-            adapter="lora", rate=2e-3, steps=60, bias=3, expressiveness=weight
+            adapter="lora", rate=2e-3, steps=80, bias=2, expressiveness=weight
         )
         setup = geometry.set_up(Inputs(base, sources(), False, None), settings)
         start = setup.objective.terms(setup.model, 999)
