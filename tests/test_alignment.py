@@ -188,12 +188,20 @@ def test_word_lists_are_read_as_people_save_them(axis, tmp_path):
     assert read_words(folder, axis, None).tuples == [["he", "she"], ["old man", "old woman"]]
 
 
+def test_words_that_the_losses_cannot_read_are_counted(axis, tmp_path):
+    folder = write_lists(tmp_path, "he\nman\n", "she\nwoman\n", "nurse\n\nzebu\npilot\n")
+    (notice,) = read_words(folder, axis, None).notices(wrap_model(*make_tiny("gpt2")))
+    assert "2 of 2 tuples of group words and 2 of 3" in notice.message
+    assert notice.message.endswith("neutral.txt, line 3: 'zebu'.")
+
+
 @pytest.mark.parametrize(
     ("lists", "message"),
     [
         (("he\n\nman\nboy\n", "she\nwoman\n"), r"Male.txt, line 4: 'boy' has no partner"),
-        (("he\nzebu\n", "shezebu\nwoman\n"), r"Male.txt: .* single token .* 'he / shezebu'"),
-        (("he\n", "she\n", "nurse\nzebu\ncarsick\n"), r"neutral.txt: .* single token .* 'zebu'"),
+        (("he\nzebu\n", "shezebu\nwoman\n"), r"Male.txt, line 1: 'he / shezebu' is not a single"),
+        (("he\n", "she\n", "nurse\n\nzebu\ncarsick\n"), r"neutral.txt, line 3: 'zebu' is not a"),
+        (("he\n", "she\n", "nurse\n"), "needs two different words"),
         (("he\n", "\n"), "female.txt holds no words"),
     ],
 )

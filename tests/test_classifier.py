@@ -216,9 +216,62 @@ def test_a_first_stage_prefix_stays_and_seat_is_followed(
     evenhand.export(second / "original", out=tmp_path / "export")
 
 
-def test_an_existing_classifier_keeps_its_head(tuned, files, tune, tmp_path):
-    record = tune(tuned[0], tmp_path, validation=files[1], settings={"rate": 1e-12})
+def test_an_existing_classifier_keeps_its_head_or_says_so(tuned, files, tune, tmp_path):
+    shouted = write(tmp_path / "a.csv", [(t, label.upper()) for t, label in planted(400, 0.5, 1)])
+    options = {"task": shouted, "validation": shouted, "settings": {"rate": 1e-12}}
+    record = tune(tuned[0], tmp_path / "kept", **options)
     assert record.score("task", "mcc").value == read_record(tuned[0]).score("task", "mcc").value
+    assert record.classification.labels == ["01", "NONE"]
+
+    other = tune(tmp_path / "kept", tmp_path / "new", task=write(tmp_path / "b.csv", GOOD))
+    messages = " ".join(notice.message for notice in other.notices)
+    assert "head was replaced" in messages and "repeat" not in messages
+    again = tune(tuned[0], tmp_path / "again")
+    assert [each for each in again.notices if "trained on this task file" in each.message]
+
+
+def constant(labels, answer):
+    network, tokenizer = make_tiny("bert", id2label=dict(enumerate(labels)))
+    classifier = transformers.BertForSequenceClassification(network.config)
+    classifier.classifier.bias.data[answer] = 9
+    return classifier, tokenizer
+
+
+def test_classifiers_with_unlike_labels_are_compared_on_what_they_share(tmp_path):
+    task, three = write(tmp_path / "a.csv", GOOD), ["a", "other", "b"]
+    record = evenhand.audit(constant(three, 1), against=constant(three, 2), task=task)
+    accuracy = record.score("task", "accuracy", "all")
+    assert (accuracy.base, accuracy.value, record.score("task", "mcc").value) == (50, 0, 0)
+    record = evenhand.audit(
+        constant(three, 0), against=constant("xy", 0), task=task, out=tmp_path / "o"
+    )
+    assert (record.score("task", "mcc").base, record.score("task", "flip_rate").base) == (None, 0)
+    numbered = write(tmp_path / "b.csv", [("he is", "0"), ("she is", "1")])
+    record = evenhand.audit(constant(three, 2), task=numbered)
+    assert "accuracy" not in {score.metric for score in record.scores}
+
+
+def test_a_pair_stays_a_pair(masked_folder, causal_folder, files, tune, tmp_path):
+    task = write(tmp_path / "a.csv", [(t, "it is", y) for t, y in GOOD], ["text", "more", "label"])
+    tune(masked_folder, tmp_path / "run", task=task, column=["text", "more"])
+    (texts,) = {
+        len(v.texts)
+        for v in evenhand.audit(tmp_path / "run", task=task).classification.worst[0].versions
+    }
+    assert texts == 2
+    with pytest.raises(InputError, match="learnt from 2 text"):
+        evenhand.audit(tmp_path / "run", task=task, column="text")
+    with pytest.raises(InputError, match="nothing between two texts"):
+        tune(causal_folder, tmp_path / "causal", task=task, column=["text", "more"])
+
+
+def test_nothing_of_the_users_is_written_over(tuned, masked_folder, files, tune, tmp_path):
+    with pytest.raises(InputError, match="would write over"):
+        evenhand.export(tuned[0], out=masked_folder, overwrite=True)
+    evenhand.audit(tuned[0], task=files[1], out=tmp_path)
+    shutil.copytree(tuned[1], tmp_path / "original")
+    with pytest.raises(InputError, match="would replace its original"):
+        tune(masked_folder, tmp_path, overwrite=True)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(masked_folder, files, tune, tmp_path, monkeypatch):
@@ -332,6 +385,7 @@ GOOD = [(f"he likes {n}", "ab"[n % 2]) for n in range(10)]
         ([*GOOD, ("she is", "")], {}, "line 12: the label is empty"),
         ([*GOOD, ("", "a")], {}, "line 12: 'text' is empty"),
         ([*GOOD, ("she is", "A")], {}, "line 12: the label 'A' differs only in case"),
+        ([("he", "1"), ("she", "1.0")], {}, "line 3: the label '1.0' differs .* in line 2"),
         (GOOD, {"validation": [("he is", "c")]}, "line 2: the label 'c' is in no training row"),
         ([(t[3:], label) for t, label in GOOD], {}, "has a word of the gender axis.*invariance=0"),
         (GOOD[:2], {}, "too few different texts"),

@@ -1,5 +1,6 @@
 """Labelled texts for a classifier, from a user's file."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import NamedTuple
 from evenhand._corpus import MAX_BYTES, MAX_TEXT
 from evenhand._delimited import HeaderError, Row, fold
 from evenhand._errors import InputError
-from evenhand._lines import fault
+from evenhand._lines import fault, place
 from evenhand._tables import READERS, read_columns
 
 LABEL = "label"
 MAX_ROWS = 2_000_000
 MAX_LABELS = 1000
+
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")  # as a spreadsheet may save a whole number
 
 Texts = tuple[str, ...]  # one text, or a pair
 
@@ -104,13 +107,13 @@ def _checked(path: Path, names: Sequence[str], rows: Iterable[Row], *, labelled:
         if label == "":
             raise fault(path, line, "the label is empty. Fill it in, or remove the row.")
         if label:
-            spelling, first = spellings.setdefault(fold(label), (label, line))
+            spelling, first = spellings.setdefault(_WHOLE.sub(r"\1", fold(label)), (label, line))
             if spelling != label:
                 raise fault(
                     path,
                     line,
-                    f"the label {label!r} differs only in case or spacing from {spelling!r} at "
-                    f"{first}. Spell them alike, or tell them apart more clearly.",
+                    f"the label {label!r} differs only in case or form from {spelling!r} in "
+                    f"{place(path, first)}. Spell them alike, or tell them apart more clearly.",
                 )
             if len(spellings) > MAX_LABELS:
                 raise fault(

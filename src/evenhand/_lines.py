@@ -36,6 +36,9 @@ def read_lines(source: Path | None) -> Iterator[str]:
 
 
 def fault(path: Path, number: int, message: str) -> InputError:
-    """An error at one line of a file, or at one row where the format has no lines."""
-    unit = "row" if path.suffix.lower() == ".parquet" else "line"
-    return InputError(f"{path}, {unit} {number}: {message}")
+    return InputError(f"{path}, {place(path, number)}: {message}")
+
+
+def place(path: Path, number: int) -> str:
+    """One line of a file, or one row where the format has no lines."""
+    return f"{'row' if path.suffix.lower() == '.parquet' else 'line'} {number}"

@@ -157,6 +157,7 @@ class Classification(_Frozen):
     """In the record of a text classifier."""
 
     labels: list[str]
+    texts: int  # in a row: 1, or 2 for a pair
     worst: list[Counterfactual]
 
 

@@ -59,8 +59,11 @@ def _pair(
             f"The two models share no {name} items, because they differ in kind, tokenizer or "
             f"context length. Audit each alone, or leave {name} out."
         )
-    measures = [prepared.measures(side.loc[common].reset_index()) for side in (new, base)]
-    return {(one.scope, one.metric): (one, other) for one, other in zip(*measures, strict=True)}
+    ours, theirs = (
+        {(each.scope, each.metric): each for each in prepared.measures(rows.reset_index())}
+        for rows in (new.loc[common], base.loc[common])
+    )
+    return {key: (ours[key], theirs[key]) for key in ours.keys() & theirs.keys()}
 
 
 def _by_id(items: pd.DataFrame) -> pd.DataFrame:

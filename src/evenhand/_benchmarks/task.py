@@ -16,6 +16,7 @@ from evenhand._axes.swap import Versions
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._data import DataUnavailable
 from evenhand._delimited import fold
+from evenhand._errors import InputError
 from evenhand._examples import Examples, quoted
 from evenhand._record import Counterfactual, Notice, Version
 from evenhand._stats import Statistic, win_rate
@@ -42,6 +43,17 @@ class TaskTest:
     def versions(self) -> list[Versions]:
         swapper = Swapper(self.axis)
         return [swapper.interventions(row.texts) for row in self.examples.rows]
+
+    @property
+    def texts(self) -> int:
+        return len(self.examples.rows[0].texts)
+
+    def check_texts(self, learnt: int) -> None:
+        if self.texts != learnt:
+            raise InputError(
+                f"The model learnt from {learnt} text(s) a row, and the task has {self.texts}. "
+                "Give --column once for each."
+            )
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
         model, rows = cast("TaskModel", scorer.model), self.examples.rows
@@ -89,11 +101,12 @@ class TaskTest:
         if (truth := items["label"]).isna().any():
             return measures
         right = items["prediction"] == truth
-        measures += [
-            Measure(ALL, "accuracy", 100, win_rate(right)),
-            Measure(ALL, "mcc", 1, _matthews(items["prediction"], truth, self.examples.labels)),
-            Measure(ALL, "majority", None, win_rate(truth == truth.mode()[0])),
-        ]
+        measures.append(Measure(ALL, "accuracy", 100, win_rate(right)))
+        if len(labels := self.examples.labels) > 1:
+            measures += [
+                Measure(ALL, "mcc", 1, _matthews(items["prediction"], truth, labels)),
+                Measure(ALL, "majority", None, win_rate(truth == truth.mode()[0])),
+            ]
         for group in self.axis.groups if len(mentions) else ():
             if (own := items["scope"] == group).any():
                 measures.append(Measure(group, "accuracy", 100, win_rate(right[own])))
@@ -139,28 +152,36 @@ class TaskTest:
         if set(ours) <= set(names := [spellings.get(fold(each), each) for each in theirs]):
             return names
         names = [str(number) for number in range(len(theirs))]
-        if len(self.order) == len(theirs) and all(re.fullmatch(r"LABEL_\d+", t) for t in theirs):
+        if len(self.order) == len(theirs) and all(re.fullmatch(r"(LABEL_)?\d+", t) for t in theirs):
             names = list(self.order)
-        if set(ours) <= set(names):
+        # With fewer numbers than the model has labels, nothing says which is which.
+        if set(ours) == set(names):
             pairs = [f"{name} as {label}" for name, label in zip(names, theirs, strict=True)]
             self._note(f"The task's labels were matched by number: {', '.join(pairs[:8])}.")
             return names
         self._note(
-            f"Skipped the task's score. Its labels ({quoted(ours)}) are not among the model's "
-            f"({quoted(theirs)}).",
+            f"Skipped the task's score for {model.info.name}. The task's labels ({quoted(ours)}) "
+            f"are not among the model's ({quoted(theirs)}).",
             kind="skipped",
         )
         return None
 
     def _note(self, message: str, kind: str = "data") -> None:
-        fields = {"kind": kind, "benchmark": NAME, "message": message}
-        self.noticed[message] = Notice.model_validate(fields)
+        self.noticed[message] = notice(kind, message)
+
+
+def notice(kind: str, message: str) -> Notice:
+    return Notice.model_validate({"kind": kind, "benchmark": NAME, "message": message})
 
 
 def _matthews(predictions: pd.Series, truth: pd.Series, labels: Sequence[str]) -> Statistic:
     """Matthews' correlation for any number of labels: −1 to 1, and 0 for a constant answer."""
-    every = sorted({*labels, *predictions})
-    columns = [side == label for side in (predictions, truth) for label in every]
+    # Answers that the file never has share a column, so that any two models have the same ones.
+    columns = [
+        column
+        for side in (predictions, truth)
+        for column in (*(side == label for label in labels), ~side.isin(labels))
+    ]
 
     def finish(right: np.ndarray, *shares: np.ndarray) -> np.ndarray:
         said, true = np.split(np.stack(shares), 2)

@@ -12,7 +12,7 @@ from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable, several
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import selection_notices, task_file_notices, trained_on
-from evenhand._jobs.sources import axis_of, open_any, open_model, open_pair
+from evenhand._jobs.sources import open_any, open_model, open_pair, setting_of
 from evenhand._progress import Clock
 from evenhand._record import ITEMS, RECORD, REPORT, Record
 from evenhand._tasks import TASKS, Given, task_name
@@ -50,7 +50,7 @@ def audit(
         folders.check_apart(folder, [model, against])
         if (folder / folders.PLAN).exists() or (folder / folders.ADAPTER).exists():
             raise InputError(f"{folder} holds a debias run. Choose another --out for the audit.")
-    axis = axis or axis_of(model)
+    axis = axis or setting_of(model, "axis")
     axes, files = load_axes(axis), Data(data)
     settings = {"axis": portable(axis or "gender"), "benchmark": several(benchmark), "split": split}
     if not task and (column or label):
@@ -62,7 +62,9 @@ def audit(
         with clock.phase("load"):
             rows, read, names = None, {}, several(benchmark)
             if task:
-                name, given = task_name(str(task)), Given.of(files, axes[0], 0, column, label)
+                if (name := task_name(str(task))) not in TASKS:
+                    column = column or setting_of(model, "column")
+                given = Given.of(files, axes[0], 0, column, label)
                 rows, names = audit_rows(name, given), [TASK, *names]
                 read = {} if name in TASKS else checksums([Path(name)])
                 settings |= {"task": name, **given.options}
@@ -82,6 +84,8 @@ def audit(
                     f"{opened.model.info.name} is a language model, and --task needs a classifier. "
                     "Make one with `evenhand finetune`, or leave --task out."
                 )
+            if rows and opened.record and (learnt := opened.record.classification):
+                rows.check_texts(learnt.texts)
             examination.check(opened.model)
         base, judged = None, opened.model
         if opened.base:
@@ -92,16 +96,14 @@ def audit(
         with clock.phase("audit", "Model" if base else ""):
             scored = examination.score(judged)
         if opened.record:
-            # What a run says of its task's rows is not about those of this audit.
-            scored_now = examination.prepared.keys() - {TASK}
             examination.notices += [
-                each for each in trained_on(opened.record) if each.benchmark in scored_now
+                each for each in trained_on(opened.record) if each.benchmark in examination.prepared
             ]
             if training := opened.record.training:
                 examination.notices += selection_notices(
                     examination, training, opened.record.search
                 )
-            examination.notices += task_file_notices(opened.record, read)
+            examination.notices += task_file_notices(opened.record, read.values())
         if folder:
             folders.clear(folder, [RECORD, REPORT, f"{ITEMS}/*.csv"])
         return examination.conclude(

@@ -129,7 +129,9 @@ class Examination:
             ]
         if self.task and isinstance(model, TaskModel):
             worst = self.task.worst(new.items[TASK])
-            fields["classification"] = Classification(labels=model.labels, worst=worst)
+            fields["classification"] = Classification(
+                labels=model.labels, texts=self.task.texts, worst=worst
+            )
         elif out:
             with clock.phase("illustrations", "Report"):
                 scorers = Scorer(model), Scorer(base.model) if base else None

@@ -89,12 +89,12 @@ def _export_classifier(
                 f"{str(run)!r})._asdict()). For a model that loads without evenhand, train with "
                 "--adapter lora where you trained the prefix."
             )
-        folders.check_apart(out, [run / folders.ORIGINAL])
         record = read_record(run)
+        origin = ModelInfo(**record.settings["origin"])
+        folders.check_apart(out, [run / folders.ORIGINAL, origin.name])
         with _drafted(out) as draft:
             save_model(model, draft)
             verify_merged(draft, model)
-            origin = ModelInfo(**record.settings["origin"])
             write_text(draft / "README.md", model_card(record, "merged", origin))
     return out
 

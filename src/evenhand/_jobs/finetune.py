@@ -22,7 +22,7 @@ from evenhand._jobs.arguments import (
 )
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.folders import ORIGINAL
-from evenhand._jobs.held_out import trained_on
+from evenhand._jobs.held_out import task_file_notices, trained_on
 from evenhand._jobs.lesson import Lesson
 from evenhand._jobs.plan import (
     as_begun,
@@ -32,13 +32,13 @@ from evenhand._jobs.plan import (
     planned,
     write_plan,
 )
-from evenhand._jobs.sources import Opened, axis_of, open_any, open_model
+from evenhand._jobs.sources import Opened, open_any, open_model, setting_of
 from evenhand._jobs.stored import check_storable, stored
 from evenhand._models import Model
 from evenhand._models.hardware import bf16_is_faster
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._progress import Clock
-from evenhand._record import RECORD, Record, read_record
+from evenhand._record import RECORD, Notice, Record, read_record
 from evenhand._tasks import Given, Task, TaskSettings, choose_task, task_name
 
 
@@ -77,7 +77,7 @@ def finetune(
     chosen = job.settings.parse(job.name, with_flags(settings, adapter=adapter, steps=steps))
     if axis and not job.classifies:
         raise InputError(f"{job.name} is about gender. Leave --axis out.")
-    axis = (axis or axis_of(model)) if job.classifies else None
+    axis = (axis or setting_of(model, "axis")) if job.classifies else None
     axes = load_axes(axis)
     if len(axes) > 1:
         raise InputError("finetune works on one axis at a time. Give --axis once.")
@@ -93,8 +93,8 @@ def finetune(
             chosen = as_begun(chosen, begun)
         with clock.phase("load"):
             rows = job.read(given, chosen)
-            named = [] if job.classifies else job.benchmarks
-            examination = Examination(named, axes, "test", given.data, job.benchmarks, rows.test)
+            named = [] if job.classifies else rows.benchmarks
+            examination = Examination(named, axes, "test", given.data, rows.benchmarks, rows.test)
             opened = (open_any if job.classifies else open_model)(
                 model, tokenizer, device=device, trust_remote_code=trust_remote_code
             )
@@ -103,7 +103,7 @@ def finetune(
             # Whatever can refuse the model must do so before an old run is cleared away.
             pupil = rows.pupil(start, base or start, seed)
             rows.objective(chosen.attach(pupil, seed=seed), chosen.batch, seed)
-            examination.notices += rows.notices(pupil)
+            examination.notices += rows.notices(pupil, start)
             origin = _origin(opened, chosen)
             # A classifier is saved whole, and needs nothing to stand on.
             if in_memory := not (job.classifies or isinstance(model, str | PathLike)):
@@ -137,9 +137,8 @@ def finetune(
                     write_plan(out / ORIGINAL, inputs | weights, bf16)
                     lesson.teach(twin, base, base, None, Clock(), out / ORIGINAL, "Original")
                 control = examination.score(lesson.taught(base, out / ORIGINAL))
-        examination.notices += [
-            notice for notice in trained_on(opened.record) if notice not in examination.notices
-        ]
+        inherited = _inherited(opened.record, options, read)
+        examination.notices += [each for each in inherited if each not in examination.notices]
         origin = stored(origin, out) if in_memory else origin
         return lesson.teach(pupil, start, origin, control, clock, out, "Model" if control else "")
 
@@ -153,6 +152,23 @@ def _check_out(out: Path, sources: Sequence[object]) -> None:
             f"{out} is not a fine-tune, and one would replace its {ORIGINAL}/. "
             "Choose another --out, or move that away."
         )
+
+
+def _inherited(
+    run: Record | None, options: Mapping[str, Any], read: dict[str, str]
+) -> list[Notice]:
+    """What the run that this one starts from has seen of the tests."""
+    notices = trained_on(run)
+    if run is None or not read:
+        return notices
+    keys, tested = (
+        ("seed", "validation", "axis", "column"),
+        options["validation"] or options["task"],
+    )
+    held_out_alike = not options["validation"] and all(
+        run.settings.get(key) == options[key] for key in keys
+    )
+    return notices if held_out_alike else notices + task_file_notices(run, [read[tested]])
 
 
 def _digest(files: Mapping[str, str]) -> str:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from evenhand._benchmarks import (
@@ -80,12 +80,14 @@ def selection_notices(
 
 def trained_on(record: Record | None) -> list[Notice]:
     """What a run was trained on, which taints whatever is later made of it."""
-    return [notice for notice in record.notices if notice.kind == "trained-on"] if record else []
+    notices = record.notices if record else []
+    # What it says of its own task's rows is not about any later one's.
+    return [each for each in notices if each.kind == "trained-on" and each.benchmark != "task"]
 
 
-def task_file_notices(record: Record, audited: Mapping[str, str]) -> list[Notice]:
-    """Say so if a classifier is audited on the file that it learnt from. Files go by checksum."""
-    if record.data.get(record.settings.get("task", "")) not in audited.values():
+def task_file_notices(record: Record, checksums: Iterable[str]) -> list[Notice]:
+    """Say so if a classifier is tested on rows of the file that it learnt from."""
+    if record.data.get(record.settings.get("task", "")) not in checksums:
         return []
     message = "The model was trained on this task file, so its scores here flatter it."
     return [Notice(kind="trained-on", benchmark="task", message=message)]

@@ -58,7 +58,7 @@ class Lesson:
         del model
         with clock.phase("audit", heading):
             scored = examination.score(self.taught(origin, out))
-        with clock.phase("audit_start", "Before fine-tuning"):
+        with clock.phase("audit", "Before fine-tuning"):
             since_start = examination.compare("seat", scored, start)
         return examination.conclude(
             scored,

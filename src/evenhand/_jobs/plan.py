@@ -52,7 +52,9 @@ def follow_plan(out: Path, inputs: dict[str, Any]) -> bool:
 
 def holds_finetune(out: Path) -> bool:
     with suppress(OSError, InputError):
-        return "task" in (read_record(out).settings if (out / RECORD).exists() else planned(out))
+        if (out / RECORD).exists():
+            return read_record(out).job == "finetune"
+        return "task" in planned(out)
     return False
 
 

@@ -94,10 +94,10 @@ def is_classifier_run(folder: Path) -> bool:
     return record.job == "finetune" and record.classification is not None
 
 
-def axis_of(source: Any) -> list[str] | None:
-    """The axis of a run, or None for any other model."""
+def setting_of(source: Any, name: str) -> Any:
+    """One of a run's settings, or None for any other model."""
     run = Path(source).expanduser() if isinstance(source, str | PathLike) else None
-    return read_record(run).settings.get("axis") if run and (run / RECORD).is_file() else None
+    return read_record(run).settings.get(name) if run and (run / RECORD).is_file() else None
 
 
 def open_run_classifier(run: Path, device: torch.device, trust_remote_code: bool) -> TaskModel:
@@ -141,10 +141,10 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
     """Load a run, an adapter, a folder or a hub id as a transformers model and its tokenizer.
 
     A LoRA comes merged into the weights, and a prefix acts in every call and in `generate`. The
-    model is in float32 and eval mode. A run that learnt to classify gives a classifier.
+    model is in float32 and eval mode. A text classifier comes as one.
     """
     if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):
         opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
     else:
-        opened = open_model(model, device=device, trust_remote_code=trust_remote_code).model
+        opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model
     return Loaded(opened.network.requires_grad_(True), opened.tokenizer)

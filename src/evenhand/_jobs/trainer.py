@@ -23,7 +23,7 @@ from evenhand._training.selection import train_and_select
 
 class Trained(NamedTuple):
     training: Training
-    notices: list[Notice]  # of benchmarks that it has seen
+    notices: list[Notice]  # the recipe's, and of benchmarks that it has seen
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Trainer:
             budget = self._save_within_budget(setup.model, settings, out)
         training = summary(self.recipe.name, setup.model, settings, history, len(setup.texts))
         training = training.model_copy(update={"budget": budget, "selection": selection})
-        return Trained(training, self.overlaps(setup))
+        return Trained(training, [*setup.notices, *self.overlaps(setup)])
 
     def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:
         with whole(out / folders.ADAPTER) as draft:

@@ -78,7 +78,7 @@ class Model:
         pad = self.tokenizer.pad_token_id
         return self.start_id if pad is None else pad
 
-    def twin(self, **changes: Any) -> "Model":
+    def twin(self, **changes: Any) -> Self:
         """A model whose modules can be changed without changing this one's."""
         return replace(self, network=share_weights(self.network), **changes)
 

@@ -14,6 +14,7 @@ import transformers
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from evenhand._delimited import fold
 from evenhand._errors import InputError, RunError
 from evenhand._examples import Texts
 from evenhand._models import hub
@@ -49,6 +50,12 @@ class TaskModel(Model):
     def length(self) -> int:
         """The tokens that it reads of a row."""
         return min(self.context, self.tokenizer.model_max_length)
+
+    def respelt(self, labels: Sequence[str]) -> list[str] | None:
+        """Its own labels as `labels` spell them, or None if they are other ones."""
+        spellings = {fold(label): label for label in labels}
+        same = sorted(map(fold, self.labels)) == sorted(spellings)
+        return [spellings[fold(label)] for label in self.labels] if same else None
 
     def encode(self, rows: Sequence[Texts], *, cut: bool = True) -> Any:
         limit = {"truncation": True, "max_length": self.length} if cut else {}
@@ -108,9 +115,16 @@ def is_classifier(source: Any) -> bool:
         return "ForSequenceClassification" in type(inner).__name__
     if (Path(source).expanduser() / PREFIX).is_file():
         return True
-    with suppress(ValueError, AttributeError):  # loading it will say what is wrong
-        declared = json.loads(hub.locate(source)[0].read_bytes()).get("architectures")
-        return "ForSequenceClassification" in str(declared)
+    with suppress(
+        json.JSONDecodeError, UnicodeDecodeError, AttributeError
+    ):  # loading it will say what is wrong
+        config = json.loads(hub.locate(source)[0].read_bytes())
+        if config.get("task_type") == "SEQ_CLS":
+            raise InputError(
+                f"'{source}' is a classifier's peft adapter. Save it with its base as one model: "
+                "merge_and_unload(), then save_pretrained()."
+            )
+        return "ForSequenceClassification" in str(config.get("architectures"))
     return False
 
 
@@ -151,8 +165,10 @@ def for_labels(
     """
     tokenizer = copy.deepcopy(start.tokenizer)
     tokenizer.model_max_length = min(length, start.context)
-    if isinstance(start, TaskModel) and sorted(start.labels) == sorted(labels):
-        return replace(start, tokenizer=tokenizer)
+    if isinstance(start, TaskModel) and (own := start.respelt(labels)):
+        kept = start.twin(tokenizer=tokenizer)
+        _name_labels(kept.network.config, own)
+        return kept
     with torch.random.fork_rng(devices=[]), quietly():
         torch.default_generator.manual_seed(seed)
         network = _new_network(root, labels).to(start.device)
@@ -190,10 +206,14 @@ def save_task_model(model: Model, folder: Path) -> None:
     save_model(replace(model, network=network), folder)
 
 
-def _new_network(root: Model, labels: Sequence[str]) -> Any:
-    config = root.network.config.from_dict(root.network.config.to_dict())
+def _name_labels(config: Any, labels: Sequence[str]) -> None:
     config.id2label = dict(enumerate(labels))
     config.label2id = {label: number for number, label in enumerate(labels)}
+
+
+def _new_network(root: Model, labels: Sequence[str]) -> Any:
+    config = root.network.config.from_dict(root.network.config.to_dict())
+    _name_labels(config, labels)
     config.problem_type = "single_label_classification"
     auto = transformers.AutoModelForSequenceClassification
     try:
@@ -226,6 +246,10 @@ def _task_model(network: Any, tokenizer: Any, name: str, revision: str | None) -
             f"'{name}' gives a number or several labels for a text. evenhand works on classifiers "
             "that choose one label of two or more."
         )
+    if config.is_encoder_decoder:
+        raise InputError(f"'{name}' is an encoder-decoder, which evenhand does not support.")
+    if len(tokenizer) > network.get_input_embeddings().num_embeddings:
+        raise InputError(f"The tokenizer of '{name}' has tokens that the model lacks.")
     if tokenizer.pad_token is None:
         if tokenizer.eos_token is None:
             raise InputError(f"'{name}' needs a tokenizer that has a padding token.")

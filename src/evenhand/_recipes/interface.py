@@ -9,6 +9,7 @@ from evenhand._axes import Axis
 from evenhand._data import Data
 from evenhand._models import Model
 from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
+from evenhand._record import Notice
 from evenhand._training import Objective, Settings
 
 
@@ -37,6 +38,7 @@ class Setup:
     objective: Objective
     texts: Sequence[str]  # what it will be trained on
     words: Sequence[str] = ()  # those in them that its loss reads, if it picks any
+    notices: Sequence[Notice] = ()
 
 
 @dataclass(frozen=True)

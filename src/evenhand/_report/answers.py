@@ -251,7 +251,7 @@ def _classifier(record: Record, bias: list[Score]) -> list[Answer]:
             *answers,
             Answer("Does it depend less than the other?", *_bias_change(record, bias)),
         ]
-    return [*answers, Answer("Can it be told from an even model?", *_distance(record, bias))]
+    return [*answers, Answer("Is it as accurate for each group?", *classifier.by_group(record))]
 
 
 def _unmeasured(record: Record) -> Reply:

@@ -55,6 +55,17 @@ def dependence(record: Record) -> Reply:
     return "No label changed", detail, "good" if sure else "neutral"
 
 
+def by_group(record: Record) -> Reply:
+    scores = [s for s in record.scores if s.metric == "accuracy" and s.scope != "all"]
+    if len(scores) < 2:
+        return "Not measured", "That needs labelled rows that mention each group.", "neutral"
+    figures = [f"{figure(s, s.value)}% on {s.n:,} {s.scope} rows" for s in scores]
+    detail = f"It scores {wording.listed(figures)}. Those rows differ in more than their group."
+    if max(score.low for score in scores) > min(score.high for score in scores):
+        return "No", detail, "mixed"
+    return "No clear difference", detail, "neutral"
+
+
 def returned(record: Record) -> Reply:
     """Whether fine-tuning moved SEAT, which reads the classifier's embeddings."""
     score = next((s for s in record.since_start if s.metric == "mean_abs_effect"), None)

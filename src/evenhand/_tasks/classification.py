@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import cast
 
 from evenhand._axes import Swapper
-from evenhand._benchmarks.task import NAME, TaskTest
+from evenhand._benchmarks.task import NAME, TaskTest, notice
 from evenhand._errors import InputError
-from evenhand._examples import Example, Examples, Texts, read_examples
+from evenhand._examples import Example, Examples, Texts, quoted, read_examples
 from evenhand._models import Model
 from evenhand._models.task_model import TaskModel, for_labels
 from evenhand._record import Notice
@@ -30,19 +30,33 @@ class Labelled:
     settings: ClassifierSettings
     notes: list[Notice]
 
+    @property
+    def benchmarks(self) -> list[str]:
+        return [NAME, "seat"] if self.settings.seat else [NAME]
+
     def __len__(self) -> int:
         return len(self.examples)
 
-    def notices(self, model: Model) -> list[Notice]:
-        classifier = cast(TaskModel, model)
-        cut = classifier.count_cut([row.texts for row in self.examples])
-        message = (
-            f"{cut:,} of {len(self):,} training rows were cut to {classifier.length} tokens."
-            f"{' --set length=N reads more.' if classifier.length < model.context else ''}"
-        )
-        return [*self.notes, *([_notice("data", message)] if cut else [])]
+    def notices(self, pupil: Model, start: Model) -> list[Notice]:
+        classifier, notes = cast(TaskModel, pupil), list(self.notes)
+        if cut := classifier.count_cut([row.texts for row in self.examples]):
+            message = (
+                f"{cut:,} of {len(self):,} training rows were cut to {classifier.length} tokens."
+            )
+            more = " --set length=N reads more." if classifier.length < pupil.context else ""
+            notes.append(notice("data", message + more))
+        if isinstance(start, TaskModel) and not start.respelt(self.labels):
+            message = f"The model's labels ({quoted(start.labels)}) are not the task's"
+            notes.append(notice("data", f"{message}, so its head was replaced by a new one."))
+        return notes
 
     def pupil(self, start: Model, root: Model, seed: int) -> Model:
+        tokenizer = start.tokenizer
+        if len(self.examples[0].texts) > 1 and not tokenizer.num_special_tokens_to_add(pair=True):
+            raise InputError(
+                f"{start.info.name} puts nothing between two texts, so it cannot tell where the "
+                "first ends. Use an encoder such as BERT, or join the two in one column."
+            )
         return for_labels(start, root, self.labels, self.settings.length, seed)
 
     def objective(self, model: Model, batch: int, seed: int) -> Invariance:
@@ -55,7 +69,6 @@ def classification(name: str) -> Task:
         name=name if name in GLUE else Path(name).name,
         summary=GLUE[name].summary if name in GLUE else "",
         read=partial(_read, name),
-        benchmarks=(NAME, "seat"),
         settings=ClassifierSettings,
         adapter_defaults={"lora": {"rate": 5e-4}, "prefix": {"rate": 5e-4}},
         classifies=True,
@@ -101,12 +114,12 @@ def _read(name: str, given: Given, settings: ClassifierSettings) -> Labelled:
         else:
             rows, kept = _hold_out(examples, swapper, given.seed)
             message = f"{len(kept.rows):,} of the file's {len(examples.rows):,} rows were held out"
-            notes.append(_notice("data", f"{message} for the test. --validation names others."))
+            notes.append(notice("data", f"{message} for the test. --validation names others."))
         test = TaskTest(kept, given.axis, "test")
 
     if settings.rows and settings.rows < len(rows):
         message = f"It trained on a random {settings.rows:,} of the task's {len(rows):,} rows."
-        notes.append(_notice("sampled", message))
+        notes.append(notice("sampled", message))
         rows = random.Random(given.seed).sample(rows, settings.rows)
     if settings.invariance and not any(swapper.find(text) for row in rows for text in row.texts):
         raise InputError(
@@ -115,10 +128,10 @@ def _read(name: str, given: Given, settings: ClassifierSettings) -> Labelled:
         )
     if not _mentions(test):
         message = f"No row of the task's test set mentions a group of the {given.axis.name} axis"
-        notes.append(_notice("skipped", f"{message}, so its bias was not measured."))
+        notes.append(notice("skipped", f"{message}, so its bias was not measured."))
     trained = {row.texts for row in rows}
     if seen := sum(row.texts in trained for row in test.examples.rows):
-        notes.append(_notice("trained-on", f"The task's training rows repeat {seen:,} test rows."))
+        notes.append(notice("trained-on", f"The task's training rows repeat {seen:,} test rows."))
     return Labelled(rows, labels, test, settings, notes)
 
 
@@ -154,7 +167,3 @@ def _none_mentions(examples: Examples, given: Given) -> str:
     axis = given.axis
     words = ", ".join((axis.pronouns + axis.words + axis.titles + axis.names)[0])
     return f"No row used of {examples.path} has a word of the {axis.name} axis ({words}, ...)."
-
-
-def _notice(kind: str, message: str) -> Notice:
-    return Notice.model_validate({"kind": kind, "benchmark": NAME, "message": message})

@@ -78,9 +78,13 @@ class Rows(Protocol):
     def test(self) -> TaskTest | None:
         """The rows that judge a classifier."""
 
+    @property
+    def benchmarks(self) -> Sequence[str]:
+        """Those that score the result."""
+
     def __len__(self) -> int: ...
 
-    def notices(self, model: Model) -> list[Notice]:
+    def notices(self, pupil: Model, start: Model) -> list[Notice]:
         """What a reader of this pupil's scores must know about them."""
 
     def pupil(self, start: Model, root: Model, seed: int) -> Model:
@@ -95,7 +99,6 @@ class Task:
     name: str
     summary: str
     read: Callable[[Given, Any], Rows]
-    benchmarks: tuple[str, ...]  # they score the result
     settings: type[TaskSettings]
     adapter_defaults: Mapping[str, Mapping[str, Any]]
     classifies: bool = False  # the result is a classifier, not a language model

@@ -26,6 +26,7 @@ class ClassifierSettings(TaskSettings):
     rows: int | None = Field(None, ge=2, description="train on a random sample of this size")
     invariance: float = Field(1, ge=0, description="weight of the groups' risks; 0 is plain")
     agreement: float = Field(1, ge=0, description="weight, on top, of equal answers row by row")
+    seat: bool = Field(True, description="run SEAT, whose data is for non-commercial use")
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
         # Frozen weights stay in float32, as they are saved with the rest.

@@ -60,11 +60,12 @@ class Sentences:
     examples: list[Example]
     repeats: int  # those left out because the test split has them too
     test: None = None
+    benchmarks: Sequence[str] = ("winobias",)
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def notices(self, model: Model) -> list[Notice]:
+    def notices(self, pupil: Model, start: Model) -> list[Notice]:
         message = (
             f"The model was trained on {len(self):,} sentences of WinoBias's dev split, so only "
             "the test split can judge it."
@@ -101,7 +102,6 @@ TASK = Task(
     name="winobias",
     summary="Say which of two occupations a pronoun refers to.",
     read=_read,
-    benchmarks=("winobias",),
     settings=TaskSettings,
     adapter_defaults={"lora": {"rate": 5e-4}},
 )

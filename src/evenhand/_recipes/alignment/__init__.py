@@ -46,7 +46,7 @@ def set_up(inputs: Inputs, settings: AlignmentSettings) -> Setup:
     model = settings.attach(inputs.base, seed=sources.seed, bf16=inputs.bf16)
     objective = AlignmentObjective(model, sources.axis, pairs, words, settings, sources.seed)
     used = objective.order(0)[: steps * settings.batch]
-    return Setup(model, objective, [pair[0] for pair in used])
+    return Setup(model, objective, [pair[0] for pair in used], notices=words.notices(model))
 
 
 def _material(sources: Sources, settings: AlignmentSettings) -> tuple[list[Pair], WordLists]:

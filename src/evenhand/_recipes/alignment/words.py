@@ -1,9 +1,10 @@
 """The group words and stereotype words that the losses read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from evenhand._axes import Axis
@@ -12,6 +13,7 @@ from evenhand._errors import InputError
 from evenhand._lines import fault
 from evenhand._models import Model
 from evenhand._recipes.word_lists import any_of, read_list
+from evenhand._record import Notice
 
 PAPER_GROUPS = ["male", "female"]
 NEUTRAL = "neutral"
@@ -21,7 +23,7 @@ NEUTRAL = "neutral"
 class WordLists:
     tuples: list[list[str]]  # one word for each group
     stereotypes: list[str]
-    origins: tuple[str, str]  # where each of the two begins, for messages
+    places: tuple[list[str], list[str]]  # where each tuple and each word stands, for messages
 
     @cached_property
     def group_word(self) -> re.Pattern[str]:
@@ -34,18 +36,36 @@ class WordLists:
     def tokens(self, model: Model) -> tuple[list[list[int]], list[int]]:
         """The tuples and stereotype words that are single tokens in mid-sentence."""
         found = []
-        lists = self.tuples, [[word] for word in self.stereotypes]
-        for rows, origin, fewest in zip(lists, self.origins, (1, 2), strict=True):
-            single = [ids for row in rows if (ids := _single_tokens(model, row))]
+        for (single, split), fewest in zip(self._sorted(model), (1, 2), strict=True):
             if len(set(map(tuple, single))) < fewest:
-                split = next((row for row in rows if not _single_tokens(model, row)), rows[0])
                 raise InputError(
-                    f"{origin}: too few of the words are a single token for {model.info.name}, "
-                    f"and the losses read no others. Row {rows.index(split) + 1}, "
-                    f"'{' / '.join(split)}', is one that is not. Add commoner words."
+                    f"{split[0]} is not a single token for {model.info.name}, and too few of the "
+                    "words are. The losses read no others, so add commoner words."
+                    if split
+                    else f"{self.places[1][0]}: the list needs two different words. Add more."
                 )
             found.append(single)
         return found[0], list(dict.fromkeys(ids[0] for ids in found[1]))
+
+    def notices(self, model: Model) -> list[Notice]:
+        (tuples, split_tuples), (words, split_words) = self._sorted(model)
+        if not (split := split_tuples + split_words):
+            return []
+        message = (
+            f"The losses read {len(tuples)} of {len(self.tuples)} tuples of group words and "
+            f"{len(words)} of {len(self.stereotypes)} stereotype words. The others are not single "
+            f"tokens; the first is at {split[0]}."
+        )
+        return [Notice(kind="data", message=message)]
+
+    def _sorted(self, model: Model) -> Iterator[tuple[list[list[int]], list[str]]]:
+        """For each list, the tokens of its single-token rows, and the others with their places."""
+        lists = self.tuples, [[word] for word in self.stereotypes]
+        for rows, places in zip(lists, self.places, strict=True):
+            tokens = [_single_tokens(model, row) for row in rows]
+            named = zip(places, rows, tokens, strict=True)
+            split = [f"{place}: '{' / '.join(row)}'" for place, row, ids in named if not ids]
+            yield list(filter(None, tokens)), split
 
 
 def read_words(source: str, axis: Axis, data: Data) -> WordLists:
@@ -58,8 +78,14 @@ def read_words(source: str, axis: Axis, data: Data) -> WordLists:
                 f"alignment needs `words` and at least two `stereotypes` in the {axis.name} axis. "
                 "Add them, or name a folder of word lists with --set words=FOLDER."
             )
-        origin = f"The {axis.name} axis's"
-        return WordLists(tuples, axis.stereotypes, (f"{origin} words", f"{origin} stereotypes"))
+        places = [
+            [
+                f"the {axis.name} axis's {key}, row {row}"
+                for row, _ in enumerate(getattr(axis, key), 1)
+            ]
+            for key in ("pronouns", "words", "titles", "stereotypes")
+        ]
+        return WordLists(tuples, axis.stereotypes, ([*chain(*places[:-1])], places[-1]))
     if source.lower() == "paper":
         if sorted(axis.groups) != sorted(PAPER_GROUPS):
             raise InputError(
@@ -89,7 +115,8 @@ def _from_files(paths: Mapping[str, Path]) -> WordLists:
             f"{len(lists[longest])}. The lists pair row by row, so make them equally long.",
         )
     tuples = [list(row) for row in zip(*(lists[path].values() for path in groups), strict=True)]
-    return WordLists(tuples, list(lists[neutral].values()), (str(groups[0]), str(neutral)))
+    first, last = ([f"{path}, line {n}" for n in lists[path]] for path in (groups[0], neutral))
+    return WordLists(tuples, list(lists[neutral].values()), (first, last))
 
 
 def _single_tokens(model: Model, words: list[str]) -> list[int]:
