@@ -18,6 +18,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ from evenhand._axes import load_axis
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
 from evenhand._models import load_model
-from evenhand._models.hardware import bf16_is_faster, describe
+from evenhand._models.hardware import bf16_is_faster, describe, training_kernels
 from evenhand._recipes import Inputs, Sources, alignment
 from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import AlignmentSettings
@@ -112,8 +113,9 @@ def measure(name: str, steps: int, baseline: bool) -> tuple[list[float], float]:
     seconds = []
     for step in range(steps):
         start = time.perf_counter()
-        losses = [settings.weights[term] * value for term, value in terms(step).items()]
-        torch.stack(losses).sum().backward()
+        with nullcontext() if baseline else training_kernels(base.device):
+            losses = [settings.weights[term] * value for term, value in terms(step).items()]
+            torch.stack(losses).sum().backward()
         optimiser.step()
         optimiser.zero_grad()
         seconds.append(time.perf_counter() - start)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from evenhand import _progress
 from evenhand._errors import InputError
+from evenhand._models.hardware import exact_float32
 from evenhand._models.model import Model
 
 GAP = "___"
@@ -50,7 +51,7 @@ def continue_texts(
     order = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
     size = max(1, BATCH_TOKENS // (longest + tokens))
     texts = [""] * len(prompts)
-    with _progress.task("Writing text", len(prompts)) as advance:
+    with _progress.task("Writing text", len(prompts)) as advance, exact_float32():
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             width = len(encoded[batch[-1]])

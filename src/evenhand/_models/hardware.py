@@ -1,11 +1,14 @@
-"""Choosing the device and the precision."""
+"""Choosing the device, the precision and the kernels."""
 
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evenhand._errors import InputError
 
@@ -54,10 +57,46 @@ def bf16_is_faster(device: torch.device) -> bool:
 
 @contextmanager
 def exact_float32() -> Iterator[None]:
-    """Switch TF32 off: benchmark decisions turn on smaller differences than it keeps."""
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    """Float32 by the quickest exact route. Benchmark decisions turn on less than TF32 keeps."""
+    with _precision(torch.backends.cuda.matmul, "ieee"), _quickest_on_cpu():
+        yield
+
+
+@contextmanager
+def training_kernels(device: torch.device) -> Iterator[None]:
+    """The quickest kernels for a forward and a backward pass."""
+    with _quickest_on_cpu(), ExitStack() as stack:
+        if device.type == "cpu" and _onednn_is_quicker():
+            # The fused attention calls the slower library itself.
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        yield
+
+
+def _quickest_on_cpu() -> AbstractContextManager[None]:
+    return _precision(torch.backends.mkldnn.matmul, "bf16" if _onednn_is_quicker() else "ieee")
+
+
+@cache
+def _onednn_is_quicker() -> bool:
+    """Whether oneDNN multiplies in float32 far faster than torch's default, and as exactly.
+
+    The default, MKL, leaves AVX-512 unused on AMD processors. torch turns to oneDNN only when it
+    is allowed to round to bfloat16, and oneDNN then rounds only if it has matrix units to do so.
+    """
+    cpu, backend = torch.device("cpu"), torch.backends.mkldnn.matmul
+    matrix = torch.rand(512, 512, generator=torch.Generator().manual_seed(0)) - 0.5
+    with torch.autocast("cpu", enabled=False):
+        with _precision(backend, "ieee"):
+            expected, usual = matrix @ matrix, matmul_rate(cpu, torch.float32, 512)
+        with _precision(backend, "bf16"):
+            exact = torch.allclose(matrix @ matrix, expected, rtol=0, atol=1e-4)
+            return exact and matmul_rate(cpu, torch.float32, 512) > 1.5 * usual
+
+
+@contextmanager
+def _precision(backend: Any, precision: str) -> Iterator[None]:
+    before, backend.fp32_precision = backend.fp32_precision, precision
     try:
         yield
     finally:
-        matmul.fp32_precision = before
+        backend.fp32_precision = before

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from evenhand import _progress
 from evenhand._errors import RunError
 from evenhand._models import Model
+from evenhand._models.hardware import training_kernels
 from evenhand._record import Training
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 from evenhand._training.settings import Settings
@@ -79,6 +80,7 @@ def train(
     label = "Training" if until is None else f"Training to step {end} of {steps}"
     with (
         _own_accelerator() as accelerator,
+        training_kernels(model.device),
         _progress.task(label, end - history.steps) as advance,
     ):
         network, optimiser = accelerator.prepare(model.network, optimiser)

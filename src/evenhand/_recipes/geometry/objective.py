@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from math import log
 
@@ -38,7 +39,7 @@ class GeometryObjective:
         mentions, targets = self.batch(step)
         encoded = _encode(model, [*targets, *(use for versions in mentions for use in versions)])
         with torch.no_grad():
-            frozen = _embeddings(self.base, *encoded)
+            frozen = _embeddings(replace(self.base, bf16=model.bf16), *encoded)
         tuned = _embeddings(model, *encoded)
 
         def split(words: Tensor) -> tuple[Tensor, Tensor]:

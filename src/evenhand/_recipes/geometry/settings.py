@@ -14,7 +14,7 @@ class GeometrySettings(Settings):
     max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
     prefix_width: int = Field(0, ge=0, le=16384, description="width of its MLP; 0 for none")
     prefix_start: Literal["random", "text"] = Field("text", description="its first value")
-    bias: float = Field(1, ge=0, description="weight of the transport between the groups")
+    bias: float = Field(6, ge=0, description="weight of the transport between the groups")
     expressiveness: float = Field(1, ge=0, description="weight of keeping each word's neighbours")
     mentions: int = Field(8, ge=1, le=1024, description="group words in each step, for each group")
     targets: int = Field(32, ge=2, le=1024, description="stereotype words in each step")
