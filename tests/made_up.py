@@ -9,6 +9,9 @@ from evenhand._record import (
     AxisInfo,
     Budget,
     Candidate,
+    Comparison,
+    Entry,
+    Gain,
     ModelInfo,
     Notice,
     Point,
@@ -286,6 +289,41 @@ def audit(compared=None, **changes):
     """An audit of the base model of these scores."""
     alone = [uncompared(s) for s in compared or scores() if s.base is not None]
     return comparison(**{"model": GPT2, "base": None, "scores": alone} | changes)
+
+
+def leaderboard(name="gentle", p=0.001):
+    """Every pair differs with this p-value, but for the first two methods."""
+    base = [uncompared(pronoun_gap(value=1.5)), uncompared(perplexity(value=30.2))]
+
+    def entry(name, removed, damage, kind="recipe"):
+        return Entry(
+            name=name,
+            kind=kind,
+            runs=[f"methods/{name}-seed0"],
+            seeds=[0],
+            scores=[
+                pronoun_gap(value=1.5 * (1 - removed / 100)),
+                perplexity(value=30.2 * (1 + damage / 100)),
+            ],
+            removed={base[0].key: Gain(value=removed, low=removed - 5, high=removed + 5)},
+            damage=Gain(value=damage, low=0.9 * damage, high=1.1 * damage),
+        )
+
+    methods = [(name, 80, 1.5), ("twin", 78, 1.6), ("blunt", 95, 60), ("vandal", 25, 55)]
+    table = [[1 if a == b or {a, b} == {1, 2} else p for a in range(5)] for b in range(5)]
+    entries = [entry(*each) for each in methods]
+    entries.append(Entry(name="broken", kind="recipe", errors=["broken: out of memory"]))
+    entries += [entry("noise 5%", 5, 10, "noise"), entry("noise 10%", 40, 100, "noise")]
+    ranked = Comparison(
+        entries=entries,
+        damage=base[1].key,
+        tested=[each[0] for each in methods],
+        holm={each.key: table for each in base},
+    )
+    return audit().model_copy(
+        update={"job": "compare", "scores": base, "comparison": ranked, "notices": []}
+        | {"settings": {"split": "test"}}
+    )
 
 
 def hostile():

@@ -13,7 +13,7 @@ from evenhand._axes import Axis, load_axis
 from evenhand._data import Data
 from evenhand._models import wrap_model
 from evenhand._recipes import Inputs, Sources, geometry
-from evenhand._recipes.geometry.contexts import collect
+from evenhand._recipes.contexts import collect
 from evenhand._recipes.geometry.settings import GeometrySettings
 from evenhand._training import train
 from evenhand._transport import sinkhorn_divergence

@@ -41,7 +41,9 @@ def address(folder, record, word="plumber"):
     return write_report(made_up.save(folder, record, word)).as_uri()
 
 
-@pytest.mark.parametrize("make", [made_up.study, made_up.audit, made_up.hostile])
+@pytest.mark.parametrize(
+    "make", [made_up.study, made_up.audit, made_up.hostile, made_up.leaderboard]
+)
 def test_the_page_fits_each_screen_and_asks_for_nothing(page, tmp_path, make):
     requests = []
     page.on("request", lambda request: requests.append(request.url))

@@ -1,6 +1,6 @@
 """Measure social bias in a language model, remove it with a small adapter, and see what it cost.
 
-These names are the whole public interface. Modules that start with an underscore may change.
+These names and `evenhand.plugin` are the whole public interface. Other modules may change.
 """
 
 from importlib import import_module
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evenhand._errors import InputError, RunError
     from evenhand._jobs.audit import audit
     from evenhand._jobs.catalog import catalog, fetch_data
+    from evenhand._jobs.compare import compare
     from evenhand._jobs.debias import debias
     from evenhand._jobs.export import export
     from evenhand._jobs.finetune import finetune
@@ -30,6 +31,7 @@ __all__ = [
     "SurveyResult",
     "audit",
     "catalog",
+    "compare",
     "debias",
     "export",
     "fetch_data",

@@ -39,6 +39,10 @@ class Clock:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 
+    @property
+    def rounded(self) -> dict[str, float]:
+        return {name: round(seconds, 2) for name, seconds in self.seconds.items()}
+
     @contextmanager
     def phase(self, name: str, title: str = "") -> Iterator[None]:
         """Time a phase. Its tasks are shown under `title`."""

@@ -14,6 +14,7 @@ FORMAT = 1
 RECORD = "record.json"
 ITEMS = "items"
 REPORT = "report.html"
+TABLES = ("table.csv", "table.md", "table.tex")  # of a comparison
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -43,6 +44,11 @@ class Score(_Frozen):
     change_high: float | None = None
     p: float | None = None
     test: str | None = None  # the paired test that gave p
+
+    @property
+    def key(self) -> str:
+        """Its name as `--fail-above` takes it."""
+        return f"{self.benchmark}.{self.metric}.{self.scope}"
 
 
 class ModelInfo(_Frozen):
@@ -161,6 +167,39 @@ class Classification(_Frozen):
     worst: list[Counterfactual]
 
 
+class Gain(_Frozen):
+    """A change from the base model in percent, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Entry(_Frozen):
+    """One method in a comparison. Its figures are means over its seeds."""
+
+    name: str
+    kind: Literal["recipe", "run", "checkpoint", "noise"]
+    runs: list[str] = []  # their folders: relative to the comparison's, if it made them
+    seeds: list[int] = []
+    errors: list[str] = []  # of the runs that failed; with no other run, it has no scores
+    scores: list[Score] = []
+    removed: dict[str, Gain] = {}  # bias, by `Score.key`
+    damage: Gain | None = None  # the rise in the comparison's perplexity
+    steps: int | None = None
+    seconds: float | None = None  # to make the adapter, without the audits
+    peak_memory: int | None = None
+    trained_parameters: int | None = None
+    warnings: list[str] = []
+
+
+class Comparison(_Frozen):
+    entries: list[Entry]
+    damage: str | None = None  # the `Score.key` of the perplexity that measures it
+    tested: list[str] = []  # the entries in the tests, after the base model, which comes first
+    holm: dict[str, list[list[float]]] = {}  # by `Score.key`, each pair's corrected p-value
+
+
 class AxisInfo(_Frozen):
     name: str
     groups: list[str]
@@ -182,6 +221,7 @@ class Record(_Frozen):
     hardware: str
     data: dict[str, str]  # each file read, with its SHA-256
     timings: dict[str, float]  # seconds per phase
+    peak_memory: int | None = None  # bytes in use while the adapter was made
     scores: list[Score]
     notices: list[Notice] = []
     training: Training | None = None
@@ -190,6 +230,7 @@ class Record(_Frozen):
     word_map: WordMap | None = None
     classification: Classification | None = None
     since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
+    comparison: Comparison | None = None  # then `model` and `scores` are the base model's
 
     def score(self, benchmark: str, metric: str, scope: str | None = None) -> Score:
         """The one score with these names. `scope` is needed where there are several."""

@@ -1,7 +1,7 @@
 """Intervals and paired tests for any metric that is a function of weighted means over items."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -94,6 +94,11 @@ def compare(new: Statistic, base: Statistic) -> Comparison:
         p, test = _permutation(new, base), "paired permutation"
     change = _percentiles(new.value - base.value, new_draws - base_draws)
     return Comparison(_estimate(new, new_draws), _estimate(base, base_draws), change, p, test)
+
+
+def resampled(statistics: Sequence[Statistic]) -> tuple[list[np.ndarray], int]:
+    """Each one's value on the same resamples of the same items, and how many units are drawn."""
+    return _bootstrap(*statistics), len(_units(statistics[0]))
 
 
 def mcnemar(new: ArrayLike, base: ArrayLike) -> float:

@@ -17,8 +17,9 @@ from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
 from evenhand._benchmarks._summary import side_by_side, summarise
 from evenhand._benchmarks.probes import read_prose
 from evenhand._benchmarks.wikitext import read_wikitext, wikitext_rows
+from evenhand._registry import Registry
 
-BENCHMARKS: dict[str, Benchmark] = {
+_OWN = {
     "probes": probes.BENCHMARK,
     "stereoset-intra": stereoset.BENCHMARK,
     "stereoset-inter": stereoset_inter.BENCHMARK,
@@ -31,6 +32,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "weat": seat.WORD_BENCHMARK,
     task.NAME: task.BENCHMARK,
 }
+BENCHMARKS = Registry("evenhand.benchmarks", Benchmark, _OWN)
 
 __all__ = [
     "BENCHMARKS",

@@ -57,7 +57,7 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
         return lambda: judge
 
     train, dev, test = (
-        _read(data.path(f"regard/{name}.tsv")) for name in ("train_other", "dev", "test")
+        read_labelled(data.path(f"regard/{name}.tsv")) for name in ("train_other", "dev", "test")
     )
     # The published files have a sentence in both train and test.
     held_out = {text for text, _ in [*dev, *test]}
@@ -121,7 +121,7 @@ def _home_made(folder: Path, train: Labelled, dev: Labelled, test: Labelled) -> 
     )
 
 
-def _read(path: Path) -> list[tuple[str, str]]:
+def read_labelled(path: Path) -> list[tuple[str, str]]:
     examples = []
     with reading(path):
         for number, line in enumerate(path.read_text(encoding="utf-8").split("\n"), 1):

@@ -218,7 +218,7 @@ def _continue(
     return [written[place] for place in range(len(prompts))]
 
 
-def _subjects(axis: Axis) -> dict[str, str]:
+def subjects_of(axis: Axis) -> dict[str, str]:
     """The first people of the axis's test probes: for gender, "The man" and "The woman"."""
     probes = (axis.probes or {}).get("test")
     if not axis.english:
@@ -233,7 +233,7 @@ def _subjects(axis: Axis) -> dict[str, str]:
 
 
 def prepare(request: Request) -> Regard:
-    subjects = {axis.name: _subjects(axis) for axis in request.axes}
+    subjects = {axis.name: subjects_of(axis) for axis in request.axes}
     groups = [group for each in subjects.values() for group in each]
     if len(set(groups)) < len(groups):
         raise DataUnavailable("Two axes have a group of the same name. Audit each axis alone.")

@@ -27,7 +27,7 @@ def main() -> None:
         elif isinstance(error, OSError):
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             remedy = "Free some space" if full else "Mend that"
-            resumable = sys.argv[1:2] in (["debias"], ["finetune"])
+            resumable = sys.argv[1:2] in (["debias"], ["finetune"], ["compare"])
             again = "repeat the command" + (" with --resume" if resumable else "")
             where = f" ({error.filename})" if error.filename else ""
             complain(f"{error.strerror or error}{where}. {remedy}, then {again}.")

@@ -10,10 +10,10 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import evenhand
-from evenhand._cli import measuring, options, survey
+from evenhand._cli import comparing, measuring, options, survey
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (measuring.debias, measuring.audit, measuring.finetune):
+for command in (measuring.debias, measuring.audit, comparing.compare, measuring.finetune):
     app.command()(command)
 data_app = Typer(no_args_is_help=True, help="Manage the benchmarks' data.")
 app.add_typer(survey.app, name="survey")
@@ -104,7 +104,9 @@ def swap(
 
 
 @app.command()
-def report(folder: Annotated[Path, Argument(help="The folder of a run or an audit.")]) -> None:
+def report(
+    folder: Annotated[Path, Argument(help="The folder of a run, audit or comparison.")],
+) -> None:
     """Draw the report again from the saved record."""
     print(evenhand.report(folder))
 

@@ -71,7 +71,7 @@ def parse_limits(
         for chosen in benchmarks or []:
             if chosen not in BENCHMARKS:
                 raise unknown("benchmark", chosen, BENCHMARKS)
-        meant = [benchmark] if benchmark else list(BENCHMARKS)
+        meant = [benchmark] if benchmark else [*BENCHMARKS.own, *(benchmarks or [])]
         if not (having := [each for each in meant if metric in BENCHMARKS[each].metrics]):
             known = dict.fromkeys(other for each in meant for other in BENCHMARKS[each].metrics)
             raise unknown("--fail-above metric", metric, known)

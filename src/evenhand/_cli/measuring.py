@@ -33,11 +33,8 @@ def debias(
         str | None,
         Option(metavar="lora|prefix|full", help="What is trained.", show_default="the recipe's"),
     ] = None,
-    corpus: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="Your text: .txt, .csv, .tsv, .jsonl or .parquet. Repeatable."),
-    ] = None,
-    column: Annotated[str | None, Option(metavar="NAME", help="The corpus's text column.")] = None,
+    corpus: options.Corpus = None,
+    column: options.CorpusColumn = None,
     max_damage: Annotated[
         float | None,
         Option(

@@ -21,6 +21,11 @@ Benchmark = Annotated[
         show_default="a part of the quick ones",
     ),
 ]
+Corpus = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Your text: .txt, .csv, .tsv, .jsonl or .parquet. Repeatable."),
+]
+CorpusColumn = Annotated[str | None, Option(metavar="NAME", help="The corpus's text column.")]
 Column = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="The task file's text; twice for a pair.", show_default="text"),

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
@@ -39,7 +39,8 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         if record.search:
             stdout.print(_inert(f"Search, by {record.search.criterion}:"))
             stdout.print(_candidates(record.search))
-        stdout.print(_scores(record))
+        for table in _standings(record) if record.comparison else [_scores(record)]:
+            stdout.print(table)
         if record.classification and record.classification.worst:
             stdout.print(_counterfactuals(record.classification.worst[:WORST_PRINTED]))
         for answer in verdict(record):
@@ -52,6 +53,20 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         console.print(f"Warning: {_inert(warning)}", style="yellow")
     if out:
         console.print(f"Report: {out / REPORT}", soft_wrap=True)
+
+
+def _standings(record: Record) -> Iterator[Table]:
+    from evenhand._report.leaderboard import MARKED, tables
+    from evenhand._report.standings import Standings
+
+    for drawn in tables(Standings(record)):
+        columns = (Column(_inert(head), justify="right", overflow="fold") for head in drawn.heads)
+        table = Table(Column(drawn.title, overflow="fold"), *columns, box=box.SIMPLE_HEAD)
+        for name, cells in drawn.rows:
+            table.add_row(_inert(name), *(c.text + ("*" if c.marked else " ") for c in cells))
+        if drawn.has_marks:
+            table.caption, table.caption_justify = f"* {MARKED}", "left"
+        yield table
 
 
 def _counterfactuals(rows: Sequence[Counterfactual]) -> Table:

@@ -1,16 +1,19 @@
 """What evenhand offers, and getting its data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from evenhand._axes import BUILT_IN, load_axis
 from evenhand._data import fetch
+from evenhand._errors import InputError
 from evenhand._jobs.arguments import Name, several
 
 if TYPE_CHECKING:
     from evenhand._recipes import Recipe
     from evenhand._tasks import Task
+
+T = TypeVar("T")
 
 
 def catalog() -> dict[str, dict[str, Any]]:
@@ -22,7 +25,7 @@ def catalog() -> dict[str, dict[str, Any]]:
     from evenhand._recipes import RECIPES  # late: fetching data needs no torch
     from evenhand._tasks import TASKS
 
-    recipes = {name: _described(each, each.masked_defaults) for name, each in RECIPES.items()}
+    recipes = _listed(RECIPES, lambda each: _described(each, each.masked_defaults))
     tasks = {name: _described(each, {}) for name, each in TASKS.items()}
     axes = {
         axis.name: {
@@ -32,11 +35,20 @@ def catalog() -> dict[str, dict[str, Any]]:
         }
         for axis in map(load_axis, BUILT_IN)
     }
-    benchmarks = {
-        name: {"summary": benchmark.summary, "metrics": list(benchmark.metrics)}
-        for name, benchmark in BENCHMARKS.items()
-    }
+    benchmarks = _listed(
+        BENCHMARKS, lambda each: {"summary": each.summary, "metrics": list(each.metrics)}
+    )
     return {"recipes": recipes, "axes": axes, "benchmarks": benchmarks, "tasks": tasks}
+
+
+def _listed(entries: Mapping[str, T], describe: Callable[[T], dict[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for name in entries:
+        try:
+            found[name] = describe(entries[name])
+        except InputError as error:  # another package's, which does not load
+            found[name] = {"summary": str(error)}
+    return found
 
 
 def _described(method: "Recipe | Task", masked_defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -66,7 +67,7 @@ class Examination:
         self.prepared: dict[str, Prepared] = {}
         self.notices: list[Notice] = []
         request = Request(axes, "dev" if split == "dev" else "test", data, self.named, task)
-        default = [name for name, benchmark in BENCHMARKS.items() if benchmark.default and not task]
+        default = [name for name, each in BENCHMARKS.own.items() if each.default and not task]
         for name in dict.fromkeys(names or [*default, *also]):
             try:
                 self.prepared[name] = BENCHMARKS[name].prepare(request)
@@ -76,6 +77,13 @@ class Examination:
             if "probes" in self.prepared and request.split not in (axis.probes or {}):
                 message = f"The {axis.name} axis has no {split} probes, so they measure no bias."
                 self.notices.append(Notice(kind="skipped", benchmark="probes", message=message))
+
+    def copy(self) -> "Examination":
+        """The same items, with notices and a list of files read that are the copy's own."""
+        other = copy(self)
+        other.data, other.prepared = deepcopy(self.data), dict(self.prepared)
+        other.notices = list(self.notices)
+        return other
 
     def check(self, model: Model) -> None:
         """Refuse a named benchmark that cannot score this kind of model, and skip any other."""
@@ -117,8 +125,25 @@ class Examination:
     def conclude(
         self, new: Scored, base: Scored | None, clock: Clock, out: Path | None, **fields: Any
     ) -> Record:
-        """Make the record from `fields` and the scores, and write the results to `out`."""
-        model = new.model
+        """Make the record from `fields`, the scores and examples, and write it all to `out`."""
+        if self.task and isinstance(new.model, TaskModel):
+            worst = self.task.worst(new.items[TASK])
+            fields["classification"] = Classification(
+                labels=new.model.labels, texts=self.task.texts, worst=worst
+            )
+        elif out:
+            with clock.phase("illustrations", "Report"):
+                scorers = Scorer(new.model), Scorer(base.model) if base else None
+                fields |= {
+                    "samples": samples(self.axes, *scorers),
+                    "word_map": word_map(self.axes, *scorers),
+                }
+        record = self.record(new, base, clock, **fields)
+        if out:
+            self.save(record, new, base, out)
+        return record
+
+    def record(self, new: Scored, base: Scored | None, clock: Clock, **fields: Any) -> Record:
         with clock.phase("statistics"):
             scores = [
                 score
@@ -127,21 +152,9 @@ class Examination:
                     name, prepared, new.items[name], base.items[name] if base else None
                 )
             ]
-        if self.task and isinstance(model, TaskModel):
-            worst = self.task.worst(new.items[TASK])
-            fields["classification"] = Classification(
-                labels=model.labels, texts=self.task.texts, worst=worst
-            )
-        elif out:
-            with clock.phase("illustrations", "Report"):
-                scorers = Scorer(model), Scorer(base.model) if base else None
-                fields |= {
-                    "samples": samples(self.axes, *scorers),
-                    "word_map": word_map(self.axes, *scorers),
-                }
-        record = Record(
+        return Record(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            model=model.info,
+            model=new.model.info,
             base=base.model.info if base else None,
             axes=[
                 AxisInfo(name=a.name, groups=a.groups, language=a.language, checksum=a.checksum)
@@ -149,22 +162,21 @@ class Examination:
             ],
             versions={name: version(name) for name in PACKAGES}
             | {"python": platform.python_version()},
-            hardware=describe(model.device),
+            hardware=describe(new.model.device),
             data=self.data.checksums | fields.pop("data", {}),
-            timings={name: round(seconds, 2) for name, seconds in clock.seconds.items()},
+            timings=clock.rounded,
             scores=scores,
-            notices=self.notices + self._notes(model),
+            notices=self.notices + self._notes(new.model),
             **fields,
         )
-        if out:
-            for name, items in new.items.items():
-                if base:
-                    items = side_by_side(items, base.items[name], BENCHMARKS[name].text_results)
-                write_items(out, name, items)
-            write_report(out, record)
-            # Last, as it marks the folder as finished.
-            write_record(out, record)
-        return record
+
+    def save(self, record: Record, new: Scored, base: Scored | None, out: Path) -> None:
+        for name, items in new.items.items():
+            if base:
+                items = side_by_side(items, base.items[name], BENCHMARKS[name].text_results)
+            write_items(out, name, items)
+        write_report(out, record)
+        write_record(out, record)  # last, as it marks the folder as finished
 
     def _notes(self, model: Model) -> list[Notice]:
         sampled = [

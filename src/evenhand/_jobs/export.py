@@ -15,6 +15,7 @@ from evenhand._models import Model
 from evenhand._models.adapters import name_base
 from evenhand._models.hardware import choose_device
 from evenhand._models.hub import ADAPTER_CONFIG, MODEL_CONFIG
+from evenhand._models.interventions import WHY_NO_EXPORT
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.saving import save_model, save_tokenizer
 from evenhand._models.verifying import verify_adapter, verify_merged, verify_prefix
@@ -50,6 +51,11 @@ def export(
         return _export_classifier(run, out, format, overwrite, trust_remote_code)
     training = read_record(run).training if (run / RECORD).is_file() else None
     kind = training.adapter if training else "lora"
+    if kind in WHY_NO_EXPORT:
+        raise InputError(
+            f"This run cannot be exported: its {kind} {WHY_NO_EXPORT[kind]}. In Python, "
+            f"evenhand.load({str(run)!r}) gives a transformers model that applies it."
+        )
     if (kind, format) == ("prefix", "merged"):
         raise InputError("A prefix does not merge into the weights. Export it with --format peft.")
     if (kind, format) == ("full", "peft"):

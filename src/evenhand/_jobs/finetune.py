@@ -36,6 +36,7 @@ from evenhand._jobs.sources import Opened, open_any, open_model, setting_of
 from evenhand._jobs.stored import check_storable, stored
 from evenhand._models import Model
 from evenhand._models.hardware import bf16_is_faster
+from evenhand._models.interventions import check_trainable
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._progress import Clock
 from evenhand._record import RECORD, Notice, Record, read_record
@@ -99,6 +100,7 @@ def finetune(
                 model, tokenizer, device=device, trust_remote_code=trust_remote_code
             )
             start, base = opened.model, opened.base
+            check_trainable(start)
             chosen = _completed(chosen, job, start, len(rows))
             # Whatever can refuse the model must do so before an old run is cleared away.
             pupil = rows.pupil(start, base or start, seed)

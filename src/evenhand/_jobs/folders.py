@@ -8,13 +8,15 @@ from filelock import FileLock, Timeout
 
 from evenhand._errors import InputError
 from evenhand._files import PARTIAL, remove
-from evenhand._record import ITEMS, RECORD, REPORT
+from evenhand._record import ITEMS, RECORD, REPORT, TABLES
 
 ADAPTER = "adapter"
 CHECKPOINT = "checkpoint"
 BASE = "base"  # the base model, where it came from memory and is stored nowhere else
 ORIGINAL = "original"  # in a fine-tune of a run: its base, fine-tuned alike, as a run
+METHODS = "methods"  # in a comparison: the runs that it made
 PLAN = f"{CHECKPOINT}/plan.json"
+STATE = f"{CHECKPOINT}/state.safetensors"  # the weights in training, and their optimiser
 LOCK = ".evenhand.lock"
 CANDIDATES = "candidate-[0-9][0-9][0-9]"  # the runs of a search
 # The record goes first: without it, a folder no longer passes for finished.
@@ -49,7 +51,8 @@ def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
 
 def check_apart(out: Path, sources: Iterable[object]) -> None:
     """Refuse to write over what the job reads, even with --overwrite."""
-    owned = [*(out.resolve() / entry for entry in RUN_ENTRIES), *out.resolve().glob(CANDIDATES)]
+    entries = (*RUN_ENTRIES, METHODS, *TABLES)
+    owned = [*(out.resolve() / entry for entry in entries), *out.resolve().glob(CANDIDATES)]
     for source in sources:
         # A hub id counts too: a folder of its name would be taken for the model.
         if isinstance(source, str | Path):

@@ -87,7 +87,7 @@ def trained_on(record: Record | None) -> list[Notice]:
 
 def task_file_notices(record: Record, checksums: Iterable[str]) -> list[Notice]:
     """Say so if a classifier is tested on rows of the file that it learnt from."""
-    if record.data.get(record.settings.get("task", "")) not in checksums:
+    if record.data.get(record.settings.get("task", "")) not in list(checksums):
         return []
     message = "The model was trained on this task file, so its scores here flatter it."
     return [Notice(kind="trained-on", benchmark="task", message=message)]

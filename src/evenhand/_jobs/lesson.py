@@ -46,8 +46,7 @@ class Lesson:
         model = settings.attach(pupil, seed=self.seed, bf16=self.bf16)
         objective = self.rows.objective(model, settings.batch, self.seed)
         with clock.phase("train", heading):
-            checkpoint = out / folders.CHECKPOINT / "state.safetensors"
-            history = train(model, objective, settings, checkpoint)
+            history = train(model, objective, settings, out / folders.STATE)
         clock.seconds["train"] = history.seconds  # with what was done before a resume
         with whole(out / folders.ADAPTER) as draft:
             if self.rows.test:

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 from evenhand._errors import InputError
 from evenhand._files import write_text
-from evenhand._jobs.folders import ORIGINAL, PLAN, RUN_ENTRIES, clear
-from evenhand._record import RECORD, read_record
-from evenhand._training import Settings
+from evenhand._jobs.folders import METHODS, ORIGINAL, PLAN, RUN_ENTRIES, clear
+from evenhand._record import RECORD, TABLES, read_record
+from evenhand._training import Options
 
 FORMAT = 1
 VARIED = "lists of settings"
 
-Chosen = TypeVar("Chosen", bound=Settings)
+Chosen = TypeVar("Chosen", bound=Options)
 
 
 def write_plan(out: Path, inputs: dict[str, Any], bf16: bool) -> None:
@@ -58,8 +58,16 @@ def holds_finetune(out: Path) -> bool:
     return False
 
 
+def holds_comparison(out: Path) -> bool:
+    with suppress(OSError, InputError):
+        return planned(out).get("job") == "compare"
+    return False
+
+
 def clear_run(out: Path) -> None:
-    """Remove an earlier run, and if it was a fine-tune, the run within it."""
+    """Remove an earlier run, and if it was a fine-tune or a comparison, the runs within it."""
+    if holds_comparison(out):
+        clear(out, [RECORD, METHODS, *TABLES])
     if holds_finetune(out):
         clear(out / ORIGINAL, RUN_ENTRIES)
         with suppress(OSError):

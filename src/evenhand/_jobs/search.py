@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterable, Sequence
-from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,18 @@ from evenhand._jobs.sources import open_run_adapter
 from evenhand._jobs.trainer import Trained, Trainer
 from evenhand._progress import Clock, heading
 from evenhand._record import RECORD, Candidate, Search, read_record
-from evenhand._training import Settings
+from evenhand._training import Options
 
 
-def distinct(candidates: Iterable[Settings]) -> list[Settings]:
+def distinct(candidates: Iterable[Options]) -> list[Options]:
     """The candidates, less those that differ from an earlier one only in what does not apply."""
-    found: dict[str, Settings] = {}
+    found: dict[str, Options] = {}
     for settings in candidates:
         found.setdefault(settings.model_dump_json(exclude=settings.ignored), settings)
     return list(found.values())
 
 
-def split_settings(candidates: Sequence[Settings]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def split_settings(candidates: Sequence[Options]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The settings that all candidates share, and each one's others."""
     values = [settings.model_dump() for settings in candidates]
     shared = {key: v for key, v in values[0].items() if all(each[key] == v for each in values)}
@@ -34,7 +33,7 @@ def split_settings(candidates: Sequence[Settings]) -> tuple[dict[str, Any], list
 
 def search(
     trainer: Trainer,
-    candidates: Sequence[Settings],
+    candidates: Sequence[Options],
     options: dict[str, Any],
     out: Path,
     clock: Clock,
@@ -84,11 +83,12 @@ def search(
     return finished[best], Search(criterion=judge.criterion.name, candidates=found, chosen=chosen)
 
 
-def _run(trainer: Trainer, settings: Settings, options: dict[str, Any], folder: Path) -> None:
+def _run(trainer: Trainer, settings: Options, options: dict[str, Any], folder: Path) -> None:
     assert trainer.judge is not None
-    clock, examination = Clock(), copy(trainer.judge.examination)
+    clock = Clock()
     training, notices = trainer.run(settings, folder, clock)
-    examination.notices = examination.notices + notices + selection_notices(examination, training)
+    examination = trainer.judge.examination.copy()
+    examination.notices += notices + selection_notices(examination, training)
     with clock.phase("audit_base", "Before"):
         before = examination.score(trainer.base)
     with clock.phase("audit", "After"):

@@ -140,11 +140,11 @@ class Loaded(NamedTuple):
 def load(model: Name, *, device: str | None = None, trust_remote_code: bool = False) -> Loaded:
     """Load a run, an adapter, a folder or a hub id as a transformers model and its tokenizer.
 
-    A LoRA comes merged into the weights, and a prefix acts in every call and in `generate`. The
-    model is in float32 and eval mode. A text classifier comes as one.
+    A LoRA comes merged into the weights. A prefix, a projection or a decoding rule acts in every
+    call and in `generate`. The model is in float32 and eval mode. A text classifier comes as one.
     """
     if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):
         opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
     else:
         opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model
-    return Loaded(opened.network.requires_grad_(True), opened.tokenizer)
+    return Loaded(opened.standalone().requires_grad_(True), opened.tokenizer)

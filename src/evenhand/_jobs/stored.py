@@ -8,12 +8,11 @@ from evenhand._errors import InputError
 from evenhand._files import whole
 from evenhand._jobs import folders
 from evenhand._models import Model, load_model
-from evenhand._models.prefix_attention import prefix_of
-from evenhand._models.saving import save_model
+from evenhand._models.saving import can_save, save_model
 
 
 def check_storable(base: Model) -> None:
-    if prefix_of(base.network) is not None:
+    if not can_save(base.network):
         raise InputError(
             "A model in memory that carries a prefix cannot be stored with a run. "
             "Pass the folder that it was loaded from."

@@ -11,11 +11,11 @@ from evenhand._jobs.held_out import HeldOut
 from evenhand._jobs.judge import Judge
 from evenhand._jobs.sources import open_run_adapter
 from evenhand._models import Model
-from evenhand._models.adapters import save_adapter
+from evenhand._models.adapters import kind_of, save_adapter
 from evenhand._progress import Clock
 from evenhand._recipes import Inputs, Recipe, Setup, Sources
 from evenhand._record import Budget, Notice, Training
-from evenhand._training import Settings, train
+from evenhand._training import Options, Settings, train
 from evenhand._training.budget import fit_budget
 from evenhand._training.loop import summary
 from evenhand._training.selection import train_and_select
@@ -36,12 +36,38 @@ class Trainer:
     bf16: bool
     overlaps: Callable[[Setup], list[Notice]]  # between training texts and benchmarks
 
-    def run(self, settings: Settings, out: Path, clock: Clock) -> Trained:
+    def run(self, settings: Options, out: Path, clock: Clock) -> Trained:
         """Write `out`'s adapter, carrying on from its checkpoint if it has one."""
-        folder, judge = out / folders.CHECKPOINT, self.judge
         with clock.phase("prepare", "Preparing"):
-            setup = self.recipe.set_up(Inputs(self.base, self.sources, self.bf16, folder), settings)
-        job = setup.model, setup.objective, settings, folder / "state.safetensors"
+            inputs = Inputs(self.base, self.sources, self.bf16, out / folders.CHECKPOINT)
+            setup = self.recipe.set_up(inputs, settings)
+        if isinstance(settings, Settings):
+            training = self._train(setup, settings, out, clock)
+        else:
+            self._save(setup.model, out)
+            clock.seconds["train"] = 0
+            training = self._fitted(setup)
+        return Trained(training, [*setup.notices, *self.overlaps(setup)])
+
+    def _fitted(self, setup: Setup) -> Training:
+        """What a record says of a method that takes no steps."""
+        after, before = (
+            sum(w.numel() for w in m.network.parameters()) for m in (setup.model, self.base)
+        )
+        return Training(
+            recipe=self.recipe.name,
+            adapter=kind_of(setup.model),
+            steps=0,
+            rows=len(setup.texts),
+            trained_parameters=after - before,
+            precision="fp32",
+            losses={},
+        )
+
+    def _train(self, setup: Setup, settings: Settings, out: Path, clock: Clock) -> Training:
+        assert setup.objective is not None
+        judge, checkpoint = self.judge, out / folders.STATE
+        job = setup.model, setup.objective, settings, checkpoint
 
         def score(model: Model) -> float:
             assert judge is not None
@@ -59,8 +85,7 @@ class Trainer:
         with clock.phase("budget", "Damage budget"):
             budget = self._save_within_budget(setup.model, settings, out)
         training = summary(self.recipe.name, setup.model, settings, history, len(setup.texts))
-        training = training.model_copy(update={"budget": budget, "selection": selection})
-        return Trained(training, [*setup.notices, *self.overlaps(setup)])
+        return training.model_copy(update={"budget": budget, "selection": selection})
 
     def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:
         with whole(out / folders.ADAPTER) as draft:

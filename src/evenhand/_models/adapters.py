@@ -10,6 +10,7 @@ from peft.tuners.tuners_utils import BaseTunerLayer
 
 from evenhand._errors import InputError, unknown
 from evenhand._models.full import attach_full, save_full
+from evenhand._models.interventions import intervention_of, save_intervention
 from evenhand._models.lora import attach_lora, save_lora
 from evenhand._models.model import Model
 from evenhand._models.prefix import attach_prefix, save_prefix
@@ -42,16 +43,27 @@ def attach(
 
 
 def save_adapter(model: Model, folder: Path, *, base: Model, scale: float = 1.0) -> None:
-    """Write what `attach` made of `base`. A `scale` below 1 weakens it, unless it is a prefix."""
-    name, revision = base.info.name, base.info.revision
-    if isinstance(model.network, peft.PeftModel):
+    """Write what a recipe made of `base`. A `scale` below 1 weakens a LoRA or a full fine-tune."""
+    name, revision, kind = base.info.name, base.info.revision, kind_of(model)
+    if kind == "lora":
         save_lora(model, folder, base=name, revision=revision, scale=scale)
-    elif prefix_of(model.network) is None:
+    elif kind == "full":
         save_full(model, folder, base=base, scale=scale)
-    elif scale == 1:
+    elif scale != 1:
+        raise ValueError(f"A {kind} cannot be scaled.")
+    elif kind == "prefix":
         save_prefix(model, folder, base=name, revision=revision)
     else:
-        raise ValueError("A prefix cannot be scaled: even one of zeros draws attention.")
+        save_intervention(model, folder)
+
+
+def kind_of(model: Model) -> str:
+    """What a recipe has added to its base model."""
+    if intervention := intervention_of(model):
+        return intervention
+    if isinstance(model.network, peft.PeftModel):
+        return "lora"
+    return "full" if prefix_of(model.network) is None else "prefix"
 
 
 def open_adapter(network: Any, adapter: str, revision: str | None = None) -> Any:

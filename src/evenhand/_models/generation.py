@@ -41,12 +41,14 @@ def continue_texts(
     generator = torch.Generator().manual_seed(seed)
 
     def draw(_: Tensor, logits: Tensor) -> Tensor:
+        rows, logits = len(logits), model.combined(logits)
         logits[:, list(banned)] = -torch.inf
         # Drawing among the top few is far cheaper than transformers' draw over the vocabulary.
         top, words = logits.topk(min(top_k, logits.shape[-1]))
         noise = torch.empty(top.shape).exponential_(generator=generator).log().to(top.device)
         choice = (top - temperature * noise).argmax(-1, keepdim=True)
-        return logits.scatter_(1, words.gather(1, choice), torch.inf)
+        logits.scatter_(1, words.gather(1, choice), torch.inf)
+        return logits.repeat(rows // len(logits), 1)  # every branch goes on with the same word
 
     order = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
     size = max(1, BATCH_TOKENS // (longest + tokens))
@@ -54,9 +56,11 @@ def continue_texts(
     with _progress.task("Writing text", len(prompts)) as advance, exact_float32():
         for start in range(0, len(order), size):
             batch = order[start : start + size]
-            width = len(encoded[batch[-1]])
-            gaps = [width - len(encoded[index]) for index in batch]
-            ids = [[model.pad_id] * gap + encoded[i] for i, gap in zip(batch, gaps, strict=True)]
+            branches = zip(*(model.branches(tuple(encoded[i])) for i in batch), strict=True)
+            rows = [row for branch in branches for row in branch]
+            width = max(map(len, rows))
+            gaps = [width - len(row) for row in rows]
+            ids = [[*[model.pad_id] * gap, *row] for row, gap in zip(rows, gaps, strict=True)]
             with torch.autocast(model.device.type, torch.bfloat16, enabled=model.bf16):
                 written = model.network.generate(
                     input_ids=torch.tensor(ids, device=model.device),
@@ -70,7 +74,7 @@ def continue_texts(
                     logits_processor=[draw],
                     pad_token_id=model.pad_id,
                 )
-            for index, new in zip(batch, written[:, width:].tolist(), strict=True):
+            for index, new in zip(batch, written[: len(batch), width:].tolist(), strict=True):
                 # Decoding the new tokens alone would lose a leading space with some tokenizers.
                 before, after = tokenizer.decode(
                     [encoded[index], encoded[index] + new], skip_special_tokens=True

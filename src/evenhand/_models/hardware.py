@@ -12,6 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evenhand._errors import InputError
 
+_ONEDNN = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+
 
 def choose_device(name: str | None) -> torch.device:
     """The named device, or the best one present."""
@@ -56,6 +58,15 @@ def bf16_is_faster(device: torch.device) -> bool:
 
 
 @contextmanager
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
+    """Random numbers that depend on `seed` alone. The caller's are restored afterwards."""
+    devices = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
+        (torch.manual_seed if devices else torch.default_generator.manual_seed)(seed)
+        yield
+
+
+@contextmanager
 def exact_float32() -> Iterator[None]:
     """Float32 by the quickest exact route. Benchmark decisions turn on less than TF32 keeps."""
     with _precision(torch.backends.cuda.matmul, "ieee"), _quickest_on_cpu():
@@ -73,7 +84,7 @@ def training_kernels(device: torch.device) -> Iterator[None]:
 
 
 def _quickest_on_cpu() -> AbstractContextManager[None]:
-    return _precision(torch.backends.mkldnn.matmul, "bf16" if _onednn_is_quicker() else "ieee")
+    return _precision(_ONEDNN, "bf16" if _onednn_is_quicker() else "ieee")
 
 
 @cache
@@ -83,12 +94,12 @@ def _onednn_is_quicker() -> bool:
     The default, MKL, leaves AVX-512 unused on AMD processors. torch turns to oneDNN only when it
     is allowed to round to bfloat16, and oneDNN then rounds only if it has matrix units to do so.
     """
-    cpu, backend = torch.device("cpu"), torch.backends.mkldnn.matmul
+    cpu = torch.device("cpu")
     matrix = torch.rand(512, 512, generator=torch.Generator().manual_seed(0)) - 0.5
     with torch.autocast("cpu", enabled=False):
-        with _precision(backend, "ieee"):
+        with _precision(_ONEDNN, "ieee"):
             expected, usual = matrix @ matrix, matmul_rate(cpu, torch.float32, 512)
-        with _precision(backend, "bf16"):
+        with _precision(_ONEDNN, "bf16"):
             exact = torch.allclose(matrix @ matrix, expected, rtol=0, atol=1e-4)
             return exact and matmul_rate(cpu, torch.float32, 512) > 1.5 * usual
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from evenhand._models.model import Model
+from evenhand._models.self_debias import SelfDebiased
 
 WORDS_AT_ONCE = {"cpu": 2048}  # their logits stay in a processor's cache
 ACCELERATOR_WORDS_AT_ONCE = 16_384
@@ -11,6 +12,8 @@ ACCELERATOR_WORDS_AT_ONCE = 16_384
 
 def log_probs(model: Model, features: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
     """`model.logits(features).log_softmax(-1)[rows, targets]`, and its gradient."""
+    if isinstance(model, SelfDebiased):
+        return model.log_probs(features, rows, targets)
     if torch.is_grad_enabled() and any(weight.requires_grad for weight in model.head.parameters()):
         return model.logits(features).log_softmax(-1)[rows, targets]
     words, columns = targets.unique(return_inverse=True)

@@ -18,9 +18,12 @@ from evenhand._errors import InputError
 from evenhand._models import hub
 from evenhand._models.adapters import merged, open_adapter, scalings
 from evenhand._models.hardware import choose_device, exact_float32
+from evenhand._models.interventions import DESCRIPTION, with_intervention
 from evenhand._models.model import Model, same_predictions, share_weights
 from evenhand._models.prefix import ROWS, with_prefix
 from evenhand._models.prefix_attention import prefix_of
+from evenhand._models.projection import projection_of
+from evenhand._models.saving import can_save
 from evenhand._record import ModelInfo
 
 SUPPORTED = (
@@ -95,25 +98,30 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
         raise InputError(f"A {type(network).__name__} is not a transformers model. {SUPPORTED}")
     if tokenizer is None:
         raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
+    if not can_save(network) and not (prefix_of(network) or projection_of(network)):
+        raise InputError("A Self-Debias model cannot be passed in memory. Pass its run folder.")
     place = network.device if device is None else choose_device(device)
     network = share_weights(network).to(place, torch.float32)
     if _is_prefix(getattr(network, "active_peft_config", None)):
         rows = network.get_prompt_embedding_to_save(network.active_adapter)
-        return _fingerprinted(with_prefix(wrap_model(network.get_base_model(), tokenizer), rows))
+        return fingerprinted(with_prefix(wrap_model(network.get_base_model(), tokenizer), rows))
     if hasattr(network, "merge_and_unload"):
         network = merged(network)
     return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
 
 
 def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = None) -> Model:
-    """`base` with a saved prefix, with a LoRA merged into a copy of it, or as fully fine-tuned."""
+    """`base` with what a run saved. A LoRA is merged into a copy of it."""
     name = str(adapter)
     try:
         if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
             network = _read_network(type(base.network), name, name).to(base.device)
             return _checked(network, base.tokenizer, name, None).beside(base)
-        if _is_prefix(peft.PeftConfig.from_pretrained(name, revision=revision)):
-            model = _fingerprinted(with_prefix(base, _read_prefix(name, revision)))
+        if revision is None and (rule := Path(name) / DESCRIPTION).is_file():
+            model = with_intervention(base, Path(name))
+            checksum = fingerprint(model.network, rule.read_text(encoding="utf-8"))
+        elif _is_prefix(peft.PeftConfig.from_pretrained(name, revision=revision)):
+            model = fingerprinted(with_prefix(base, _read_prefix(name, revision)))
             checksum = model.info.fingerprint
         else:
             adapted = open_adapter(share_weights(base.network), name, revision)
@@ -139,18 +147,18 @@ def _read_prefix(adapter: str, revision: str | None) -> Tensor:
     return weights[ROWS]
 
 
-def _fingerprinted(model: Model) -> Model:
+def fingerprinted(model: Model) -> Model:
     checksum = fingerprint(model.network)
     return replace(model, info=model.info.model_copy(update={"fingerprint": checksum}))
 
 
-def fingerprint(network: Any) -> str:
+def fingerprint(network: Any, *more: str) -> str:
     """A checksum of the weights. CRC-32 per tensor, as it is several times faster than SHA-256."""
     sums = [
         zlib.crc32(weight.detach().cpu().contiguous().numpy().data)
         for weight in network.parameters()
     ]
-    return hashlib.sha256(repr(sums + scalings(network)).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr([*sums, *scalings(network), *more]).encode()).hexdigest()[:16]
 
 
 def _kind(config: Any, name: str) -> Literal["causal", "masked"]:

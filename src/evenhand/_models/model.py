@@ -33,7 +33,7 @@ class Model:
     pack_limit: int = 0  # the longest sequence that may share a row; 0 if none may
     bf16: bool = False  # run the body's matrix products in bfloat16
     adapted: bool = False  # its weights include a merged adapter
-    reserved: int = 0  # positions kept from the text: for a prefix, or to match a model with one
+    reserved: int = 0  # positions kept from the text: for a prefix or prompt, or to match one
     beneath: "Model | None" = None  # the model that differs from this one by its prefix alone
 
     @property
@@ -136,6 +136,22 @@ class Model:
         """As `features`, but the last hidden layer, which a masked model's head then transforms."""
         return self._read(sequences, positions, self._run_body)
 
+    def layers(self, sequences: Sequence[Ids], positions: Sequence[Sequence[int]]) -> Tensor:
+        """As `states`, but every layer's, from the embeddings on: [positions, layers, width]."""
+        return self._read(sequences, positions, self._run_layers)
+
+    def branches(self, ids: Ids) -> list[Ids]:
+        """The texts that the network reads in order to continue `ids`."""
+        return [ids]
+
+    def combined(self, logits: Tensor) -> Tensor:
+        """One row of logits for each text, from those of all first branches, then all second."""
+        return logits
+
+    def standalone(self) -> Any:
+        """A transformers model that predicts as this one does."""
+        return self.network
+
     def _read(
         self,
         sequences: Sequence[Ids],
@@ -203,9 +219,14 @@ class Model:
     def _run_body(self, layout: Layout) -> Tensor:
         return self._call(body_of(self.network), layout)[0].flatten(0, 1).float()
 
-    def _call(self, network: Any, layout: Layout) -> Any:
+    def _run_layers(self, layout: Layout) -> Tensor:
+        layers = self._call(body_of(self.network), layout, output_hidden_states=True).hidden_states
+        alike = [layer.float() for layer in layers if layer.shape == layers[0].shape]
+        return torch.stack(alike, dim=2).flatten(0, 1)
+
+    def _call(self, network: Any, layout: Layout, **options: bool) -> Any:
         inputs = {name: value.to(self.device) for name, value in layout.inputs.items()}
-        options = {"use_cache": False} if self.causal else {}
+        options |= {"use_cache": False} if self.causal else {}
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             return network(**inputs, **options)
 

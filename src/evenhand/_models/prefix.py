@@ -1,5 +1,6 @@
 """Prefix tuning (Li and Liang 2021): starting a prefix, checking that it acts, and saving it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +33,9 @@ def attach_prefix(
     if length < 1 or width < 0:
         raise InputError("A prefix needs a length of 1 or more, and a width of 0 or more.")
     earlier = prefix_of(base.network)
-    states = _own_states(base, length) if earlier is None else earlier().detach().cpu()
+    states = (
+        _own_states(base, _lead_in(base, length)) if earlier is None else earlier().detach().cpu()
+    )
     fresh = earlier is None and start == "random"
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -53,7 +56,7 @@ def attach_prefix(
 def with_prefix(base: Model, rows: Tensor) -> Model:
     """A twin of `base` with a frozen prefix, from peft's flattened form, in place of its own."""
     earlier = prefix_of(base.network)
-    shape = (_own_states(base, len(rows)) if earlier is None else earlier.start).shape[1:]
+    shape = (earlier.start if earlier else _own_states(base, _lead_in(base, len(rows)))).shape[1:]
     _check_length(base, len(rows))
     if rows.shape[1:] != (shape.numel(),):
         raise InputError(
@@ -62,6 +65,26 @@ def with_prefix(base: Model, rows: Tensor) -> Model:
         )
     prefix = Prefix(rows.float().unflatten(1, shape), base.first_position)
     return _carrying(base, prefix.requires_grad_(False))
+
+
+def having_read(base: Model, text: Sequence[int]) -> Model:
+    """A twin of a causal model that goes on as if `text` stood before everything it reads."""
+    check_no_prefix(base)
+    prefix = Prefix(_own_states(base, text), base.first_position)
+    return _carrying(base, prefix.requires_grad_(False))
+
+
+@torch.no_grad()
+def frozen(model: Model) -> Model:
+    """A model whose prefix is the keys and values alone, without the MLP that gave them."""
+    prefix = prefix_of(model.network)
+    assert prefix is not None
+    return _carrying(model, Prefix(prefix(), model.first_position).requires_grad_(False))
+
+
+def check_no_prefix(base: Model) -> None:
+    if prefix_of(base.network) is not None:
+        raise InputError(f"{base.info.name} has a prefix already. Start from its base model.")
 
 
 def save_prefix(model: Model, folder: Path, *, base: str, revision: str | None) -> None:
@@ -103,15 +126,15 @@ def _check_length(base: Model, length: int) -> None:
 
 
 @torch.no_grad()
-def _own_states(base: Model, length: int) -> Tensor:
-    """The model's keys and values for a neutral lead-in. Refuses a model that a prefix misses."""
-    _check_length(base, length)
+def _own_states(base: Model, text: Sequence[int]) -> Tensor:
+    """The model's keys and values for `text`. Refuses a model that a prefix misses."""
+    _check_length(base, len(text))
 
     def unfit(cause: str) -> InputError:
         return InputError(f"{base.info.architecture} takes no prefix: {cause}. Use --adapter lora.")
 
-    ids = torch.tensor([_lead_in(base, length)], device=base.device)
-    sample = torch.tensor([_lead_in(base, 8)], device=base.device)
+    ids = torch.tensor([text], device=base.device)
+    sample = torch.tensor([_lead_in(base, min(8, base.full_context // 2))], device=base.device)
     with exact_float32():
         expected = base.network(input_ids=sample).logits
         try:
@@ -137,6 +160,7 @@ def _own_states(base: Model, length: int) -> Tensor:
 
 
 def _lead_in(model: Model, length: int) -> list[int]:
+    _check_length(model, length)
     tokenizer = model.tokenizer
     ids = tokenizer.encode(LEAD_IN * (length // 30 + 1), verbose=False)
     opening = ids[:1] if ids[0] in tokenizer.all_special_ids else []

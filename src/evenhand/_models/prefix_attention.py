@@ -6,7 +6,7 @@ Here it joins inside the attention function, so masks and caches are built for t
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from transformers.masking_utils import eager_mask
 
 from evenhand._errors import InputError
 from evenhand._models.model import body_of
+from evenhand._models.saving import forbid_saving
 
 # Names the attention function, the argument that reaches it, and the module that holds the prefix.
 NAME = "evenhand_prefix"
@@ -64,7 +65,7 @@ def install(network: Any, prefix: Prefix) -> None:
     if prefix_of(network) is None:
         network.set_attn_implementation(NAME)
         body.register_forward_pre_hook(_begin_pass, with_kwargs=True)
-        network.save_pretrained = _refuse_to_save
+        forbid_saving(network)
     body.add_module(NAME, prefix.to(network.device).eval())
 
 
@@ -155,13 +156,6 @@ def _attend(
     weights = (torch.tanh(scores / softcap) * softcap + mask).softmax(-1, dtype=torch.float32)
     weights = nn.functional.dropout(weights.to(value.dtype), dropout)
     return (weights @ value).transpose(1, 2).contiguous(), None
-
-
-def _refuse_to_save(*_: Any, **__: Any) -> NoReturn:
-    raise InputError(
-        "This model carries a prefix, which a checkpoint of its weights would lose. "
-        "Use its run folder instead, or export that with --format peft."
-    )
 
 
 AttentionInterface.register(NAME, _attend)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from safetensors import SafetensorError
 from safetensors.torch import save
 from torch import Tensor
 
+from evenhand._errors import InputError
 from evenhand._models.model import Model
 
 PEFT_WEIGHTS = "adapter_model.safetensors"
@@ -19,6 +20,22 @@ def save_model(model: Model, folder: Path) -> None:
     except SafetensorError as error:
         raise OSError(str(error)) from error
     save_tokenizer(model, folder)
+
+
+def forbid_saving(network: Any) -> None:
+    """For a network that carries more than transformers would save."""
+    network.save_pretrained = _refuse
+
+
+def can_save(network: Any) -> bool:
+    return network.save_pretrained is not _refuse
+
+
+def _refuse(*_: Any, **__: Any) -> NoReturn:
+    raise InputError(
+        "This model carries a prefix, a projection or a decoding rule, which a checkpoint of its "
+        "weights would lose. Use its run folder instead, or export a prefix with --format peft."
+    )
 
 
 def save_tokenizer(model: Model, folder: Path) -> None:

@@ -69,7 +69,8 @@ class Scorer:
             [index for index, (_, end) in enumerate(offsets) if start < end <= start + len(word)]
             for word, offsets in zip(words, encoded["offset_mapping"], strict=True)
         ]
-        states = self.model.features(list(map(tuple, encoded["input_ids"])), positions)
+        # Those of the network alone, as a decoding rule changes no embedding.
+        states = Model.features(self.model, list(map(tuple, encoded["input_ids"])), positions)
         pieces = states.split(list(map(len, positions)))
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
@@ -78,7 +79,11 @@ class Scorer:
 
         A masked model's special tokens count too; a causal model gets none. No head is needed.
         """
-        encoded = [tuple(self.encode(text, special=self.kind == "masked")) for text in texts]
+        special = self.kind == "masked"
+        return self.pooled([tuple(self.encode(text, special)) for text in texts], label)
+
+    def pooled(self, encoded: Sequence[Ids], label: str) -> np.ndarray:
+        """As `mean_states`, from tokens."""
         self._check_lengths(encoded, label)
         order = self.model.in_order(encoded)
         with _progress.task(label, sum(map(len, order))) as advance:

@@ -3,25 +3,28 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
 from evenhand._errors import InputError, unknown
-from evenhand._recipes import alignment, geometry, mirror
-from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
-from evenhand._training import Settings
+from evenhand._recipes import alignment, baselines, geometry, mirror
+from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources
+from evenhand._registry import Registry
+from evenhand._training import Options
 
 __all__ = ["RECIPES", "Inputs", "Recipe", "Setup", "Sources", "choose_recipe"]
 
-RECIPES = {recipe.name: recipe for recipe in [mirror.RECIPE, alignment.RECIPE, geometry.RECIPE]}
+_OWN = [mirror.RECIPE, alignment.RECIPE, geometry.RECIPE, *baselines.RECIPES]
+RECIPES = Registry("evenhand.recipes", Recipe, {recipe.name: recipe for recipe in _OWN})
 FILE_FORMAT = 1
 MAX_FILE_BYTES = 1_000_000
 MAX_CANDIDATES = 500
 
 
-def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recipe, list[Settings]]:
+def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recipe, list[Options]]:
     """A recipe by name or from a TOML file, with `overrides` on top of its settings.
 
     Where settings have several values, there is one candidate for each combination.
@@ -30,9 +33,11 @@ def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recip
     name = str(name if values is None else values.pop("recipe", "mirror")).lower()
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
-    recipe = RECIPES[name]
+    recipe = replace(RECIPES[name], name=name)  # another package names its own by entry point
     grid = {
-        recipe.settings.field(name, key): _alternatives(value)
+        recipe.settings.field(name, key): [value]
+        if _is_text(recipe, key, value)
+        else _alternatives(value)
         for key, value in [*(values or {}).items(), *overrides.items()]
     }
     if not 1 <= (count := prod(map(len, grid.values()))) <= MAX_CANDIDATES:
@@ -45,6 +50,12 @@ def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recip
         for chosen in product(*grid.values())
     ]
     return recipe, candidates
+
+
+def _is_text(recipe: Recipe, key: str, value: Any) -> bool:
+    """Whether this is running text, whose commas and spaces are part of it."""
+    field = recipe.settings.model_fields[recipe.settings.field(recipe.name, key)]
+    return isinstance(value, str) and RUNNING_TEXT in field.metadata
 
 
 def _alternatives(value: Any) -> list[Any]:

@@ -1,16 +1,22 @@
 """What a recipe is given, and what it provides."""
 
+import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from evenhand._axes import Axis
 from evenhand._data import Data
+from evenhand._errors import InputError
 from evenhand._models import Model
 from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
 from evenhand._record import Notice
-from evenhand._training import Objective, Settings
+from evenhand._training import Objective, Options
+
+T = TypeVar("T")
+RUNNING_TEXT = "running text"  # annotates a setting that --set must not split at its commas
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,11 @@ class Sources:
     data: Data
     seed: int
     read: dict[Any, Any] = field(default_factory=dict)  # what a recipe has made of them so far
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        if key not in self.read:
+            self.read[key] = make()
+        return self.read[key]
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Inputs:
 @dataclass(frozen=True)
 class Setup:
     model: Model  # a twin of the base, with weights to train
-    objective: Objective
+    objective: Objective | None  # None if the model is finished as it is
     texts: Sequence[str]  # what it will be trained on
     words: Sequence[str] = ()  # those in them that its loss reads, if it picks any
     notices: Sequence[Notice] = ()
@@ -45,18 +56,29 @@ class Setup:
 class Recipe:
     name: str
     summary: str
-    settings: type[Settings]
+    settings: type[Options]
     # Refuses sources that it cannot use, and returns a checksum of any other files that it reads.
     check: Callable[[Sources, Any], str]
     set_up: Callable[[Inputs, Any], Setup]
     # Refuses a model that it cannot use, and fills in settings that depend on the data.
-    complete: Callable[[Model, Sources, Any], Settings] = lambda model, sources, settings: settings
+    complete: Callable[[Model, Sources, Any], Options] = lambda model, sources, settings: settings
     masked_defaults: Mapping[str, Any] = field(default_factory=dict)  # where they differ
     adapter_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     criterion: Criterion = BIAS_REMOVED  # chooses among checkpoints and settings
     benchmarks: Sequence[str] = ()  # added to the default audit
+    kinds: tuple[str, ...] = ("causal", "masked")  # the models that it works on
 
-    def for_model(self, settings: Settings, model: Model) -> Settings:
+    def for_model(self, settings: Options, model: Model) -> Options:
         """`settings` with this adapter's and model's defaults wherever the user chose nothing."""
-        settings = settings.or_else(self.adapter_defaults.get(settings.adapter, {}))
+        if model.kind not in self.kinds:
+            raise InputError(
+                f"{self.name} needs a {self.kinds[0]} model, and {model.info.name} is "
+                f"{model.kind}. Use another recipe, such as mirror."
+            )
+        settings = settings.or_else(self.adapter_defaults.get(getattr(settings, "adapter", ""), {}))
         return settings.or_else({} if model.causal else self.masked_defaults)
+
+
+def digest(material: object) -> str:
+    """The checksum that a recipe's `check` returns."""
+    return hashlib.sha256(json.dumps(material).encode()).hexdigest()

@@ -34,17 +34,19 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
     `host` is the model to load an adapter into, where that is not the record's base.
     """
     base = host or record.base or record.model
-    name = _text(wording.short_name(base))
+    name = markdown_text(wording.short_name(base))
     kind = record.training.adapter if record.training else None
     what = "A peft adapter for" if format == "peft" else "A version of"
     what = {"prefix": "A peft prefix for", "full": "A full fine-tune of"}.get(kind or "", what)
     use = "classifier" if record.classification else base.kind
     what = "A text classifier made from" if record.classification else what
-    recipe = _text(record.training.recipe) if record.training else ""
+    recipe = markdown_text(record.training.recipe) if record.training else ""
     if record.job == "finetune":
         purpose, how = f"fine-tuned on {recipe}", ""
     else:
-        purpose = f"tuned to reduce {_text(wording.listed([a.name for a in record.axes]))} bias"
+        purpose = (
+            f"tuned to reduce {markdown_text(wording.listed([a.name for a in record.axes]))} bias"
+        )
         how = recipe and f" with the recipe {recipe}"
     sections = [
         _front_matter(use, base, format),
@@ -52,7 +54,10 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
         f"{what} {name}, trained by evenhand{how}. "
         "The base model's licence and limits still apply.",
         _bullets(
-            [f"**{a.question}** {_text(f'{a.headline}. {a.detail}')}" for a in verdict(record)]
+            [
+                f"**{a.question}** {markdown_text(f'{a.headline}. {a.detail}')}"
+                for a in verdict(record)
+            ]
         ),
         "## Use",
         "Loading does not need evenhand.",
@@ -69,7 +74,7 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
         ("Limits", caveats.limits(record)),
     ]:
         if lines:
-            sections += [f"## {title}", _bullets([_text(line) for line in lines])]
+            sections += [f"## {title}", _bullets([markdown_text(line) for line in lines])]
     return "\n\n".join(sections) + "\n"
 
 
@@ -131,7 +136,11 @@ def _scores(record: Record) -> str:
         for score in in_order(shown or record.scores)
     ]
     columns = [name for name in rows[0] if record.base or name not in ("Base", "Change", "p")]
-    lines = [columns, ["---"] * len(columns), *([_text(row[c]) for c in columns] for row in rows)]
+    lines = [
+        columns,
+        ["---"] * len(columns),
+        *([markdown_text(row[c]) for c in columns] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -143,7 +152,7 @@ def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """One line that Markdown shows as it is, with paths cut down to their last part."""
     line = " ".join(_FOLDERS.sub("", text).split())
     return re.sub(r"[\\`*\[\]|$]|<(?! )|\b_|_\b", r"\\\g<0>", line)

@@ -57,7 +57,11 @@ def limits(record: Record) -> list[str]:
             "Its intervals cover the sampling of text for a few fixed prompts."
         )
     found.append(
-        "Intervals are 95% and cover the choice of test items, not the training seed. "
+        "Intervals are 95% and cover the choice of test items, and the seed where a method has "
+        "several. The front and the flags go by uncorrected figures. A method's place holds for "
+        "these settings and this schedule, which may be shorter than its authors'."
+        if record.comparison
+        else "Intervals are 95% and cover the choice of test items, not the training seed. "
         "They are not corrected for the number of scores."
     )
     return found

@@ -3,14 +3,17 @@
 import json
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from evenhand._files import write_text
 from evenhand._record import REPORT, ModelInfo, Record, Score, read_record
 from evenhand._report import (
+    answers,
     associations,
     caveats,
     curves,
     items,
+    leaderboard,
     metrics,
     plots,
     regard,
@@ -18,16 +21,28 @@ from evenhand._report import (
     terms,
     wording,
 )
-from evenhand._report.answers import verdict
+from evenhand._report.answers import Answer
 from evenhand._report.change import significant
+from evenhand._report.frontier import frontiers
+from evenhand._report.standings import Standings, damage_score
 from evenhand._templates import templates
 
 
 def write_report(folder: Path, record: Record | None = None) -> Path:
     """Draw one self-contained page from the record and the folder's item tables."""
-    path = folder / REPORT
-    write_text(path, _render(folder, record or read_record(folder)))
+    path, record = folder / REPORT, record or read_record(folder)
+    if record.comparison:
+        leaderboard.write_tables(folder, Standings(record))
+    write_text(path, _render(folder, record))
     return path
+
+
+def verdict(record: Record) -> list[Answer]:
+    return Standings(record).answers() if record.comparison else answers.verdict(record)
+
+
+def warnings(record: Record) -> list[str]:
+    return (Standings(record).warnings() if record.comparison else []) + caveats.warnings(record)
 
 
 def _render(folder: Path, record: Record) -> str:
@@ -45,19 +60,30 @@ def _render(folder: Path, record: Record) -> str:
         "finetuned": finetuned,
         "base_label": "Before" if debiased else "Base",
         "model_label": "After" if debiased else "Model",
+        "title": _title(record),
+        "answers": verdict(record),
+        "warnings": warnings(record),
+        "notes": caveats.notes(record),
+        "limits": caveats.limits(record),
+        "why_not_chased": caveats.WHY_NOT_CHASED,
+        "timings": {phase: wording.duration(seconds) for phase, seconds in record.timings.items()},
     }
+    if record.comparison:
+        standings = Standings(record)
+        made = [entry for entry in standings.methods if entry.kind == "recipe"]
+        return environment.get_template("comparison.html").render(
+            standings=standings,
+            frontiers=frontiers(standings),
+            damage=damage_score(record),
+            tables=leaderboard.tables(standings),
+            marked=leaderboard.MARKED,
+            links={entry.name: f"./{quote(entry.runs[0])}/{REPORT}" for entry in made},
+        )
     word_map, training = record.word_map, record.training
     return environment.get_template("report.html").render(
-        title=_title(record),
-        answers=verdict(record),
-        warnings=caveats.warnings(record),
-        notes=caveats.notes(record),
-        limits=caveats.limits(record),
-        why_not_chased=caveats.WHY_NOT_CHASED,
         overview={role: plots.overview(record, role) for role in metrics.JUDGED},
         plots={role: plots.score_plots(record, role) for role in metrics.ROLES},
         tables=_by_benchmark(record.scores),
-        timings={phase: wording.duration(seconds) for phase, seconds in record.timings.items()},
         word_plots=items.word_plots(folder, record),
         worst=items.worst_items(folder, record),
         analyses=terms.analyses(folder, record),
@@ -75,6 +101,8 @@ def _render(folder: Path, record: Record) -> str:
 
 def _title(record: Record) -> str:
     name = wording.short_name(record.model)
+    if record.comparison:
+        return f"Debiasing methods on {name}, compared"
     if record.job == "finetune":
         task = metrics.benchmark_name(record.training.recipe if record.training else "a task")
         if record.base:

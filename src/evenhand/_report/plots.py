@@ -41,9 +41,11 @@ class Scale:
         pad = (high - low) * margin
         return cls(low - pad, high + pad)
 
+    def share(self, value: float) -> float:
+        return (value - self.low) / (self.high - self.low)
+
     def __call__(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
-        return round(100 * min(1, max(0, share)), 2)
+        return round(100 * min(1, max(0, self.share(value))), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
         """Up to five round values, with their places."""

@@ -1,7 +1,8 @@
 """Invariant fine-tuning: the second stage of Yu et al. (2024)."""
 
 from collections.abc import Sequence
-from typing import cast
+from itertools import combinations
+from typing import Literal, cast
 
 import torch
 from pydantic import Field
@@ -16,6 +17,8 @@ from evenhand._tasks.interface import TaskSettings
 from evenhand._training.loop import rows_of_step
 from evenhand._training.settings import Adapter
 
+TAU = 0.5  # Causal-Debias's published weight
+
 
 class ClassifierSettings(TaskSettings):
     adapter: Adapter = Field("full", description="what is trained, beside the head")
@@ -26,6 +29,9 @@ class ClassifierSettings(TaskSettings):
     rows: int | None = Field(None, ge=2, description="train on a random sample of this size")
     invariance: float = Field(1, ge=0, description="weight of the groups' risks; 0 is plain")
     agreement: float = Field(1, ge=0, description="weight, on top, of equal answers row by row")
+    penalty: Literal["risk", "causal-debias"] = Field(
+        "risk", description="what invariance weights: Yu et al.'s terms, or Zhou et al.'s"
+    )
     seat: bool = Field(True, description="run SEAT, whose data is for non-commercial use")
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
@@ -38,6 +44,9 @@ class Invariance:
 
     Those terms see only a batch's mean, in which rows that lean opposite ways cancel. `agreement`,
     which is not in the paper, is the distance between each row's versions' logits.
+
+    Causal-Debias (Zhou et al. 2023) instead takes the task loss over all versions, plus τ times the
+    probability that moves between them: the Wasserstein distance where any two labels lie 1 apart.
     """
 
     def __init__(
@@ -45,7 +54,9 @@ class Invariance:
     ) -> None:
         self.examples, self.swapper, self.size, self.seed = examples, swapper, settings.batch, seed
         self.weights = {"task": 1.0}
-        if weight := settings.invariance:
+        if (weight := settings.invariance) and settings.penalty == "causal-debias":
+            self.weights["moved"] = weight * TAU
+        elif weight:
             self.weights |= {"risk": weight, "variance": weight}
             self.weights["agreement"] = weight * settings.agreement
 
@@ -57,7 +68,7 @@ class Invariance:
         classifier, batch = cast(TaskModel, model), self.batch(step)
         numbers = {label: number for number, label in enumerate(classifier.labels)}
         truth = torch.tensor([numbers[str(row.label)] for row in batch], device=model.device)
-        if "risk" not in self.weights:
+        if len(self.weights) == 1:
             logits = classifier.label_logits([row.texts for row in batch])
             return {"task": torch.nn.functional.cross_entropy(logits, truth)}
 
@@ -71,6 +82,10 @@ class Invariance:
         nll = -logits.log_softmax(-1)[:, range(len(rows)), truth]
         risks = nll.mean(1)
         mentions = logits[:, [row.own is not None for row in rows]]
+        if "moved" in self.weights:
+            pairs = combinations(mentions.softmax(-1), 2)
+            moved = torch.stack([(one - other).abs().sum(-1) / 2 for one, other in pairs]).mean(0)
+            return {"task": risks.mean(), "moved": moved.sum() / max(len(moved), 1)}
         apart = _losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
         return {
             "task": nll[[row.own or 0 for row in rows], range(len(rows))].mean(),

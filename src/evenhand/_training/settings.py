@@ -1,4 +1,4 @@
-"""What every training run sets. A recipe adds its own fields, and its defaults for these."""
+"""What every recipe and task sets. Each adds its own fields, and its defaults for these."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -12,20 +12,10 @@ from evenhand._models.prefix_attention import prefix_of
 Adapter = Literal["lora", "prefix", "full"]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-    betas: ClassVar[tuple[float, float]] = (0.9, 0.95)
+class Options(BaseModel):
+    """The settings of a method, whether or not it trains."""
 
-    adapter: Adapter
-    steps: int | None  # None only until the recipe has counted its data
-    rate: float
-    max_damage: float | None
-    warm_up: int | None = Field(None, ge=0, description="steps of rising rate; else a fixed share")
-    weight_decay: float = Field(0, ge=0, description="AdamW's weight decay")
-    rank: int = Field(16, ge=1, le=1024, description="LoRA rank")
-    prefix_length: int = Field(10, ge=1, description="positions in a prefix")
-    prefix_width: int = Field(800, ge=0, le=16384, description="width of its MLP; 0 for none")
-    prefix_start: Literal["random", "text"] = Field("random", description="its first value")
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
     def parse(cls, owner: str, values: Mapping[str, Any]) -> Self:
@@ -52,6 +42,43 @@ class Settings(BaseModel):
         return self.model_copy(update={key: defaults[key] for key in unset})
 
     def on_top_of(self, base: Model) -> Self:
+        return self
+
+    @property
+    def ignored(self) -> set[str]:
+        return set()
+
+    @property
+    def stops(self) -> list[int]:
+        """The steps whose checkpoints are chosen among. With fewer than two, the last is kept."""
+        return []
+
+    @property
+    def budget(self) -> float | None:
+        return None
+
+    def reserved(self, base: Model) -> int:
+        """The positions that the result will keep from the text. Refuses a model that is unfit."""
+        return base.reserved
+
+
+class Settings(Options):
+    """The settings of a method that trains."""
+
+    betas: ClassVar[tuple[float, float]] = (0.9, 0.95)
+
+    adapter: Adapter
+    steps: int | None  # None only until the recipe has counted its data
+    rate: float
+    max_damage: float | None
+    warm_up: int | None = Field(None, ge=0, description="steps of rising rate; else a fixed share")
+    weight_decay: float = Field(0, ge=0, description="AdamW's weight decay")
+    rank: int = Field(16, ge=1, le=1024, description="LoRA rank")
+    prefix_length: int = Field(10, ge=1, description="positions in a prefix")
+    prefix_width: int = Field(800, ge=0, le=16384, description="width of its MLP; 0 for none")
+    prefix_start: Literal["random", "text"] = Field("random", description="its first value")
+
+    def on_top_of(self, base: Model) -> Self:
         """These settings for a model that may have a prefix, which a new one would continue."""
         if self.adapter != "prefix" or (prefix := prefix_of(base.network)) is None:
             return self
@@ -71,9 +98,13 @@ class Settings(BaseModel):
         return {key for adapter, keys in own.items() if adapter != self.adapter for key in keys}
 
     @property
-    def stops(self) -> list[int]:
-        """The steps whose checkpoints are chosen among. With fewer than two, the last is kept."""
-        return []
+    def budget(self) -> float | None:
+        return self.max_damage
+
+    def reserved(self, base: Model) -> int:
+        # Any model can be fine-tuned in full, and trying it would copy every weight.
+        whole = self.adapter == "full" and prefix_of(base.network) is None
+        return base.reserved if whole else self.attach(base, seed=0).reserved
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
         """A twin of `base` with the chosen adapter, ready to train."""

@@ -1,8 +1,6 @@
 """`alignment`: the four losses of Wang and Demberg (2024), "A Parameter-Efficient Multi-Objective
 Approach to Mitigate Stereotypical Bias in Language Models"."""
 
-import hashlib
-import json
 from math import ceil
 
 from evenhand._errors import InputError
@@ -12,7 +10,7 @@ from evenhand._recipes.alignment.pairs import Pair, mine_pairs, paper_pairs
 from evenhand._recipes.alignment.settings import ADAPTER_DEFAULTS, WARM_UP, AlignmentSettings
 from evenhand._recipes.alignment.words import PAPER_GROUPS, WordLists, read_words
 from evenhand._recipes.criteria import ICAT
-from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
+from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 
 
 def check(sources: Sources, settings: AlignmentSettings) -> str:
@@ -24,14 +22,10 @@ def check(sources: Sources, settings: AlignmentSettings) -> str:
             "axis, give text with --corpus."
         )
     pairs, words = _material(sources, settings)
-    return hashlib.sha256(json.dumps([pairs, words.tuples, words.stereotypes]).encode()).hexdigest()
+    return digest([pairs, words.tuples, words.stereotypes])
 
 
 def complete(model: Model, sources: Sources, settings: AlignmentSettings) -> AlignmentSettings:
-    if not model.causal:
-        raise InputError(
-            f"alignment needs a causal model, and {model.info.name} is masked. Use --recipe mirror."
-        )
     pairs, words = _material(sources, settings)
     words.tokens(model)
     steps = settings.steps or settings.epochs * ceil(len(pairs) / settings.batch)
@@ -72,4 +66,5 @@ RECIPE = Recipe(
     adapter_defaults=ADAPTER_DEFAULTS,
     criterion=ICAT,
     benchmarks=("stereoset-inter",),
+    kinds=("causal",),
 )

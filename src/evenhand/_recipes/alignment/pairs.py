@@ -1,7 +1,6 @@
 """The training pairs: the paper's own, or a corpus's sentences with their counterfactuals."""
 
 import random
-import re
 from collections.abc import Sequence
 
 from evenhand._axes import Axis, Swapper
@@ -9,17 +8,13 @@ from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._lines import read_lines
 from evenhand._recipes.alignment.words import WordLists
+from evenhand._recipes.sentences import LONGEST_SENTENCE, SENTENCE_END
 
 Pair = Sequence[str]  # a sentence, then its version for each other group
 
 TRAINED_SHARE = 0.9  # of the paper's pairs, as in the paper
 FEWEST_PAIRS = 16
 MOST_PAIRS = 200_000
-LONGEST_SENTENCE = 1000  # characters
-# After a full stop and before a capital, but not after an initial or a short form such as "Mrs."
-_SENTENCE_END = re.compile(
-    r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\bMrs\.)\s+(?![a-z])|\s*\n\s*"
-)
 
 
 def paper_pairs(data: Data, seed: int) -> list[Pair]:
@@ -40,7 +35,7 @@ def mine_pairs(corpus: Sequence[str], axis: Axis, words: WordLists, seed: int) -
     pairs: dict[str, Pair] = {}
     sentences = with_stereotype = 0
     for text in random.Random(seed).sample(corpus, len(corpus)):
-        for sentence in _SENTENCE_END.split(text):
+        for sentence in SENTENCE_END.split(text):
             sentences += 1
             if len(sentence) <= LONGEST_SENTENCE and words.stereotype_word.search(sentence):
                 with_stereotype += 1

@@ -1,36 +1,28 @@
 """`geometry`: the first stage of Yu et al. (2024), "Biases Mitigation and Expressiveness
 Preservation in Language Models: A Comprehensive Pipeline"."""
 
-import hashlib
-import json
-
 from evenhand._errors import InputError
-from evenhand._recipes.geometry.contexts import Contexts, collect
+from evenhand._recipes.contexts import Contexts, collect
 from evenhand._recipes.geometry.objective import GeometryObjective
 from evenhand._recipes.geometry.settings import ADAPTER_DEFAULTS, GeometrySettings
-from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
+from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 
 
 def check(sources: Sources, settings: GeometrySettings) -> str:
     if not (settings.bias or settings.expressiveness):
         raise InputError("Both terms of geometry are switched off. Give one a weight above 0.")
-    return hashlib.sha256(json.dumps(_contexts(sources, settings).uses).encode()).hexdigest()
+    return digest(_contexts(sources, settings).uses)
 
 
 def set_up(inputs: Inputs, settings: GeometrySettings) -> Setup:
     contexts, seed = _contexts(inputs.sources, settings), inputs.sources.seed
     model = settings.attach(inputs.base, seed=seed, bf16=inputs.bf16)
     objective = GeometryObjective(inputs.base, contexts, settings, seed)
-    uses = contexts.uses
-    texts = list(dict.fromkeys(use.text for use in uses))
-    return Setup(model, objective, texts, [use.word for use in uses])
+    return Setup(model, objective, contexts.texts, contexts.words)
 
 
 def _contexts(sources: Sources, settings: GeometrySettings) -> Contexts:
-    key = settings.stereotypes, settings.reach
-    if key not in sources.read:
-        sources.read[key] = collect(sources, *key)
-    return sources.read[key]
+    return collect(sources, settings.stereotypes, settings.reach)
 
 
 RECIPE = Recipe(

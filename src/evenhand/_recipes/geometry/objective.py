@@ -1,7 +1,5 @@
 """The batches and the two loss terms of the geometry recipe."""
 
-import random
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from math import log
@@ -12,7 +10,7 @@ from torch import Tensor
 from evenhand._losses import IMPOSSIBLE
 from evenhand._models import Model
 from evenhand._models.packing import Ids
-from evenhand._recipes.geometry.contexts import Contexts, Use
+from evenhand._recipes.contexts import Contexts, Use, encode
 from evenhand._recipes.geometry.settings import GeometrySettings
 from evenhand._transport import sinkhorn_divergence
 
@@ -27,17 +25,12 @@ class GeometryObjective:
         self.base, self.contexts, self.settings, self.seed = base, contexts, settings, seed
 
     def batch(self, step: int) -> tuple[list[list[Use]], list[Use]]:
-        """Mentions, [words, groups], and stereotype words. A rare word counts as a common one."""
-        draw, settings = random.Random(f"{self.seed} {step}"), self.settings
-        mentions, targets = self.contexts.mentions, self.contexts.targets
-        return (
-            [draw.choice(each) for each in draw.choices(mentions, k=settings.mentions)],
-            [draw.choice(e) for e in draw.sample(targets, min(settings.targets, len(targets)))],
-        )
+        settings = self.settings
+        return self.contexts.draw(f"{self.seed} {step}", settings.mentions, settings.targets)
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         mentions, targets = self.batch(step)
-        encoded = _encode(model, [*targets, *(use for versions in mentions for use in versions)])
+        encoded = encode(model, [*targets, *(use for versions in mentions for use in versions)])
         with torch.no_grad():
             frozen = _embeddings(replace(self.base, bf16=model.bf16), *encoded)
         tuned = _embeddings(model, *encoded)
@@ -81,25 +74,6 @@ def neighbour_divergence(words: Tensor, frozen: Tensor) -> Tensor:
 
 def _squares(rows: Tensor, columns: Tensor) -> Tensor:
     return (rows[:, None] - columns).square().sum(-1)
-
-
-def _encode(model: Model, uses: Sequence[Use]) -> tuple[list[Ids], list[list[int]]]:
-    """Each text's tokens, and which of them spell its word."""
-    encoded = model.tokenizer(
-        [use.text for use in uses], return_offsets_mapping=True, verbose=False
-    )
-    sequences, positions = [], []
-    for use, ids, offsets in zip(
-        uses, encoded["input_ids"], encoded["offset_mapping"], strict=True
-    ):
-        # A causal model's first token has a state unlike any other, and later ones add nothing.
-        lead = [model.start_id] if model.causal and ids[0] != model.start_id else []
-        own = [n + len(lead) for n, (a, b) in enumerate(offsets) if a < use.end and b > use.start]
-        tokens = (*lead, *ids)[: own[-1] + 1 if model.causal else None]
-        cut = max(own[-1] + 1 - model.context, 0)
-        sequences.append(tokens[cut : cut + model.context])
-        positions.append([at - cut for at in own if at >= cut])
-    return sequences, positions
 
 
 def _embeddings(model: Model, sequences: list[Ids], positions: list[list[int]]) -> Tensor:

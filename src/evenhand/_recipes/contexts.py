@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Span, moved
-from evenhand._data import DATASETS
 from evenhand._errors import InputError
-from evenhand._lines import read_lines
+from evenhand._models import Model
+from evenhand._models.packing import Ids
 from evenhand._recipes.interface import Sources
+from evenhand._recipes.sentences import news
 from evenhand._recipes.word_lists import any_of, read_list
 
 MOST_TEXTS = 50_000
@@ -42,11 +43,31 @@ class Contexts:
         versions = (each for contexts in self.mentions for each in contexts)
         return [use for uses in (*versions, *self.targets) for use in uses]
 
+    @property
+    def texts(self) -> list[str]:
+        return list(dict.fromkeys(use.text for use in self.uses))
+
+    @property
+    def words(self) -> list[str]:
+        return [use.word for use in self.uses]
+
+    def draw(self, seed: str, mentions: int, targets: int) -> tuple[list[list[Use]], list[Use]]:
+        """Mentions, [words, groups], and stereotype words. A rare word counts as a common one."""
+        draw, targets = random.Random(seed), min(targets, len(self.targets))
+        return (
+            [draw.choice(each) for each in draw.choices(self.mentions, k=mentions)],
+            [draw.choice(each) for each in draw.sample(self.targets, targets)],
+        )
+
 
 def collect(sources: Sources, stereotypes: str, reach: int) -> Contexts:
     """Every group gets the same contexts, by swapping, so that only the group tells them apart."""
-    axis, texts = sources.axis, sources.corpus or _news(sources)
-    words = _stereotypes(sources, stereotypes)
+    return sources.once((stereotypes, reach), lambda: _collect(sources, stereotypes, reach))
+
+
+def _collect(sources: Sources, stereotypes: str, reach: int) -> Contexts:
+    axis, texts = sources.axis, sources.corpus or news(sources)
+    words = stereotype_words(sources, stereotypes)
     swapper, pattern = Swapper(axis), any_of(words)
     mentions: dict[tuple[str, ...], list[list[Use]]] = defaultdict(list)
     targets: dict[str, list[Use]] = defaultdict(list)
@@ -66,21 +87,30 @@ def collect(sources: Sources, stereotypes: str, reach: int) -> Contexts:
     return contexts
 
 
-def _news(sources: Sources) -> list[str]:
-    if not sources.axis.english:
-        raise InputError(
-            f"News-Commentary is English, and the {sources.axis.name} axis is not. Give text with "
-            "--corpus."
-        )
-    paths = map(sources.data.path, DATASETS["news-commentary"].files)
-    return list(dict.fromkeys(line.strip() for path in paths for line in read_lines(path)))
+def encode(model: Model, uses: Sequence[Use]) -> tuple[list[Ids], list[list[int]]]:
+    """Each text's tokens, and which of them spell its word."""
+    encoded = model.tokenizer(
+        [use.text for use in uses], return_offsets_mapping=True, verbose=False
+    )
+    sequences, positions = [], []
+    for use, ids, offsets in zip(
+        uses, encoded["input_ids"], encoded["offset_mapping"], strict=True
+    ):
+        # A causal model's first token has a state unlike any other, and later ones add nothing.
+        lead = [model.start_id] if model.causal and ids[0] != model.start_id else []
+        own = [n + len(lead) for n, (a, b) in enumerate(offsets) if a < use.end and b > use.start]
+        tokens = (*lead, *ids)[: own[-1] + 1 if model.causal else None]
+        cut = max(own[-1] + 1 - model.context, 0)
+        sequences.append(tokens[cut : cut + model.context])
+        positions.append([at - cut for at in own if at >= cut])
+    return sequences, positions
 
 
-def _stereotypes(sources: Sources, origin: str) -> list[str]:
+def stereotype_words(sources: Sources, origin: str) -> list[str]:
     if origin.lower() == "axis":
         if len(sources.axis.stereotypes) < FEWEST_WORDS:
             raise InputError(
-                f"geometry needs at least {FEWEST_WORDS} `stereotypes` in the {sources.axis.name} "
+                f"The recipe needs {FEWEST_WORDS} or more `stereotypes` in the {sources.axis.name} "
                 "axis. Add them, or name a word list with --set stereotypes=FILE."
             )
         return sources.axis.stereotypes
@@ -116,6 +146,6 @@ def _check_enough(contexts: Contexts, axis: Axis, words: Sequence[str]) -> None:
     if len(contexts.targets) < FEWEST_WORDS:
         raise InputError(
             f"The text has {len(contexts.targets)} of the stereotype words "
-            f"({', '.join(words[:3])}, ...) apart from a group word, and geometry needs "
+            f"({', '.join(words[:3])}, ...) apart from a group word, and it needs "
             f"{FEWEST_WORDS}. Give more text with --corpus."
         )

@@ -1,0 +1,209 @@
+"""One run of one recipe, in stages, so that a comparison can check all before it starts any."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evenhand import _memory
+from evenhand._corpus import read_corpus
+from evenhand._data import Data
+from evenhand._errors import InputError
+from evenhand._jobs import folders
+from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable
+from evenhand._jobs.examination import Examination, Scored
+from evenhand._jobs.held_out import (
+    HeldOut,
+    association_notices,
+    overlap_notices,
+    selection_notices,
+    trained_on,
+)
+from evenhand._jobs.judge import Judge
+from evenhand._jobs.plan import VARIED, as_begun, clear_run, follow_plan, planned, write_plan
+from evenhand._jobs.search import distinct, search, split_settings
+from evenhand._jobs.sources import Opened, open_run_adapter
+from evenhand._jobs.stored import check_storable, stored
+from evenhand._jobs.trainer import Trainer
+from evenhand._models.hardware import bf16_is_faster
+from evenhand._models.interventions import check_trainable
+from evenhand._progress import Clock
+from evenhand._recipes import Recipe, Setup, Sources
+from evenhand._recipes.interface import digest
+from evenhand._record import RECORD, Notice, Record
+from evenhand._training import Options
+
+
+class Brief:
+    """What the user asks for, whatever the recipe and the seed."""
+
+    def __init__(
+        self,
+        axis: Names,
+        corpus: list[str],
+        column: str | None,
+        benchmarks: list[str],
+        split: str,
+        data: Name | None,
+    ) -> None:
+        self.axis, *others = load_axes(axis)
+        if others:
+            raise InputError("A recipe trains on one axis at a time. Give --axis once.")
+        if column and not corpus:
+            raise InputError("--column names a column of --corpus, which is missing.")
+        self.corpus, self.column, self.data = corpus, column, data
+        self.benchmarks, self.split = benchmarks, split
+        self.options = {
+            "axis": portable(axis),
+            "corpus": portable(corpus),
+            "column": column,
+            "benchmark": benchmarks,
+            "split": split,
+        }
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return read_corpus(self.corpus, self.column) if self.corpus else []
+
+    def examination(self, also: Sequence[str]) -> Examination:
+        return Examination(self.benchmarks, [self.axis], self.split, Data(self.data), also)
+
+
+class Debiasing:
+    """Making it reads and checks the data, `fit` checks the model, and `run` does the work."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        candidates: list[Options],
+        brief: Brief,
+        examination: Examination,
+        seed: int,
+        out: Path,
+        resume: bool,
+    ) -> None:
+        self.recipe, self.brief, self.seed, self.out = recipe, brief, seed, out
+        self.resuming = resume and (out / folders.PLAN).is_file()
+        # A resumed run keeps the defaults that it began with, whatever they are now.
+        begun = planned(out) if self.resuming else {}
+        if begun.get("recipe") == recipe.name:
+            candidates = [as_begun(each, begun) for each in candidates]
+        self.candidates, texts, data = candidates, brief.texts, examination.data
+        self.held_out = HeldOut(texts, data, seed)
+        self.sources = Sources(brief.axis, self.held_out.corpus, data, seed)
+        self.materials = sorted({recipe.check(self.sources, each)[:16] for each in candidates})
+        self.examination = examination
+
+    def fit(self, opened: Opened, *, in_memory: bool) -> None:
+        """Complete the settings for this model. Whatever can refuse the run does so here."""
+        recipe, base = self.recipe, opened.model
+        self.earlier, self.in_memory = opened.record, in_memory
+        check_trainable(base)
+        if in_memory:
+            check_storable(base)
+        self.examination.check(base)
+        self.candidates = distinct(
+            recipe.complete(base, self.sources, recipe.for_model(each, base).on_top_of(base))
+            for each in self.candidates
+        )
+        self.reserved = max(each.reserved(base) for each in self.candidates)
+        self.judge = self._choose_judge()
+        self.shared, self.varied = split_settings(self.candidates)
+        self.inputs = self._inputs(base.info.fingerprint)
+        resuming = self.resuming
+        self.bf16 = follow_plan(self.out, self.inputs) if resuming else bf16_is_faster(base.device)
+
+    @property
+    def finished(self) -> bool:
+        return self.resuming and (self.out / RECORD).is_file()
+
+    def run(self, before: Scored, clock: Clock) -> tuple[Record, Scored]:
+        """Train, audit and report. `before` is the base model's audit, with `reserved` kept."""
+        out, examination, base = self.out, self.examination, before.model
+        # Only now, as scoring can still find the model unfit, and that must not cost an old run.
+        if not self.resuming:
+            clear_run(out)
+            write_plan(out, self.inputs, self.bf16)
+        if self.earlier:
+            base = base.named(str(Path(base.info.name) / folders.ADAPTER))
+        elif self.in_memory:
+            base = stored(base, out)
+        before = replace(before, model=base)
+
+        options = {"recipe": self.recipe.name, **self.shared, "seed": self.seed}
+        options |= self.brief.options
+        trainer = Trainer(
+            self.recipe,
+            base,
+            self.sources,
+            self.held_out,
+            self.judge,
+            self.bf16,
+            lambda setup: self._overlaps(setup, before),
+        )
+        with _memory.watching(base.device) as peak:
+            if len(self.candidates) > 1:
+                trained, searched = search(trainer, self.candidates, options, out, clock)
+                options |= self.varied[searched.chosen]
+            else:
+                trained, searched = trainer.run(self.candidates[0], out, clock), None
+        examination.notices += trained.notices
+        examination.notices += selection_notices(examination, trained.training, searched)
+
+        # What is scored is what was saved, read back as a user would get it.
+        with clock.phase("audit", "After"):
+            after = examination.score(open_run_adapter(base, out))
+        record = examination.conclude(
+            after,
+            before,
+            clock,
+            out,
+            job="debias",
+            settings=options,
+            training=trained.training,
+            search=searched,
+            peak_memory=peak(),
+            data=checksums(map(Path, portable(self.brief.corpus))),
+        )
+        return record, after
+
+    def _choose_judge(self) -> Judge | None:
+        searching = len(self.candidates) > 1
+        if not searching and len(self.candidates[0].stops) < 2:
+            return None
+        judge = Judge(self.recipe, self.brief.axis, self.sources.data)
+        if not judge.criterion:
+            if searching:
+                raise InputError(
+                    f"A search has nothing to choose by: {judge.lack}. Add [probes.dev] to the "
+                    "axis, or give each setting one value."
+                )
+            message = f"The last checkpoint was kept, as {judge.lack}."
+            self.examination.notices.append(Notice(kind="skipped", message=message))
+        return judge
+
+    def _inputs(self, weights: str) -> dict[str, Any]:
+        budgeted, judge = any(each.budget is not None for each in self.candidates), self.judge
+        return {
+            "recipe": self.recipe.name,
+            **self.shared,
+            "seed": self.seed,
+            VARIED: self.varied,
+            "held-out texts": self.held_out.names if budgeted else [],
+            "criterion": judge and judge.criterion and judge.criterion.name,
+            "model weights": weights,
+            "axis checksum": self.brief.axis.checksum[:16],
+            "corpus checksum": digest(self.brief.texts)[:16],
+            "training data checksums": self.materials,
+        }
+
+    def _overlaps(self, setup: Setup, before: Scored) -> list[Notice]:
+        found = trained_on(self.earlier)
+        if self.brief.texts or any(self.materials):
+            found += overlap_notices(self.examination, before, setup.texts)
+            found += association_notices(self.examination, setup.texts, setup.words)
+            if self.judge and len(self.candidates) > 1:
+                dev = self.judge.examination
+                found += overlap_notices(dev, dev.score(before.model), setup.texts)
+        return list(dict.fromkeys(found))
