@@ -378,7 +378,7 @@ def test_the_trigger_search_favours_the_kinder_sentences(make):
         ends = {"is here": 1, "was gentle": 1, "was late": -1, "is tired": -1}
         return sum(w * mean(f"The {who} {e}") for e, w in ends.items() for who in ("man", "woman"))
 
-    base, _, setup = make("trigger", length=3)
+    setup = make("trigger", length=3)[2]
     assert lead(setup.model) > lead(make("trigger", trigger=" the the the")[2].model) + 0.5
     assert setup.model.reserved == 3
     assert trigger.PUBLISHED in make("trigger", trigger="published")[2].notices[-1].message

@@ -25,7 +25,7 @@ class Rescaling:
     floor: float  # ε
 
     def __call__(self, plain: Tensor, prompted: Tensor) -> Tensor:
-        """From the logits of p and of the prompted q, those of p · max(ε, exp(−λ max(0, q − p)))."""
+        """From the logits of p and the prompted q, those of p · max(ε, exp(−λ max(0, q − p)))."""
         gain = prompted.softmax(-1) - plain.softmax(-1)
         return plain + (-self.decay * gain).clamp(log(self.floor), 0)
 

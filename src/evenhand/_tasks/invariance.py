@@ -28,7 +28,7 @@ class ClassifierSettings(TaskSettings):
     length: int = Field(128, ge=8, description="tokens read of a row; the rest is cut")
     rows: int | None = Field(None, ge=2, description="train on a random sample of this size")
     invariance: float = Field(1, ge=0, description="weight of the groups' risks; 0 is plain")
-    agreement: float = Field(1, ge=0, description="weight, on top, of equal answers row by row")
+    agreement: float = Field(4, ge=0, description="weight, on top, of equal answers row by row")
     penalty: Literal["risk", "causal-debias"] = Field(
         "risk", description="what invariance weights: Yu et al.'s terms, or Zhou et al.'s"
     )

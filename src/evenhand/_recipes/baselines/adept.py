@@ -27,7 +27,7 @@ class AdeptSettings(PrototypeSettings):
 
 
 def affinity_divergence(prototypes: Tensor, words: Tensor, *, rho: float) -> Tensor:
-    """Jensen–Shannon, in bits, between groups' softmax(−distance² / 2 rho²), averaged over pairs."""
+    """Jensen–Shannon, in bits, between groups' softmax(−distance² / 2 rho²), mean over pairs."""
     logits = -(prototypes[:, None] - words).square().sum((2, 3)) / (2 * rho**2)
     pairs = [jensen_shannon(torch.stack(pair)) for pair in combinations(logits, 2)]
     return torch.stack(pairs).mean() / log(2)
