@@ -2,7 +2,8 @@
 
     python benchmarks/finetune.py distilbert-base-uncased --task cola --rows 640
 
-All three take the same rows, batch size, length and precision, with fused AdamW and no dropout.
+All three take the same rows, batch size and length, in float32 on the same kernels, with fused
+AdamW and no dropout.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from evenhand._axes import Swapper, load_axis
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
 from evenhand._models import load_model
-from evenhand._models.hardware import describe
+from evenhand._models.hardware import describe, training_kernels
 from evenhand._tasks import Given, choose_task, task_name
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
 from evenhand._training import train
@@ -48,7 +49,8 @@ def trainer_seconds(model, examples, settings) -> float:
             model.network, arguments, train_dataset=rows, processing_class=model.tokenizer
         )
         start = time.perf_counter()
-        trainer.train()
+        with training_kernels(model.device):
+            trainer.train()
         return time.perf_counter() - start
 
 

@@ -19,7 +19,7 @@ from evenhand._axes import load_axis
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
 from evenhand._models import Model, load_model
-from evenhand._models.hardware import bf16_is_faster, describe, matmul_rate
+from evenhand._models.hardware import bf16_is_faster, describe, matmul_rate, training_kernels
 from evenhand._models.packing import shared_lengths
 from evenhand._recipes import Inputs, Sources, choose_recipe
 from evenhand._recipes.mirror.objective import MirrorObjective
@@ -63,13 +63,17 @@ def main() -> None:
         setup = recipe.set_up(inputs, settings)
     work = sum(operations(setup.model, setup.objective, step) for step in range(STEPS))
 
+    def machine_rate() -> float:
+        with training_kernels(base.device):
+            return matmul_rate(base.device, dtype, size)
+
     train(setup.model, setup.objective, settings.model_copy(update={"steps": 1}))  # warms up
-    peaks, rates = [matmul_rate(base.device, dtype, size)], []
+    peaks, rates = [machine_rate()], []
     for _ in range(ROUNDS):
         start = time.perf_counter()
         train(setup.model, setup.objective, settings)
         rates.append(work / (time.perf_counter() - start))
-        peaks.append(matmul_rate(base.device, dtype, size))
+        peaks.append(machine_rate())
     rate, peak = median(rates), median(peaks)
     print(
         f"{options.model} on {describe(base.device)}, {dtype}: {work / rate / STEPS:.2f} s a step"
