@@ -183,6 +183,16 @@ def test_a_comparison_resumes_and_carries_on_past_a_failure(
     assert not [*out.glob("methods"), *out.glob("table.*")]
 
 
+def test_a_seed_is_not_added_to_runs_with_other_settings(causal_folder, given, tmp_path):
+    options = given | {"out": tmp_path, "recipe": "random-prefix", "control": False, "resume": True}
+    evenhand.compare(causal_folder, **options, settings={"prefix_width": 0})
+    with pytest.raises(InputError, match=r"prefix_width 0, not 800.*remove .*prefix-seed0 to"):
+        evenhand.compare(causal_folder, **options, seed=[0, 1])
+    shutil.rmtree(tmp_path / "methods/random-prefix-seed0")
+    record = evenhand.compare(causal_folder, **options)
+    assert record.comparison.entries[0].scores
+
+
 def test_masked_models_in_memory_read_the_same_windows(given, tmp_path):
     settings = {"prefix_length": 100, "prefix_width": 0, "prompt": "the old man"}
     recipes = ["random-prefix", "self-debias", "leace"]

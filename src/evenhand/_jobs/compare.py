@@ -16,16 +16,18 @@ from evenhand._jobs.debiasing import Brief, Debiasing
 from evenhand._jobs.entrants import MOST_RUNS, Guest, choose_recipes, guest_labels
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._jobs.folders import METHODS
-from evenhand._jobs.plan import clear_run, follow_plan, holds_comparison, write_plan
+from evenhand._jobs.plan import PlanChanged, clear_run, follow_plan, holds_comparison, write_plan
 from evenhand._jobs.ranking import Items, Ranking, Results
-from evenhand._jobs.sources import open_model, open_run_adapter
+from evenhand._jobs.sources import Opened, open_model, open_run_adapter
 from evenhand._jobs.stored import check_storable, stored
 from evenhand._models import Model
 from evenhand._models.interventions import check_trainable
 from evenhand._models.noise import with_noise
 from evenhand._progress import Clock, heading
+from evenhand._recipes import Recipe
 from evenhand._record import Entry, Record, read_record
 from evenhand._report import warnings
+from evenhand._training import Options
 
 # The damage control climbs these until it does more harm than any method, but takes three at least.
 STRENGTHS = (0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
@@ -89,13 +91,10 @@ def compare(
             plan |= {"benchmarks": ", ".join(brief.benchmarks) or "(default)", "split": split}
             if resuming:
                 follow_plan(out, plan)
-            jobs: dict[str, list[Debiasing]] = {label: [] for label in recipes}
-            for label, chosen in recipes.items():
-                for each in seeds:
-                    folder = out / METHODS / f"{label}-seed{each}"
-                    job = Debiasing(*chosen, brief, examination.copy(), each, folder, resuming)
-                    job.fit(opened, in_memory=False)
-                    jobs[label].append(job)
+            jobs = {
+                label: _jobs(label, chosen, seeds, brief, examination, opened, out, resuming)
+                for label, chosen in recipes.items()
+            }
             reserved = [guest.check(base, examination) for guest in guests]
             reserved += [job.reserved for runs in jobs.values() for job in runs]
 
@@ -140,6 +139,36 @@ def _check_out(out: Path, sources: Sequence[object], resume: bool) -> None:
         any((out / METHODS).glob("*")) or (resume and (out / folders.PLAN).exists())
     ):
         raise InputError(f"{out} holds other work than a comparison. Choose another --out.")
+
+
+def _jobs(
+    label: str,
+    chosen: tuple[Recipe, list[Options]],
+    seeds: Sequence[int],
+    brief: Brief,
+    examination: Examination,
+    opened: Opened,
+    out: Path,
+    resuming: bool,
+) -> list[Debiasing]:
+    """A recipe's run for each seed, checked and ready."""
+    homes = {seed: out / METHODS / f"{label}-seed{seed}" for seed in seeds}
+    # Seeds are averaged, so old ones may not keep settings that a new one would lack.
+    inherit = all((home / folders.PLAN).is_file() for home in homes.values())
+    jobs = []
+    for seed, home in homes.items():
+        try:
+            job = Debiasing(
+                *chosen, brief, examination.copy(), seed, home, resuming, inherit=inherit
+            )
+            job.fit(opened, in_memory=False)
+        except PlanChanged as error:
+            raise InputError(
+                f"{label} {error.change}. Repeat that with --resume, or remove {home} to start "
+                "this run again and keep the others."
+            ) from error
+        jobs.append(job)
+    return jobs
 
 
 def _run_recipe(label: str, jobs: list[Debiasing], before: Scored, out: Path) -> Results:

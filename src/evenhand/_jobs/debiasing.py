@@ -82,12 +82,15 @@ class Debiasing:
         seed: int,
         out: Path,
         resume: bool,
+        *,
+        inherit: bool = True,
     ) -> None:
+        """Without `inherit`, a resumed run must have begun with the settings of a new one."""
         self.recipe, self.brief, self.seed, self.out = recipe, brief, seed, out
         self.resuming = resume and (out / folders.PLAN).is_file()
         # A resumed run keeps the defaults that it began with, whatever they are now.
         begun = planned(out) if self.resuming else {}
-        if begun.get("recipe") == recipe.name:
+        if inherit and begun.get("recipe") == recipe.name:
             candidates = [as_begun(each, begun) for each in candidates]
         self.candidates, texts, data = candidates, brief.texts, examination.data
         self.held_out = HeldOut(texts, data, seed)

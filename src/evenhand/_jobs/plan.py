@@ -17,6 +17,15 @@ VARIED = "lists of settings"
 Chosen = TypeVar("Chosen", bound=Options)
 
 
+class PlanChanged(InputError):
+    def __init__(self, name: str, planned: object, now: object) -> None:
+        self.change = f"was started with {name} {planned}, not {now}"
+        super().__init__(
+            f"The run {self.change}. "
+            "Repeat its command with --resume, or start again with --overwrite."
+        )
+
+
 def write_plan(out: Path, inputs: dict[str, Any], bf16: bool) -> None:
     plan = {"format": FORMAT, "inputs": inputs, "bf16": bf16}
     write_text(out / PLAN, json.dumps(plan, indent=1))
@@ -37,7 +46,7 @@ def as_begun(settings: Chosen, begun: dict[str, Any]) -> Chosen:
     plain = {key: field.default for key, field in fields.items() if key not in varied}
     for key in sorted(settings.model_fields_set & plain.keys() - begun.keys()):
         if (value := getattr(settings, key)) != plain[key]:
-            raise _changed(key, plain[key], value)
+            raise PlanChanged(key, plain[key], value)
     return settings.or_else(plain | begun)
 
 
@@ -46,7 +55,7 @@ def follow_plan(out: Path, inputs: dict[str, Any]) -> bool:
     begun, bf16 = _read(out)
     for name, value in begun.items():
         if inputs.get(name) != value:
-            raise _changed(name, value, inputs.get(name))
+            raise PlanChanged(name, value, inputs.get(name))
     return bf16
 
 
@@ -73,13 +82,6 @@ def clear_run(out: Path) -> None:
         with suppress(OSError):
             (out / ORIGINAL).rmdir()
     clear(out, RUN_ENTRIES)
-
-
-def _changed(name: str, planned: object, now: object) -> InputError:
-    return InputError(
-        f"The run was started with {name} {planned}, not {now}. "
-        "Repeat its command with --resume, or start again with --overwrite."
-    )
 
 
 def _read(out: Path) -> tuple[dict[str, Any], bool]:
