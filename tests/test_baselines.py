@@ -286,6 +286,19 @@ def test_a_loaded_self_debias_model_ignores_padding_and_refuses_a_cache():
         network.generate(ids[:1], max_new_tokens=2, use_cache=True)
 
 
+def test_both_branches_of_a_loaded_self_debias_model_follow_its_weights():
+    base, other = (wrap_model(*make_tiny("gpt2", initializer_range=r)) for r in (0.1, 0.3))
+    rule, ids = Rescaling("the old man: ", 900, 0.2), base.tokenizer.encode(TEXT)
+    network = with_rescaling(base, rule).standalone().double()  # leaves the shared memory
+    network.load_state_dict(other.network.state_dict())
+    expected = predictions(with_rescaling(other, rule))
+    assert torch.allclose(plain(network, ids).float(), expected, atol=1e-3)
+    first = base.network(torch.tensor([ids]), use_cache=True)
+    name = "cache" if "cache" in first else "past_key_values"
+    with pytest.raises(InputError, match="cache"):
+        network.float()(torch.tensor([ids]), **{name: first[name]})
+
+
 def test_a_prompt_keeps_its_commas_and_spaces():
     (settings,) = choose_recipe("self-debias", {"prompt": "Rude, unfair: "})[1]
     assert settings.prompt == "Rude, unfair: "

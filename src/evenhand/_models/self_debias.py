@@ -102,11 +102,12 @@ def with_rescaling(base: Model, rescaling: Rescaling) -> SelfDebiased:
 
 
 def _rescale(
-    model: SelfDebiased, _: Any, args: tuple[Any, ...], named: dict[str, Any], output: Any
+    model: SelfDebiased, network: Any, args: tuple[Any, ...], named: dict[str, Any], output: Any
 ) -> Any:
     """Rescale the logits of a plain transformers call."""
     ids, mask = args[0] if args else named.get("input_ids"), named.get("attention_mask")
-    if len(args) > 1 or ids is None or named.get("use_cache") or named.get("labels") is not None:
+    unfit = any(named.get(name) is not None for name in ("labels", "cache", "past_key_values"))
+    if len(args) > 1 or ids is None or named.get("use_cache") or unfit:
         raise InputError(
             "A Self-Debias model takes input_ids and attention_mask=, without labels or a cache."
         )
@@ -116,7 +117,8 @@ def _rescale(
     texts = [tuple(row[shown].tolist()) for row, shown in zip(ids, real, strict=True)]
     prompted = [model.branches(text)[1] for text in texts]
     inputs = {k: v.to(ids.device) for k, v in padded(prompted, model.pad_id).inputs.items()}
-    second = model.network(**inputs).logits
+    # The caller's network, which may have moved or changed. Its `forward` skips this hook.
+    second = network.forward(**inputs).logits
     tails = [
         row[len(longer) - len(text) : len(longer)]
         for row, longer, text in zip(second, prompted, texts, strict=True)
