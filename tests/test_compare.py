@@ -17,7 +17,7 @@ from tiny import make_tiny, save_tiny
 import evenhand
 from evenhand import InputError
 from evenhand._cli import main
-from evenhand._jobs.entrants import choose_recipes
+from evenhand._jobs.entrants import choose_recipes, guest_labels
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.trainer import Trainer
 from evenhand._models import wrap_model
@@ -108,6 +108,18 @@ def test_a_name_stays_text_in_every_table(tmp_path):
     latex = r"=1+1$|$$<$b$>$\textbackslash{}input\{x\} 50\% a\_b & \textbf{0.30} \\"
     assert latex in (tmp_path / "table.tex").read_text()
     assert "<b>\\input" not in (tmp_path / "report.html").read_text()
+
+
+def test_runs_of_one_name_stay_apart_in_markdown(tmp_path):
+    folders = [tmp_path / each for each in ("a/run", "b/run", "b/cda", "b/best")]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    labels = guest_labels([*map(str, folders), "ada/gpt2", "gpt2"], ["cda"])
+    assert labels == ["a/run", "b/run", "b/cda", "best", "ada/gpt2", "gpt2 (given)"]
+    write_report(tmp_path, made_up.leaderboard(labels[0]))
+    assert "| a/run |" in (tmp_path / "table.md").read_text()
+    with pytest.raises(InputError, match="twice"):
+        guest_labels([str(folders[0]), f"{folders[1]}/../../a/run"], [])
 
 
 def test_a_setting_goes_to_one_recipe_or_to_all_that_have_it():

@@ -27,6 +27,7 @@ from evenhand._progress import Clock, heading
 from evenhand._recipes import Recipe
 from evenhand._record import Entry, Record, read_record
 from evenhand._report import warnings
+from evenhand._report.leaderboard import BASE
 from evenhand._training import Options
 
 # The damage control climbs these until it does more harm than any method, but takes three at least.
@@ -69,6 +70,7 @@ def compare(
     guests = [Guest.of(source, trust_remote_code) for source in several(run)]
     if not 1 <= len(recipes) * len(seeds) + len(guests) <= MOST_RUNS:
         raise InputError(f"Name 1 to {MOST_RUNS} runs to compare, with --recipe and --run.")
+    labels = guest_labels(several(run), [*recipes, BASE])
     brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
     _check_out(out, [model, *several(run), *brief.corpus], resume)
 
@@ -113,7 +115,7 @@ def compare(
         with clock.phase("methods"):
             for label in recipes:
                 ranking.add(_run_recipe(label, jobs.pop(label), before, out))
-            for label, guest in zip(guest_labels(several(run), [*recipes]), guests, strict=True):
+            for label, guest in zip(labels, guests, strict=True):
                 ranking.add(_score_guest(label, guest, base, examination))
         if control and ranking.damage and ranking.plotted and ranking.tested:
             with clock.phase("control"):

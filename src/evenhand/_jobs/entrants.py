@@ -1,5 +1,6 @@
 """Who takes part in a comparison: recipes to run, and finished runs and checkpoints to score."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,8 +113,23 @@ class Guest:
 
 
 def guest_labels(sources: Sequence[str], taken: Sequence[str]) -> list[str]:
-    """Each one's last part, or where that is ambiguous, as it was given."""
-    short = [Path(source).name or source for source in sources]
-    every = [*short, *taken]
-    names = [n if every.count(n) == 1 else s for n, s in zip(short, sources, strict=True)]
-    return [f"{name} (given)" if name in taken else name for name in names]
+    """Each one's name, with as many of its folders as tell it from the others and from `taken`."""
+    paths = [_parts(source) for source in sources]
+    if twice := next((s for s, p in zip(sources, paths, strict=True) if paths.count(p) > 1), None):
+        raise InputError(f"--run names {twice} twice. Give each once.")
+
+    def label(own: tuple[str, ...]) -> str:
+        for size in range(1, len(own) + 1):
+            name = "/".join(own[-size:])
+            if name not in taken and sum(path[-size:] == own[-size:] for path in paths) == 1:
+                return name
+        return "/".join(own) + " (given)"
+
+    return list(map(label, paths))
+
+
+def _parts(source: str) -> tuple[str, ...]:
+    """Of a hub id, or of a folder's whole path. A link keeps its own name."""
+    if (path := Path(source).expanduser()).exists():
+        return Path(os.path.abspath(path)).parts[1:]  # noqa: PTH100
+    return path.parts
