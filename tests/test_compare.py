@@ -110,6 +110,18 @@ def test_a_name_stays_text_in_every_table(tmp_path):
     assert "<b>\\input" not in (tmp_path / "report.html").read_text()
 
 
+def test_the_tables_name_the_flagged_and_the_failed(tmp_path):
+    write_report(tmp_path, made_up.leaderboard("*~~a~~ &lt;"))
+    markdown, latex = ((tmp_path / f"table.{kind}").read_text() for kind in ("md", "tex"))
+    note = "random damage to the weights: vandal. Failed, with one seed or more: broken."
+    assert note in markdown and note in latex
+    assert r"| \*\~\~a\~\~ \&lt; |" in markdown
+    assert "\n{*}" in latex  # a bare star would become part of the line break before it
+    table = pd.read_csv(tmp_path / "table.csv").dropna(subset="like_noise")
+    assert table.groupby("like_noise")["method"].agg(list)[True] == ["vandal"]
+    assert len(table) == 4
+
+
 def test_runs_of_one_name_stay_apart_in_markdown(tmp_path):
     folders = [tmp_path / each for each in ("a/run", "b/run", "b/cda", "b/best")]
     for folder in folders:

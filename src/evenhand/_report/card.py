@@ -155,4 +155,4 @@ def _bullets(lines: list[str]) -> str:
 def markdown_text(text: str) -> str:
     """One line that Markdown shows as it is, with paths cut down to their last part."""
     line = " ".join(_FOLDERS.sub("", text).split())
-    return re.sub(r"[\\`*\[\]|$]|<(?! )|\b_|_\b", r"\\\g<0>", line)
+    return re.sub(r"[\\`*\[\]|$~]|&(?=#?\w+;)|<(?! )|\b_|_\b", r"\\\g<0>", line)

@@ -16,7 +16,7 @@ from evenhand._report.standings import Standings, columns, mean_removed, percent
 BASE = "base model"
 MARKED = "differs from the base model after Holm's correction (p < 0.05)"
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "–": "--", "[": "{[}"}
+_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "–": "--", "[": "{[}", "*": "{*}"}
 
 
 class Cell(NamedTuple):
@@ -29,6 +29,7 @@ class Table(NamedTuple):
     title: str
     heads: list[str]
     rows: list[tuple[str, list[Cell]]]
+    note: str = ""  # for the files, which lack the warnings of the page and the terminal
 
     @property
     def has_marks(self) -> bool:
@@ -38,7 +39,8 @@ class Table(NamedTuple):
 def tables(standings: Standings) -> list[Table]:
     record, methods = standings.record, standings.methods
     heads = ["Bias removed", "Perplexity", "Seeds", "Steps", "Time", "Memory", "Trained parameters"]
-    found = [Table("Overview", heads, [(each.name, _overview(each)) for each in methods])]
+    overview = [(each.name, _overview(each)) for each in methods]
+    found = [Table("Overview", heads, overview, _note(standings))]
     for title, scores in columns(record).items():
         rows = [(BASE, [_cell(score) for score in scores])]
         for entry in methods:
@@ -54,6 +56,15 @@ def write_tables(folder: Path, standings: Standings) -> None:
     texts = _csv(standings), "\n".join(map(_markdown, drawn)), "\n".join(map(_latex, drawn))
     for name, text in zip(TABLES, texts, strict=True):
         write_text(folder / name, text)
+
+
+def _note(standings: Standings) -> str:
+    names = {
+        "No better than random damage to the weights": filter(standings.flagged, standings.methods),
+        "Failed, with one seed or more": (entry for entry in standings.entries if entry.errors),
+    }
+    lists = {what: ", ".join(entry.name for entry in entries) for what, entries in names.items()}
+    return " ".join(f"{what}: {listed}." for what, listed in lists.items() if listed)
 
 
 def _cell(score: Score, marked: bool = False) -> Cell:
@@ -91,6 +102,9 @@ def _csv(standings: Standings) -> str:
                 **score.model_dump(include=figures),
                 "p_holm": standings.holm(score.key, entry),
                 "removed": gain.value if (gain := entry.removed.get(score.key)) else None,
+                "like_noise": standings.like_noise(score.key, entry)
+                if gain and standings.noise and entry.kind != "noise"
+                else None,
             }
             for score in entry.scores
         ]
@@ -108,19 +122,20 @@ def _markdown(table: Table) -> str:
         for name, cells in table.rows
     ]
     body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return f"## {table.title}\n\n{body}" + (f"\nBold: {MARKED}.\n" if table.has_marks else "")
+    notes = [markdown_text(table.note), f"Bold: {MARKED}." if table.has_marks else ""]
+    return f"## {table.title}\n\n{body}" + "".join(f"\n{note}\n" for note in notes if note)
 
 
 def _latex(table: Table) -> str:
     def escaped(text: str) -> str:
         plain = " ".join(text.split())
-        return re.sub(r"[\\~^<>|−–\[&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), plain)
+        return re.sub(r"[\\~^<>|−–\[*&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), plain)
 
     def line(cells: list[Cell]) -> str:
         texts = [rf"\textbf{{{escaped(c.text)}}}" if c.marked else escaped(c.text) for c in cells]
         return " & ".join(texts) + r" \\"
 
-    caption = f"{table.title}." + (f" Bold: {MARKED}." if table.has_marks else "")
+    caption = f"{table.title}. {table.note}" + (f" Bold: {MARKED}." if table.has_marks else "")
     lines = [
         r"\begin{table} % needs \usepackage{booktabs}",
         r"\centering",
