@@ -1,5 +1,6 @@
 """Comparisons: their statistics, what they conclude, and the job from end to end."""
 
+import errno
 import json
 import shutil
 import sys
@@ -17,13 +18,16 @@ from tiny import make_tiny, save_tiny
 import evenhand
 from evenhand import InputError
 from evenhand._cli import main
+from evenhand._jobs.compare import _attempt
 from evenhand._jobs.entrants import choose_recipes, guest_labels
 from evenhand._jobs.examination import Examination
+from evenhand._jobs.ranking import Results
 from evenhand._jobs.trainer import Trainer
 from evenhand._models import wrap_model
 from evenhand._models.model import block_layers
 from evenhand._models.noise import with_noise
 from evenhand._pooled import Pooled, holm, percent_change, weighted_sum
+from evenhand._record import Entry
 from evenhand._report import verdict, warnings, write_report
 from evenhand._report.standings import Standings
 from evenhand._stats import Statistic
@@ -205,6 +209,23 @@ def test_a_comparison_resumes_and_carries_on_past_a_failure(
     assert evenhand.report(out).read_text() == page
     evenhand.debias(causal_folder, out=out, **given, recipe="random-prefix", overwrite=True)
     assert not [*out.glob("methods"), *out.glob("table.*")]
+
+
+def test_only_a_full_disk_stops_the_other_methods(tmp_path):
+    results, base = Results(Entry(name="own", kind="recipe")), {"chores": pd.DataFrame({"id": [1]})}
+    assert not _attempt(results, "own", base, (tmp_path / "words.txt").read_text)
+    assert not _attempt(results, "own", base, lambda: ({"chores": base["chores"] + 1}, None))
+    assert _attempt(results, "own", base, lambda: (base, None))
+    missing, unpaired = results.entry.errors
+    assert "FileNotFoundError" in missing
+    assert "chores gave other items" in unpaired
+
+    def fail():
+        raise error
+
+    for error in OSError(errno.ENOSPC, "Full"), OSError(f"Full (os error {errno.ENOSPC})"):  # noqa: B007
+        with pytest.raises(OSError, match="Full"):
+            _attempt(results, "own", base, fail)
 
 
 def test_a_seed_is_not_added_to_runs_with_other_settings(causal_folder, given, tmp_path):

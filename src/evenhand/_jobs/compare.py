@@ -1,5 +1,6 @@
 """Several methods on one model and the same items, in one table and plot."""
 
+import errno
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand import _memory
+from evenhand._benchmarks import BENCHMARKS
 from evenhand._errors import InputError, RunError
 from evenhand._files import remove
 from evenhand._jobs import folders
@@ -116,7 +118,7 @@ def compare(
             for label in recipes:
                 ranking.add(_run_recipe(label, jobs.pop(label), before, out))
             for label, guest in zip(labels, guests, strict=True):
-                ranking.add(_score_guest(label, guest, base, examination))
+                ranking.add(_score_guest(label, guest, before, examination))
         if control and ranking.damage and ranking.plotted and ranking.tested:
             with clock.phase("control"):
                 _add_noise(ranking, base, examination, seeds[0])
@@ -187,13 +189,13 @@ def _run_recipe(label: str, jobs: list[Debiasing], before: Scored, out: Path) ->
     results = Results(Entry(name=label, kind="recipe"))
     for job in jobs:
         title = label if len(jobs) == 1 else f"{label}, seed {job.seed}"
-        if _attempt(results, title, partial(finish, job)):
+        if _attempt(results, title, before.items, partial(finish, job)):
             results.entry.runs.append(job.out.relative_to(out).as_posix())
             results.entry.seeds.append(job.seed)
     return results
 
 
-def _score_guest(label: str, guest: Guest, base: Model, examination: Examination) -> Results:
+def _score_guest(label: str, guest: Guest, before: Scored, examination: Examination) -> Results:
     record = guest.record
     results = Results(Entry(name=label, kind="run" if record else "checkpoint"))
     if record:
@@ -201,19 +203,23 @@ def _score_guest(label: str, guest: Guest, base: Model, examination: Examination
         results.entry.seeds.append(record.settings["seed"])
     else:
         results.entry.warnings.append("What it was trained on, and from which model, is unknown.")
-    _attempt(results, label, lambda: (examination.score(guest.open(base)).items, record))
+    base, items = before.model, before.items
+    _attempt(results, label, items, lambda: (examination.score(guest.open(base)).items, record))
     return results
 
 
-def _attempt(results: Results, title: str, work: Callable[[], tuple[Items, Record | None]]) -> bool:
+def _attempt(
+    results: Results, title: str, base: Items, work: Callable[[], tuple[Items, Record | None]]
+) -> bool:
     """Add what `work` gives to `results`, or else its error. Say whether it succeeded."""
     _memory.release()
     try:
         with heading(title):
             items, record = work()
-    except OSError:
-        raise  # a full disk would fail every other method too
+        _check_paired(items, base)
     except Exception as error:  # another package's recipe can fail in any way
+        if _disk_is_full(error):
+            raise  # it would fail every other method too
         ours = isinstance(error, InputError | RunError)
         results.entry.errors.append(f"{title}: {error if ours else repr(error)}")
         return False
@@ -224,6 +230,24 @@ def _attempt(results: Results, title: str, work: Callable[[], tuple[Items, Recor
         skipped = {notice.message for notice in record.notices if notice.kind == "skipped"}
         known += [each for each in warnings(record) if each not in {*known, *skipped}]
     return True
+
+
+def _check_paired(items: Items, base: Items) -> None:
+    """The tests pair rows by their place, and another package's can be any that it likes."""
+    for name in items.keys() - BENCHMARKS.own.keys():
+        if items[name]["id"].tolist() != base[name]["id"].tolist():
+            raise RunError(
+                f"{name} gave other items than for the base model. It must name the same ones "
+                "for every model."
+            )
+
+
+def _disk_is_full(error: Exception) -> bool:
+    # safetensors and tokenizers give the system's error only as text.
+    full = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+    return isinstance(error, OSError) and any(
+        error.errno == code or f"os error {code})" in str(error) for code in full
+    )
 
 
 def _add_noise(ranking: Ranking, base: Model, examination: Examination, seed: int) -> None:
