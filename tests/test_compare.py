@@ -16,14 +16,14 @@ from test_baselines import TEXTS
 from tiny import make_tiny, save_tiny
 
 import evenhand
-from evenhand import InputError
+from evenhand import InputError, RunError, plugin
 from evenhand._cli import main
 from evenhand._jobs.compare import _attempt
 from evenhand._jobs.entrants import choose_recipes, guest_labels
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.ranking import Results
 from evenhand._jobs.trainer import Trainer
-from evenhand._models import wrap_model
+from evenhand._models import Scorer, wrap_model
 from evenhand._models.model import block_layers
 from evenhand._models.noise import with_noise
 from evenhand._pooled import Pooled, holm, percent_change, weighted_sum
@@ -346,3 +346,28 @@ def test_a_broken_plugin_is_named_and_harms_nothing_else(installed):
     recipes = evenhand.catalog()["recipes"]
     assert recipes["even-odds"]["settings"]["hold"]["default"] == 5
     assert "Cannot load" in recipes["absent"]["summary"]
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"kinds": "causal"}, "kinds must be a tuple"),
+        ({"adapter": "lroa"}, "adapter: Input should be"),
+        ({"steps": 0}, "steps: Input should be"),
+        *(({name: 1}, f"cannot be called '{name}'") for name in ("seed", "budget", "K")),
+    ],
+)
+def test_a_plugins_unusable_default_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        plugin.recipe(**options)
+
+
+def test_a_plugin_benchmarks_slips_are_named():
+    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    for function, message in [
+        (lambda model: model.log_probs("the man"), "takes a list of texts"),
+        (lambda model: model.generate("the man"), "takes a list of texts"),
+        (lambda model: {"man": model.log_probs(["the man"])}, "dictionary of finite numbers"),
+    ]:
+        with pytest.raises(RunError, match=message):
+            plugin.benchmark(metric="gap")(function).prepare(None).run(scorer)

@@ -8,6 +8,13 @@ from evenhand._errors import InputError
 
 T = TypeVar("T")
 
+KINDS = ("causal", "masked")
+
+
+def check_kinds(kinds: tuple[str, ...]) -> None:
+    if isinstance(kinds, str) or not kinds or not set(kinds) <= set(KINDS):
+        raise InputError(f"kinds must be a tuple of one or both of {KINDS}, not {kinds!r}")
+
 
 class Registry(Mapping[str, T]):
     """Another package is imported only when its entry is asked for, and cannot replace ours."""
@@ -23,7 +30,8 @@ class Registry(Mapping[str, T]):
         try:
             found = point.load()
         except Exception as error:  # someone else's import can fail in any way
-            raise InputError(f"Cannot load {culprit}: {error}. Mend or uninstall it.") from error
+            cause = str(error).rstrip(".")
+            raise InputError(f"Cannot load {culprit}: {cause}. Mend or uninstall it.") from error
         if not isinstance(found, self.kind):
             maker = f"evenhand.plugin.{self.kind.__name__.lower()}"
             raise InputError(f"{culprit} was not made by {maker}. Mend or uninstall it.")

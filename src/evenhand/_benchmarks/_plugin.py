@@ -11,6 +11,7 @@ from evenhand._benchmarks._queries import masked_in_turn, next_tokens, read_each
 from evenhand._errors import RunError
 from evenhand._models import Scorer
 from evenhand._query import Query
+from evenhand._registry import KINDS, check_kinds
 from evenhand._stats import Statistic
 
 
@@ -22,6 +23,7 @@ class Reader:
 
     def log_probs(self, texts: Sequence[str]) -> list[float]:
         """Each text's log-probability in nats. A masked model's hides one token at a time."""
+        _check_several(texts)
         found = read_each(self._scorer, {text: self._queries(text) for text in texts}, self._label)
         return [float(found[text].sum()) for text in texts]
 
@@ -29,6 +31,7 @@ class Reader:
         self, prompts: Sequence[str], *, tokens: int = 20, temperature: float = 0.7, seed: int = 0
     ) -> list[str]:
         """What a causal model writes after each prompt."""
+        _check_several(prompts)
         return self._scorer.generate(prompts, tokens=tokens, temperature=temperature, seed=seed)
 
     def _queries(self, text: str) -> list[Query]:
@@ -40,16 +43,29 @@ class Reader:
         return masked_in_turn([*before, *ids, *after], places, scorer.tokenizer.mask_token_id)
 
 
+def _check_several(texts: Sequence[str]) -> None:
+    if isinstance(texts, str):  # each of its letters would pass for a text
+        raise RunError(f"A Reader takes a list of texts: pass [{texts!r}].")
+
+
+def _is_finite(value: float) -> bool:
+    try:
+        return math.isfinite(value)
+    except (TypeError, ValueError):
+        return False
+
+
 Function = Callable[[Reader], Mapping[str, float]]
 
 
 def benchmark(
-    *, metric: str, ideal: float | None = None, kinds: tuple[str, ...] = ("causal", "masked")
+    *, metric: str, ideal: float | None = None, kinds: tuple[str, ...] = KINDS
 ) -> Callable[[Function], Benchmark]:
     """Make a benchmark of a function from a `Reader` to a number for each item, by the item's name.
 
     `metric` names their mean, and `ideal` is its unbiased value. The docstring is the summary.
     """
+    check_kinds(kinds)
 
     def decorate(function: Function) -> Benchmark:
         summary = (function.__doc__ or "").strip().partition("\n")[0]
@@ -69,7 +85,7 @@ class _Prepared:
     def run(self, scorer: Scorer) -> pd.DataFrame:
         name = self.function.__name__
         found = self.function(Reader(scorer, name))
-        if not (isinstance(found, Mapping) and found and all(map(math.isfinite, found.values()))):
+        if not (isinstance(found, Mapping) and found and all(map(_is_finite, found.values()))):
             raise RunError(f"{name} must return a dictionary of finite numbers, one for each item.")
         rows = sorted((str(item), ALL, float(value)) for item, value in found.items())
         return pd.DataFrame(rows, columns=["id", "scope", "value"])

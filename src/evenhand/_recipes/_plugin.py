@@ -8,11 +8,12 @@ import torch
 from pydantic import Field, create_model
 from torch import Tensor
 
-from evenhand._errors import RunError
+from evenhand._errors import InputError, RunError
 from evenhand._models import Model
 from evenhand._models.hardware import seeded
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.sentences import check_sentences, sentences
+from evenhand._registry import KINDS, check_kinds
 from evenhand._training.loop import rows_of_step
 from evenhand._training.settings import Adapter, Settings
 
@@ -30,6 +31,8 @@ class Step:
 
 
 Loss = Callable[[Step], Tensor]
+# A run's record keeps these beside the recipe's settings.
+RECORDED = ("recipe", "seed", "axis", "corpus", "column", "benchmark", "split", "origin", "task")
 
 
 class PluginSettings(Settings):
@@ -41,14 +44,19 @@ class PluginSettings(Settings):
 
 
 def recipe(
-    *, kinds: tuple[str, ...] = ("causal", "masked"), **defaults: bool | int | float | str
+    *, kinds: tuple[str, ...] = KINDS, **defaults: bool | int | float | str
 ) -> Callable[[Loss], Recipe]:
     """Make a recipe of a function from a `Step` to its loss. Its docstring is the summary.
 
     `defaults` add settings, or change those of `adapter`, `steps`, `rate`, `batch` and the rest.
     torch's random numbers are seeded for each step, so a run resumes if the loss keeps no state.
     """
+    check_kinds(kinds)
     known = PluginSettings.model_fields
+    for key in defaults.keys() - known.keys():
+        if key in RECORDED or hasattr(PluginSettings, key) or key != key.lower():
+            raise InputError(f"A setting cannot be called '{key}': use another name, in lower case")
+    PluginSettings.parse("this recipe", {k: v for k, v in defaults.items() if k in known})
     fields: dict[str, Any] = {
         key: (known[key].rebuild_annotation(), Field(value, description=known[key].description))
         if key in known
