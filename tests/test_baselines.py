@@ -1,6 +1,7 @@
 """Each baseline's own promise, and that what it makes acts wherever the model is used."""
 
 import random
+from contextlib import nullcontext
 from itertools import product
 from math import log2
 
@@ -14,6 +15,7 @@ import evenhand
 from evenhand import InputError
 from evenhand._axes import load_axis
 from evenhand._data import Data
+from evenhand._jobs.examination import Examination
 from evenhand._jobs.sources import open_model
 from evenhand._models import Query, Scorer, wrap_model
 from evenhand._models.adapters import save_adapter
@@ -156,6 +158,18 @@ def test_a_projection_reaches_every_architectures_states_and_head(architecture):
     expected = states - states @ direction.T @ direction
     assert torch.allclose(model.states(ids, [[1, 2]]), expected, atol=1e-5)
     assert not torch.allclose(predictions(model), predictions(base), atol=1e-3)
+
+
+def test_a_runs_costs_are_those_of_making_it(causal_folder, quick, data, tmp_path, monkeypatch):
+    (corpus := tmp_path / "corpus.txt").write_text("\n".join(TEXTS))
+    audits, score = [], Examination.score
+    monkeypatch.setattr(Examination, "score", lambda *given: audits.append(1) or score(*given))
+    # As a GPU's, this peak rises with every audit, even after the watch has ended.
+    monkeypatch.setattr("evenhand._memory.watching", lambda _: nullcontext(lambda: len(audits)))
+    given = {"axis": quick["axis"], "data": data, "corpus": corpus, "recipe": "sentence-debias"}
+    record = evenhand.debias(causal_folder, out=tmp_path / "run", **given)
+    assert record.peak_memory == len(audits) - 1
+    assert record.training.trained_parameters == 32  # one direction
 
 
 def test_cda_trains_on_swapped_text(make):

@@ -151,6 +151,7 @@ class Debiasing:
                 options |= self.varied[searched.chosen]
             else:
                 trained, searched = trainer.run(self.candidates[0], out, clock), None
+            peak_memory = peak()  # now, as a GPU's would go on to count the audit
         examination.notices += trained.notices
         examination.notices += selection_notices(examination, trained.training, searched)
 
@@ -166,7 +167,7 @@ class Debiasing:
             settings=options,
             training=trained.training,
             search=searched,
-            peak_memory=peak(),
+            peak_memory=peak_memory,
             data=checksums(map(Path, portable(self.brief.corpus))),
         )
         return record, after

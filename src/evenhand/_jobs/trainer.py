@@ -12,6 +12,7 @@ from evenhand._jobs.judge import Judge
 from evenhand._jobs.sources import open_run_adapter
 from evenhand._models import Model
 from evenhand._models.adapters import kind_of, save_adapter
+from evenhand._models.projection import projection_of
 from evenhand._progress import Clock
 from evenhand._recipes import Inputs, Recipe, Setup, Sources
 from evenhand._record import Budget, Notice, Training
@@ -54,12 +55,13 @@ class Trainer:
         after, before = (
             sum(w.numel() for w in m.network.parameters()) for m in (setup.model, self.base)
         )
+        projection = projection_of(setup.model.network)
         return Training(
             recipe=self.recipe.name,
             adapter=kind_of(setup.model),
             steps=0,
             rows=len(setup.texts),
-            trained_parameters=after - before,
+            trained_parameters=projection.fitted if projection else after - before,
             precision="fp32",
             losses={},
         )

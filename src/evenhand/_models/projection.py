@@ -26,6 +26,13 @@ class Projection(nn.Module):
         """The orthogonal projection that removes orthonormal `directions`."""
         return cls(directions, directions, directions.new_zeros(directions.shape[1]))
 
+    @property
+    def fitted(self) -> int:
+        """How many numbers define it. An orthogonal one is its directions alone."""
+        if self.read.equal(self.write) and not self.centre.any():
+            return self.read.numel()
+        return sum(weight.numel() for weight in self.parameters())
+
     def forward(self, states: Tensor) -> Tensor:
         change = (states - self.centre) @ self.read.T @ self.write
         return states - change.to(states.dtype)
