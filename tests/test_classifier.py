@@ -163,10 +163,18 @@ def test_the_loss_and_its_gradient_are_the_literal_ones(architecture):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "adapter"),
-    [("gpt2", "lora"), ("llama", "full"), ("roberta", "lora"), ("distilbert", "prefix")],
+    ("architecture", "adapter", "bf16"),
+    [
+        ("gpt2", "lora", False),
+        ("llama", "full", True),
+        ("roberta", "lora", True),
+        ("distilbert", "prefix", True),
+    ],
 )
-def test_each_adapter_trains_the_head_and_loads_as_scored(architecture, adapter, tune, tmp_path):
+def test_each_adapter_trains_the_head_and_loads_as_scored(
+    architecture, adapter, bf16, tune, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("evenhand._jobs.finetune.bf16_is_faster", lambda _: bf16)
     network, tokenizer = make_tiny(architecture)
     before = {name: weight.clone() for name, weight in network.state_dict().items()}
     settings = {"prefix_length": 2, "prefix_width": 4, "rate": 1e-2}

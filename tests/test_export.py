@@ -5,6 +5,7 @@ import transformers
 from tiny import CAUSAL, MASKED, save_tiny
 
 import evenhand
+from evenhand._jobs import debiasing
 from evenhand._jobs import trainer as job
 
 
@@ -12,6 +13,7 @@ from evenhand._jobs import trainer as job
 def test_both_formats_give_the_trained_logits(architecture, quick, tmp_path, monkeypatch):
     trained, train = [], job.train
     monkeypatch.setattr(job, "train", lambda model, *a: trained.append(model) or train(model, *a))
+    monkeypatch.setattr(debiasing, "bf16_is_faster", lambda _: False)  # it would round the base
     base = save_tiny(architecture, tmp_path / "base")
     run = tmp_path / "run"
     settings = {"max_damage": None, "rate": 0.02}

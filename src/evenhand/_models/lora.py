@@ -54,7 +54,8 @@ def _lora_forward(layer: Any, inputs: Tensor) -> Tensor:
     weight = base.weight.T if isinstance(base, Conv1D) else base.weight
     down, up = (part["default"].weight.to(weight.dtype) for part in (layer.lora_A, layer.lora_B))
     flat = inputs.flatten(0, -2).to(weight.dtype)
-    outputs = nn.functional.linear(flat, weight, base.bias).addmm_(flat @ down.T, up.T)
+    outputs = nn.functional.linear(flat, weight, base.bias)
+    outputs.addmm_(flat @ down.T, up.T.to(outputs.dtype))  # autocast skips what works in place
     return outputs.view(*inputs.shape[:-1], -1)
 
 
