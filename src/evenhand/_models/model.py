@@ -210,7 +210,9 @@ class Model:
 
         def take(_: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor]:
             taken.append(args[0])
-            return (args[0][:, :0],)
+            # Autocast would convert the head's whole matrix for nothing. `_call` restores it.
+            torch.set_autocast_enabled(self.device.type, False)
+            return (args[0][:, :0].to(self.head.weight.dtype),)
 
         with self.head.register_forward_pre_hook(take):
             self._call(self.network, layout)
