@@ -53,7 +53,10 @@ def bf16_is_faster(device: torch.device) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type != "cpu":
         return False
-    # Processors accept bfloat16 whether or not they have units for it, so ask the clock.
+    units = torch.cpu.get_capabilities()
+    if not any(units.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")):
+        return False
+    # torch does not put every such unit to use, so ask the clock.
     return matmul_rate(device, torch.bfloat16, 512) > 1.5 * matmul_rate(device, torch.float32, 512)
 
 
@@ -93,15 +96,17 @@ def _onednn_is_quicker() -> bool:
 
     The default, MKL, leaves AVX-512 unused on AMD processors. torch turns to oneDNN only when it
     is allowed to round to bfloat16, and oneDNN then rounds only if it has matrix units to do so.
+    Timing the two would let a busy machine change a run's last digits.
     """
-    cpu = torch.device("cpu")
+    cpu = torch.cpu.get_capabilities()
+    if not (cpu.get("avx512_f") and "AMD" in cpu.get("cpu_name", "")):
+        return False
     matrix = torch.rand(512, 512, generator=torch.Generator().manual_seed(0)) - 0.5
     with torch.autocast("cpu", enabled=False):
         with _precision(_ONEDNN, "ieee"):
-            expected, usual = matrix @ matrix, matmul_rate(cpu, torch.float32, 512)
+            expected = matrix @ matrix
         with _precision(_ONEDNN, "bf16"):
-            exact = torch.allclose(matrix @ matrix, expected, rtol=0, atol=1e-4)
-            return exact and matmul_rate(cpu, torch.float32, 512) > 1.5 * usual
+            return torch.allclose(matrix @ matrix, expected, rtol=0, atol=1e-4)
 
 
 @contextmanager
