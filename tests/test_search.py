@@ -1,6 +1,7 @@
 """Lists of settings, and runs that outlive the defaults they began with."""
 
 import json
+from pathlib import Path
 
 import pytest
 from tiny import make_tiny
@@ -35,6 +36,11 @@ def test_lists_make_every_combination_once(tmp_path):
     for values, message in (([], "make 0 runs"), (range(600), "600 runs"), ("1,x", "twin")):
         with pytest.raises(InputError, match=message):
             choose_recipe("mirror", {"twin": values})
+
+
+def test_the_shipped_recipe_is_one_lora_run_within_a_budget():
+    recipe, (found,) = choose_recipe(Path(__file__).parents[1] / "recipes/alignment-lora.toml", {})
+    assert (recipe.name, found.adapter, found.max_damage) == ("alignment", "lora", 10)
 
 
 def test_a_search_keeps_the_best_run_and_repeats_no_finished_one(
