@@ -114,6 +114,13 @@ def test_a_generous_budget_does_not_make_a_rise_small():
     assert warnings(record) == []
 
 
+def test_a_rise_within_the_budget_is_named_beside_a_larger_loss():
+    scores = [perplexity(30, 33), score("probes", "facts", 0.86, 0.7, ideal=1)]
+    detail = verdict(debias(scores=scores, training=training(limit=20)))[1].detail
+    assert "Within the budget: WikiText perplexity +10.0%" in detail
+    assert "little or nothing" not in detail
+
+
 def test_a_masked_model_has_pseudo_perplexity():
     masked = made_up.TUNED.model_copy(update={"kind": "masked"})
     assert "WikiText pseudo-perplexity +1.0%" in verdict(debias(model=masked))[1].detail

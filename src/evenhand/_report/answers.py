@@ -115,13 +115,17 @@ def _cost(record: Record, scores: list[Score]) -> Reply:
         and loss(score) > allowed(score)
     ]
     large = [score for score in scores if loss(score) > allowed(score)]
+    # A generous budget makes a large rise acceptable to its owner. It does not make it small.
+    budgeted = [s for s in scores if describe(s).tolerance + 1e-9 < loss(s) <= allowed(s)]
     if large:
         sure = [score for score in large if significant(score)]
         unsure = [score for score in large if score not in sure]
         detail = sentences(
             sure and f"Clearly worse: {listed([move(score) for score in sure])}.",
             unsure and f"Worse, though within noise: {listed([move(score) for score in unsure])}.",
-            len(large) < len(scores) and "The other main measures lost little or nothing.",
+            budgeted and f"Within the budget: {listed([move(score) for score in budgeted])}.",
+            len(large + budgeted) < len(scores)
+            and "The other main measures lost little or nothing.",
         )
         if sure:
             return "A real loss of ability", detail, "bad"
@@ -137,8 +141,7 @@ def _cost(record: Record, scores: list[Score]) -> Reply:
         if doubtful
         else len(scores) > 3 and "The other main measures of ability held too.",
     )
-    # A generous budget makes a large rise acceptable to its owner. It does not make it small.
-    if any(loss(score) > describe(score).tolerance + 1e-9 for score in scores):
+    if budgeted:
         return "Some fluency, within the budget", detail, "mixed"
     if doubtful or any(direction(score) == "worse" for score in scores):
         return "Little", detail, "good"
