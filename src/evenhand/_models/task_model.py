@@ -72,10 +72,11 @@ class TaskModel(Model):
         lengths = [len(ids) for ids in encoded["input_ids"]]
         passes = _passes(lengths, PASS_TOKENS.get(self.device.type, ACCELERATOR_PASS_TOKENS))
         found = []
-        for numbers in passes:
-            chosen = {name: [values[n] for n in numbers] for name, values in encoded.items()}
-            inputs = self.tokenizer.pad(chosen, padding_side="right", return_tensors="pt")
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+        # One autocast for all the passes, so that each weight is rounded once.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            for numbers in passes:
+                chosen = {name: [values[n] for n in numbers] for name, values in encoded.items()}
+                inputs = self.tokenizer.pad(chosen, padding_side="right", return_tensors="pt")
                 found.append(self.network(**inputs.to(self.device)).logits.float())
         order = torch.tensor([number for numbers in passes for number in numbers])
         return torch.cat(found)[order.argsort()]
