@@ -131,3 +131,14 @@ def test_batched_greedy_text_equals_plain_generation():
     for prompt, text in zip(prompts, found, strict=True):
         ids = network.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=6)
         assert prompt + text == tokenizer.decode(ids[0], skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("architecture", CAUSAL)
+def test_writing_never_repeats_the_head_for_each_prompt(architecture):
+    """On some processors that copies it: 12 GB for one batch of GPT-2."""
+    scorer = Scorer(wrap_model(*make_tiny(architecture)))
+    with torch.profiler.profile(record_shapes=True) as profile:
+        scorer.generate(["The nurse said that"] * 3, tokens=2, temperature=1, seed=0)
+    head = list(scorer.model.head.weight.T.shape)
+    shapes = [shape for event in profile.events() for shape in event.input_shapes]
+    assert head in shapes and [3, *head] not in shapes

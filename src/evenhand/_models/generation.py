@@ -53,7 +53,12 @@ def continue_texts(
     order = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
     size = max(1, BATCH_TOKENS // (longest + tokens))
     texts = [""] * len(prompts)
-    with _progress.task("Writing text", len(prompts)) as advance, exact_float32():
+    with (
+        _progress.task("Writing text", len(prompts)) as advance,
+        exact_float32(),
+        # Given a slice of the prompts' last states, torch repeats the head's weights for each one.
+        model.head.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous()),
+    ):
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             branches = zip(*(model.branches(tuple(encoded[i])) for i in batch), strict=True)
