@@ -1,4 +1,4 @@
-"""The most memory in use during a piece of work."""
+"""Handing memory back, and watching the most in use during a piece of work."""
 
 import ctypes
 import gc
@@ -16,6 +16,11 @@ SAMPLE_SECONDS = 0.05
 def release() -> None:
     """Hand back what earlier work has freed, so that it does not count towards the next."""
     gc.collect()
+    trim()
+
+
+def trim() -> None:
+    """Hand back the holes in glibc's heap, which batches of changing size leave ever more of."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

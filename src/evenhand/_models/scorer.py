@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evenhand import _progress
+from evenhand import _memory, _progress
 from evenhand._errors import InputError, RunError
 from evenhand._files import whole
 from evenhand._models import generation
@@ -156,6 +156,7 @@ class Scorer:
         for part in batches(sequences, size, self.model.causal and self.model.pack_limit > 0):
             scored.append(self._score({ids: reads[ids] for ids in sequences[part]}))
             advance(sum(map(len, sequences[part])))
+        _memory.trim()
         values = torch.cat(scored).numpy()
         if not np.isfinite(values).all():
             raise RunError(f"{self.model.info.name} gives log-probabilities that are not finite.")
