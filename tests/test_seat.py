@@ -252,6 +252,7 @@ def test_an_audit_shows_every_test(folder, masked_folder, compared, capsys, monk
     page = (out / "report.html").read_text(encoding="utf-8")
     section = page.partition('<section id="associations">')[2].partition("</section>")[0]
     assert section.count("Male Names / Female Names with &lt;b&gt;Career / Family") == 17
+    assert "more cautious. " in section and ("A change in bold" in section) == compared
     print_record(record, None, as_json=False)
     printed = capsys.readouterr().out
     for p in [effects[0].association_p, *[effects[0].base_association_p] * compared]:
