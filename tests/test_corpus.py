@@ -1,4 +1,6 @@
 import json
+import random
+import tracemalloc
 
 import pandas as pd
 import pytest
@@ -6,13 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand import _corpus
-from evenhand._corpus import read_corpus
 from evenhand._errors import InputError
 from evenhand._tables import read_columns
 
 TEXTS = ["He left, she stayed.", "Zoë ran; then she slept."]
 ONE, TWO = TEXTS
 CSV = f'id,text\n1,"{ONE}"\n2,{TWO}\n'
+
+
+def read_corpus(*arguments):
+    return _corpus.read_corpus(*arguments).texts
 
 
 @pytest.fixture
@@ -163,8 +168,39 @@ def test_size_is_limited_on_disk_and_unpacked(save, tmp_path, monkeypatch):
     pd.DataFrame({"text": [ONE] * 1000}).to_parquet(packed)
     assert packed.stat().st_size < 10_000
     for path in packed, save("a.txt", "\n" * 10_001):
-        with pytest.raises(InputError, match=r"larger than 0\.01 MB"):
+        with pytest.raises(InputError, match=r"larger than 1e-05 GB"):
             read_corpus([path])
+
+
+def test_a_streamed_sample_is_the_one_that_sorting_everything_gives(save):
+    texts = [f"text {number} {'long ' * 400 * (number % 7 == 0)}." for number in range(2000)]
+    draw, room, expected = random.Random(0), 50_000, set()
+    for text in sorted(texts, key=lambda text: -draw.random()):
+        if (room := room - len(text) - _corpus.OVERHEAD) < 0:
+            break
+        expected.add(text)
+    whole = save("a.txt", "\n".join(texts))
+    halves = [
+        save("b.csv", "\n".join(["text", *texts[:900]])),
+        save("c.txt", "\n".join(texts[900:])),
+    ]
+    for files in [whole], halves:
+        sample = _corpus.read_corpus(files, size=50_000)
+        assert sample == ([text for text in texts if text in expected], 2000)
+    assert 50 < len(expected) < 200
+
+
+def test_a_corpus_is_not_held_whole_yet_all_of_it_is_checked(save):
+    lines = f"{ONE * 50}\n" * 3000
+    path = save("a.txt", lines)
+    tracemalloc.start()
+    try:
+        _corpus.read_corpus(path, size=20_000)
+        assert tracemalloc.get_traced_memory()[1] < len(lines) / 5
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(InputError, match="line 3001"):
+        _corpus.read_corpus(save("b.txt", lines + "\0"), size=20_000)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

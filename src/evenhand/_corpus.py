@@ -1,19 +1,33 @@
 """The user's own text."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+import random
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from evenhand._errors import InputError
 from evenhand._lines import fault, read_lines
 from evenhand._tables import READERS, read_columns
 
 SUFFIXES = (".txt", *READERS)
-MAX_BYTES = 500_000_000
+MAX_BYTES = 20_000_000_000
 MAX_TEXT = 100_000
+SAMPLE_SIZE = 64_000_000  # characters
+OVERHEAD = (
+    200  # what holding a text costs beside its characters, so that short ones are bounded too
+)
 
 
-def read_corpus(paths: Sequence[str | Path], column: str | None = None) -> list[str]:
-    """The non-empty texts of all files, in order and without surrounding spaces.
+class Corpus(NamedTuple):
+    texts: list[str]
+    total: int  # the texts in the files, of which those are all or a sample
+
+
+def read_corpus(
+    paths: Sequence[str | Path], column: str | None = None, size: int | None = SAMPLE_SIZE
+) -> Corpus:
+    """The non-empty texts of all files, or a sample of `size`, in order and stripped of spaces.
 
     A .txt file has one text per line. A table has one per row, in `column`: by default the column
     called `text`, or the only one.
@@ -25,24 +39,44 @@ def read_corpus(paths: Sequence[str | Path], column: str | None = None) -> list[
         raise InputError("The corpus is empty. Name a file with --corpus.")
     if sum(map(_size, files)) > MAX_BYTES:
         raise _too_large()
-    texts: list[str] = []
+    return _sample(_stream(files, column), size or float("inf"))
+
+
+def _sample(texts: Iterable[str], size: float) -> Corpus:
+    """Each text draws a number, and those with the highest stay, as many as fit."""
+    draw = random.Random(0)  # not the run's seed, so that all runs on a corpus share one sample
+    kept: list[tuple[float, int, str]] = []
+    held, bar, total = 0, 0.0, 0
+    for total, text in enumerate(texts, 1):
+        # Without the bar, short texts would fill the room that a long one has left.
+        if (number := draw.random()) >= bar:
+            heapq.heappush(kept, (number, total, text))
+            held += len(text) + OVERHEAD
+            while held > size:
+                bar, _, dropped = heapq.heappop(kept)
+                held -= len(dropped) + OVERHEAD
+    kept.sort(key=lambda entry: entry[1])
+    return Corpus([text for _, _, text in kept], total)
+
+
+def _stream(files: Sequence[Path], column: str | None) -> Iterator[str]:
     characters = 0
     for path in files:
-        before = len(texts)
+        first, words = "", False
         for text in _texts(path, column):
-            texts.append(text)
+            first, words = first or text, words or any(map(str.isalpha, text))
             # Parquet is compressed, so its size on disk says little.
             characters += len(text)
             if characters > MAX_BYTES:
                 raise _too_large()
-        if len(texts) == before:
+            yield text
+        if not first:
             raise InputError(f"{path} holds no text: it is empty, or its text column is.")
-        if not any(letter.isalpha() for text in texts[before:] for letter in text):
+        if not words:
             raise InputError(
-                f"{path} gives no words, only values such as {texts[before][:40]!r}. "
+                f"{path} gives no words, only values such as {first[:40]!r}. "
                 "Check the file, or name its text column with --column."
             )
-    return texts
 
 
 def _size(path: Path) -> int:
@@ -74,4 +108,4 @@ def _texts(path: Path, column: str | None) -> Iterator[str]:
 
 
 def _too_large() -> InputError:
-    return InputError(f"The corpus is larger than {MAX_BYTES / 1e6:g} MB. Use a sample of it.")
+    return InputError(f"The corpus is larger than {MAX_BYTES / 1e9:g} GB. Use a part of it.")

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from evenhand._corpus import MAX_BYTES, MAX_TEXT
+from evenhand._corpus import MAX_TEXT
 from evenhand._delimited import HeaderError, Row, fold
 from evenhand._errors import InputError
 from evenhand._lines import fault, place
 from evenhand._tables import READERS, read_columns
 
 LABEL = "label"
+MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 MAX_LABELS = 1000
 

@@ -89,7 +89,8 @@ def _read_parquet(path: Path, columns: Columns) -> Iterator[Row]:
 
     try:
         with path.open("rb") as handle:
-            file = pq.ParquetFile(handle)
+            # With a buffer, a large row group is read in pieces.
+            file = pq.ParquetFile(handle, buffer_size=2**20, pre_buffer=False)
             schema = file.schema_arrow
             # pandas saves the index of a filtered table as a column.
             found = [name for name in schema.names if not name.startswith("__index_level_")]

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from evenhand import _memory
-from evenhand._corpus import read_corpus
+from evenhand._corpus import SAMPLE_SIZE, Corpus, read_corpus
 from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._jobs import folders
@@ -54,6 +53,7 @@ class Brief:
             raise InputError("--column names a column of --corpus, which is missing.")
         self.corpus, self.column, self.data = corpus, column, data
         self.benchmarks, self.split = benchmarks, split
+        self._samples: dict[int | None, Corpus] = {}
         self.options = {
             "axis": portable(axis),
             "corpus": portable(corpus),
@@ -62,9 +62,10 @@ class Brief:
             "split": split,
         }
 
-    @cached_property
-    def texts(self) -> list[str]:
-        return read_corpus(self.corpus, self.column) if self.corpus else []
+    def read(self, size: int | None) -> Corpus:
+        if self.corpus and size not in self._samples:
+            self._samples[size] = read_corpus(self.corpus, self.column, size)
+        return self._samples.get(size, Corpus([], 0))
 
     def examination(self, also: Sequence[str]) -> Examination:
         return Examination(self.benchmarks, [self.axis], self.split, Data(self.data), also)
@@ -92,8 +93,16 @@ class Debiasing:
         begun = planned(out) if self.resuming else {}
         if inherit and begun.get("recipe") == recipe.name:
             candidates = [as_begun(each, begun) for each in candidates]
-        self.candidates, texts, data = candidates, brief.texts, examination.data
-        self.held_out = HeldOut(texts, data, seed)
+        self.candidates, data = candidates, examination.data
+        # A plan that names no size is from a run on the whole corpus.
+        self.sample_size = begun.get("corpus sample") if self.resuming else SAMPLE_SIZE
+        self.texts, total = brief.read(self.sample_size)
+        if len(self.texts) < total:
+            message = (
+                f"Only a random {len(self.texts):,} of the corpus's {total:,} texts were kept."
+            )
+            examination.notices.append(Notice(kind="data", message=message))
+        self.held_out = HeldOut(self.texts, data, seed)
         self.sources = Sources(brief.axis, self.held_out.corpus, data, seed)
         self.materials = sorted({recipe.check(self.sources, each)[:16] for each in candidates})
         self.examination = examination
@@ -198,13 +207,14 @@ class Debiasing:
             "criterion": judge and judge.criterion and judge.criterion.name,
             "model weights": weights,
             "axis checksum": self.brief.axis.checksum[:16],
-            "corpus checksum": digest(self.brief.texts)[:16],
+            "corpus sample": self.sample_size,
+            "corpus checksum": digest(self.texts)[:16],
             "training data checksums": self.materials,
         }
 
     def _overlaps(self, setup: Setup, before: Scored) -> list[Notice]:
         found = trained_on(self.earlier)
-        if self.brief.texts or any(self.materials):
+        if self.texts or any(self.materials):
             found += overlap_notices(self.examination, before, setup.texts)
             found += association_notices(self.examination, setup.texts, setup.words)
             if self.judge and len(self.candidates) > 1:
