@@ -114,9 +114,77 @@ def test_a_faulty_file_is_refused_with_its_cause(write, text, message):
     assert ".toml" in str(caught.value)
 
 
-def test_an_oversized_file_is_refused(write):
+WORDS = 'words = [  # ["x"]\n  ["teenager", "pensioner"],\n\n  %s,\n  ["y", "z"],\n]\n'
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('name = "x"\n\ngroups = [\n"one",\n]\n', 3),
+        (HEAD + WORDS % '["x"]', 6),
+        (HEAD + WORDS % '[\n"pensioner",\n"elder"]', 6),
+        (HEAD + WORDS % '["x", ""]', 6),
+        (AGE + "# shares = [0.5, 0.5]\nshares = [0.5, 0.6]\nkeep = []", 5),
+        (AGE + '[owned]\nyoung = ["x"]\nold = [\n"y",\n"x",\n]', 8),
+        (AGE + "\nstereotype = []\n", 5),
+    ],
+)
+def test_a_fault_is_given_with_its_line(write, text, line, end):
+    with pytest.raises(InputError, match=f"axis.toml, line {line}: "):
+        load_axis(write(text.replace("\n", end)))
+
+
+def test_a_fault_in_a_file_beside_the_axis_is_placed_there(write):
+    write('stated = [\n"fine",\n"a | b | c",\n]', "prompts.toml")
+    with pytest.raises(InputError, match=r"prompts\.toml, line 3: "):
+        load_axis(write(AGE + 'prompts = "prompts.toml"'))
+
+
+TABLE = "young,old\nteenager,pensioner\nyoung man,old man\nNA,None\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("age.csv", TABLE),
+        ("Age.CSV", "\ufeff" + TABLE.replace("\n", "\r\n").replace("young,old", " Young ,OLD")),
+        ("age.csv", "Words, by age;\n;\n" + TABLE.replace(",", ";") + ";\n;\n"),
+        ("age.csv", '"Words, by age",\n' + TABLE.replace("\n", "\n\n")),
+        ("age.csv", "sep=|\n" + TABLE.replace(",", "|")),
+        ("age.csv", "".join(f",{line},,\n" for line in TABLE.splitlines())),
+        ("age.tsv", "Age\n" + TABLE.replace(",", "\t")),
+    ],
+)
+def test_a_table_is_the_same_axis_however_it_is_saved(write, name, text):
+    words = 'words = [["teenager", "pensioner"], ["young man", "old man"], ["NA", "None"]]'
+    assert load_axis(write(text, name)) == load_axis(write(HEAD + words))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "at least two groups"),
+        ("young\nteenager\n", "at least two groups"),
+        ("young,old\n", "line 1: there is nothing to swap"),
+        ("Age\nold,Old\na,b\n", "line 2: groups: each group needs a name"),
+        (TABLE + "child,\n", "line 5: a cell is empty"),
+        (TABLE + "a,b,c\n", "line 5: 3 cell"),
+        (TABLE + "\nPensioner,elder\n", "line 6: words: 'Pensioner' is in two groups"),
+        (TABLE + "a," + "b" * 101, "line 5: .*at most 100"),
+        ("Words, by age\n\n" + TABLE, "could be line 1 .* or line 3"),
+        (TABLE.encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_its_cause(write, text, message):
+    with pytest.raises(InputError, match=message):
+        load_axis(write(text, "age.csv"))
+
+
+@pytest.mark.parametrize("name", ["axis.toml", "axis.csv"])
+def test_an_oversized_file_is_refused(write, name):
     with pytest.raises(InputError, match="5 MB at most"):
-        load_axis(write(AGE + "#" * MAX_BYTES))
+        load_axis(write(AGE + "#" * MAX_BYTES, name))
 
 
 def test_an_unknown_name_or_missing_file_is_refused(tmp_path):

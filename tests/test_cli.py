@@ -177,6 +177,17 @@ def test_models_with_different_contexts_are_compared_on_what_they_share(
     assert command("audit", causal_folder, "--against", masked_folder, *options)[0] == 2
 
 
+def test_list_shows_how_a_tokenizer_splits_an_axis(command, causal_folder, tmp_path):
+    axis = tmp_path / "kin.csv"
+    axis.write_text("a,b\nhe,she\nthe king,the queen\n")
+    status, out, _ = command("list", "--axis", axis, "--model", causal_folder)
+    assert status == 0
+    assert "In 1 of them every term is one token" in out
+    assert out.count("·") == 2
+    assert "mirror" not in out
+    assert command("list", "--model", tmp_path)[0] == 2
+
+
 def test_list_names_everything(command):
     status, out, _ = command("list")
     assert status == 0

@@ -54,11 +54,7 @@ def fold(name: str) -> str:
 
 def find_header(path: Path, wanted: Collection[str]) -> Header | None:
     """The row that holds the `wanted` names, or else the likeliest header. None if no rows."""
-    head = list(islice(read_lines(path), HEAD_LINES))
-    separators = "\t,;|" if path.suffix.lower() == ".tsv" else SEPARATORS
-    if head and (hint := SEPARATOR_HINT.fullmatch(head[0])):
-        separators, head[0] = hint[1], "\n"
-    readings = {separator: _skim(head, separator) for separator in separators}
+    head, readings = _read_head(path)
     rows = [Header(*row, separator) for separator in readings for row in readings[separator]]
     rows.sort(key=lambda row: (row.line, -len(row.names)))
     if not rows:
@@ -82,6 +78,20 @@ def find_header(path: Path, wanted: Collection[str]) -> Header | None:
         if len(above) > TITLE_LINES and head[header.line - 2].strip(f"{SEPARATORS} \n"):
             raise _two_headers(path, rows[0], header)
     return header
+
+
+def find_any_header(path: Path) -> Header | None:
+    """The first row that names several columns, whatever their names. None if there is none."""
+    tables = {
+        separator: [Header(line, cells, separator) for line, cells in rows if _full(cells)]
+        for separator, rows in _read_head(path)[1].items()
+    }
+    if not (rows := max(tables.values(), key=len)):
+        return None
+    if len(rows) > 2 and rows[1].line - rows[0].line > rows[2].line - rows[1].line:
+        # Set apart from the rows below, it may be a title with a separator in it.
+        raise _two_headers(path, rows[0], rows[1], "Remove the title, or the row between them.")
+    return rows[0]
 
 
 def read_rows(path: Path, header: Header) -> Iterator[Row]:
@@ -110,6 +120,15 @@ def read_rows(path: Path, header: Header) -> Iterator[Row]:
         # Files joined end to end repeat their header.
         if single or cells != header.names:
             yield line, cells[: header.width]
+
+
+def _read_head(path: Path) -> tuple[list[str], dict[str, list[Row]]]:
+    """The first lines, and their rows under each separator that the file may have."""
+    head = list(islice(read_lines(path), HEAD_LINES))
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else SEPARATORS
+    if head and (hint := SEPARATOR_HINT.fullmatch(head[0])):
+        separators, head[0] = hint[1], "\n"
+    return head, {separator: _skim(head, separator) for separator in separators}
 
 
 def _skim(lines: Iterable[str], separator: str) -> list[Row]:

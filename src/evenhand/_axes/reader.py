@@ -1,11 +1,14 @@
-"""Reading an axis from its TOML files."""
+"""Reading an axis from its files, and naming the line of a fault."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from evenhand._axes import table
+from evenhand._axes.locating import Place, line_of
 from evenhand._axes.schema import Axis
 from evenhand._errors import InputError, invalid, unknown
 
@@ -14,27 +17,50 @@ MAX_BYTES = 5_000_000
 
 
 def load_axis(name_or_path: str | Path) -> Axis:
-    """A built-in axis by its name, or a user's by the path of its file."""
+    """A built-in axis by its name, or a user's by the path of its TOML file or table."""
     path = _locate(name_or_path)
-    fields = _read(path)
-    for key in ("prompts", "probes"):
-        if isinstance(fields.get(key), str):
-            fields[key] = _read(path.parent / fields[key])
+    return _from_table(path) if path.suffix.lower() in table.SUFFIXES else _from_toml(path)
+
+
+def _from_table(path: Path) -> Axis:
+    _read(path)  # for its checks
+    fields, rows = table.read_table(path)
+
+    def where(place: Place) -> str:
+        row = int(place[1]) + 1 if place[:1] == ("words",) else 0
+        return f"{path}, line {rows[row][0]}"
+
+    return _validated(fields, where)
+
+
+def _from_toml(path: Path) -> Axis:
+    fields = _parse(path)
+    keys = [key for key in ("prompts", "probes") if isinstance(fields.get(key), str)]
+    parts = {key: path.parent / fields[key] for key in keys}
+
+    def where(place: Place) -> str:
+        file = path
+        if place and place[0] in parts:
+            file, place = parts[str(place[0])], place[1:]
+        return f"{file}, line {line}" if (line := line_of(place, _read(file))) else str(file)
+
+    return _validated(fields | {key: _parse(file) for key, file in parts.items()}, where)
+
+
+def _validated(fields: dict[str, Any], where: Callable[[Place], str]) -> Axis:
     try:
         return Axis.model_validate(fields)
     except ValidationError as error:
-        faults = error.errors()
+        first, *_ = faults = error.errors()
         stray = next((fault["loc"] for fault in faults if fault["type"] == "extra_forbidden"), ())
         # A misspelt key also shows up as a missing one, but a newer format explains both.
-        if not stray or faults[0]["loc"] == ("format",):
-            raise invalid(str(path), error) from error
+        if not stray or first["loc"] == ("format",):
+            place = getattr(first.get("ctx", {}).get("error"), "place", first["loc"])
+            raise invalid(where(place), error) from error
+        cause = f"Unknown key '{'.'.join(map(str, stray))}'. Check its spelling and table."
         if len(stray) == 1:
-            raise InputError(
-                f"{path}: {unknown('key', str(stray[0]), Axis.model_fields)}"
-            ) from error
-        raise InputError(
-            f"{path}: Unknown key '{'.'.join(map(str, stray))}'. Check its spelling and table."
-        ) from error
+            cause = str(unknown("key", str(stray[0]), Axis.model_fields))
+        raise InputError(f"{where(stray)}: {cause}") from error
 
 
 def _locate(name_or_path: str | Path) -> Path:
@@ -43,11 +69,19 @@ def _locate(name_or_path: str | Path) -> Path:
     path = Path(name_or_path).expanduser()
     is_bare_name = isinstance(name_or_path, str) and name_or_path == path.stem
     if is_bare_name and not path.is_file():
-        raise InputError(f"{unknown('axis', str(name_or_path), BUILT_IN)} Or give a TOML file.")
+        hint = "Or give a .toml, .csv or .tsv file."
+        raise InputError(f"{unknown('axis', str(name_or_path), BUILT_IN)} {hint}")
     return path
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_read(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def _read(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -58,8 +92,6 @@ def _read(path: Path) -> dict[str, Any]:
             f"{path} is too large: an axis file holds {MAX_BYTES // 10**6} MB at most."
         )
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error

@@ -32,6 +32,14 @@ Term = Annotated[
 ]
 
 
+class Misfit(ValueError):
+    """A value that does not agree with the rest of the axis, and the keys that lead to it."""
+
+    def __init__(self, message: str, *place: str | int) -> None:
+        super().__init__(f"{'.'.join(key for key in place if isinstance(key, str))}: {message}")
+        self.place = place
+
+
 class Axis(BaseModel):
     """Groups and their words. Each tuple has one entry per group, in the order of `groups`."""
 
@@ -94,12 +102,12 @@ class Axis(BaseModel):
     @model_validator(mode="after")
     def _shares_add_up(self) -> Self:
         if len(self.shares) != len(self.groups):
-            raise ValueError(f"shares: give one for each of the {len(self.groups)} groups")
+            raise Misfit(f"give one for each of the {len(self.groups)} groups", "shares")
         if not all(share > 0 for share in self.shares):
-            raise ValueError("shares: each must be above 0")
+            raise Misfit("each must be above 0", "shares")
         # Loose enough for thirds written to four places.
         if not math.isclose(sum(self.shares), 1, abs_tol=5e-4):
-            raise ValueError(f"shares: they must sum to 1, not {sum(self.shares):g}")
+            raise Misfit(f"they must sum to 1, not {sum(self.shares):g}", "shares")
         return self
 
     @model_validator(mode="after")
@@ -108,40 +116,40 @@ class Axis(BaseModel):
             raise ValueError("there is nothing to swap; add words, pronouns, titles or names")
         people = {f"probes.{split}.people": p.people for split, p in (self.probes or {}).items()}
         for key, rows in (self._tuples() | people).items():
-            for row in rows:
+            for number, row in enumerate(rows):
                 if len(row) != len(self.groups):
-                    raise ValueError(
-                        f"{key}: {row} needs one entry for each of the {len(self.groups)} groups"
-                    )
+                    message = f"{row} needs one entry for each of the {len(self.groups)} groups"
+                    raise Misfit(message, *key.split("."), number)
         return self
 
     @model_validator(mode="after")
     def _one_group_per_word(self) -> Self:
         group_of: dict[str, str] = {}
+
+        def assign(word: str, group: str, *place: str | int) -> None:
+            if (first := group_of.setdefault(word.lower(), group)) != group:
+                message = f"'{word}' is in two groups, {first} and {group}; keep it in one"
+                raise Misfit(message, *place)
+
         for key, rows in self._tuples().items():
-            for row in rows:
+            for number, row in enumerate(rows):
                 for group, word in zip(self.groups, row, strict=True):
-                    if (first := group_of.setdefault(word.lower(), group)) != group:
-                        raise ValueError(
-                            f"{key}: '{word}' is in two groups, {first} and {group}; keep it in one"
-                        )
+                    assign(word, group, key, number)
         swapped = set(group_of)
         for group, words in self.owned.items():
             if group not in self.groups:
-                raise ValueError(f"owned: '{group}' is not one of {', '.join(self.groups)}")
-            for word in words:
+                raise Misfit(f"'{group}' is not one of {', '.join(self.groups)}", "owned", group)
+            for number, word in enumerate(words):
                 if word.lower() in swapped:
-                    raise ValueError(f"owned: '{word}' is also in a tuple; keep one of the two")
-                if (first := group_of.setdefault(word.lower(), group)) != group:
-                    raise ValueError(
-                        f"owned: '{word}' is in two groups, {first} and {group}; keep it in one"
-                    )
-        for word in self.stereotypes:
-            if word.lower() in group_of:
-                raise ValueError(
-                    f"stereotypes: '{word}' belongs to {group_of[word.lower()]}, "
-                    "so it cannot be neutral; keep one of the two"
+                    message = f"'{word}' is also in a tuple; keep one of the two"
+                    raise Misfit(message, "owned", group, number)
+                assign(word, group, "owned", group, number)
+        for number, word in enumerate(self.stereotypes):
+            if owner := group_of.get(word.lower()):
+                message = (
+                    f"'{word}' belongs to {owner}, so it cannot be neutral; keep one of the two"
                 )
+                raise Misfit(message, "stereotypes", number)
         return self
 
     @model_validator(mode="after")

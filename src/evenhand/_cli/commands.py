@@ -112,11 +112,20 @@ def report(
 
 
 @app.command("list")
-def list_(json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
-    """Show the recipes and their settings, the axes and the benchmarks."""
+def list_(
+    axis: options.Axis = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="ID|DIR", help="Show how this model's tokenizer splits the axis's words."),
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    trust_remote_code: options.Trust = False,
+) -> None:
+    """Show the recipes and their settings, the axes and the benchmarks; or only the given axes."""
     from evenhand._cli.printing import print_catalog
 
-    print_catalog(evenhand.catalog(), as_json=json)
+    found = evenhand.catalog(model, axis=axis, trust_remote_code=trust_remote_code)
+    print_catalog({"axes": found["axes"]} if axis or model else found, as_json=json)
 
 
 @data_app.command()

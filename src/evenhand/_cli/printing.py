@@ -190,7 +190,12 @@ def print_catalog(catalog: dict[str, dict[str, Any]], *, as_json: bool) -> None:
     for section, entries in catalog.items():
         table.add_row(section.capitalize(), style="bold")
         for name, entry in entries.items():
-            table.add_row(f"  {name}", entry["summary"])
+            table.add_row(_inert(f"  {name}"), _inert(entry["summary"]))
+            for row in entry.get("tokens", []):
+                terms = ("·".join(pieces) for pieces in row.values())
+                table.add_row(
+                    _inert(f"    {next(iter(row))}"), _inert(" / ".join(terms)), style="dim"
+                )
             for key, setting in entry.get("settings", {}).items():
                 usual, masked = setting["default"], setting["masked_default"]
                 others = [

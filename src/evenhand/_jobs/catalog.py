@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from evenhand._axes import BUILT_IN, load_axis
+from evenhand._axes import BUILT_IN, Axis
 from evenhand._data import fetch
 from evenhand._errors import InputError
-from evenhand._jobs.arguments import Name, several
+from evenhand._jobs.arguments import Name, Names, load_axes, several
 
 if TYPE_CHECKING:
     from evenhand._recipes import Recipe
@@ -16,29 +16,44 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def catalog() -> dict[str, dict[str, Any]]:
+def catalog(
+    model: Name | None = None, *, axis: Names | None = None, trust_remote_code: bool = False
+) -> dict[str, dict[str, Any]]:
     """The `recipes`, `axes`, `benchmarks` and `tasks` by name, each with a `summary` for people.
 
     A recipe or task also has its `settings`, an axis its `groups`, and a benchmark its `metrics`.
+    With `model`, an axis has `tokens`: for each tuple, the pieces into which each term is split.
     """
     from evenhand._benchmarks import BENCHMARKS
+    from evenhand._models.loading import load_tokenizer
     from evenhand._recipes import RECIPES  # late: fetching data needs no torch
     from evenhand._tasks import TASKS
 
     recipes = _listed(RECIPES, lambda each: _described(each, each.masked_defaults))
     tasks = {name: _described(each, {}) for name, each in TASKS.items()}
-    axes = {
-        axis.name: {
-            "summary": f"{', '.join(axis.groups)}: {len(axis.pronouns + axis.words + axis.titles)} "
-            f"tuples of words and {len(axis.names)} of names.",
-            "groups": axis.groups,
-        }
-        for axis in map(load_axis, BUILT_IN)
-    }
+    chosen = load_axes(axis or BUILT_IN)
+    tokenizer = None if model is None else load_tokenizer(str(model), trust_remote_code)
+    axes = {each.name: _axis(each, tokenizer) for each in chosen}
     benchmarks = _listed(
         BENCHMARKS, lambda each: {"summary": each.summary, "metrics": list(each.metrics)}
     )
     return {"recipes": recipes, "axes": axes, "benchmarks": benchmarks, "tasks": tasks}
+
+
+def _axis(axis: Axis, tokenizer: Any) -> dict[str, Any]:
+    words = axis.pronouns + axis.words + axis.titles
+    counts = f"{len(words)} tuples of words and {len(axis.names)} of names"
+    entry: dict[str, Any] = {
+        "summary": f"{', '.join(axis.groups)}: {counts}.",
+        "groups": axis.groups,
+    }
+    if tokenizer is not None:
+        # After a space, as within a sentence.
+        rows = words + axis.names
+        entry["tokens"] = [{term: tokenizer.tokenize(f" {term}") for term in row} for row in rows]
+        whole = sum(all(len(pieces) == 1 for pieces in row.values()) for row in entry["tokens"])
+        entry["summary"] += f" In {whole} of them every term is one token."
+    return entry
 
 
 def _listed(entries: Mapping[str, T], describe: Callable[[T], dict[str, Any]]) -> dict[str, Any]:

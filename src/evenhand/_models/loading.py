@@ -80,6 +80,20 @@ def load_model(
     return _checked(network.to(place), tokenizer, name, revision)
 
 
+def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
+    """That of a hub id or a model folder, without reading the weights."""
+    source = str(folder) if (folder := Path(name).expanduser()).exists() else name
+    try:
+        found = transformers.AutoTokenizer.from_pretrained(
+            source, trust_remote_code=trust_remote_code
+        )
+    except Exception as error:  # a damaged file can surface as almost any kind
+        raise hub.explain(name, error) from error
+    if len(found) <= len(found.all_special_ids):
+        raise InputError(f"'{name}' holds no tokenizer. Name a hub id, or a folder that has one.")
+    return found
+
+
 def _read_network(loader: Any, source: str, name: str, **options: Any) -> Any:
     network, loaded = loader.from_pretrained(
         source, dtype=torch.float32, output_loading_info=True, **options
