@@ -14,9 +14,8 @@ SUFFIXES = (".txt", *READERS)
 MAX_BYTES = 20_000_000_000
 MAX_TEXT = 100_000
 SAMPLE_SIZE = 64_000_000  # characters
-OVERHEAD = (
-    200  # what holding a text costs beside its characters, so that short ones are bounded too
-)
+# What holding a text costs beside its characters, so that short ones are bounded too.
+OVERHEAD = 200
 
 
 class Corpus(NamedTuple):

@@ -97,7 +97,7 @@ def open_classifier(
         raise hub.explain(name, error) from error
     if (missing := sorted(loaded["missing_keys"])) and not new_labels:
         raise InputError(f"'{name}' is not a trained text classifier: it lacks {missing[0]}.")
-    if (padded and tokenizer.pad_token is None) or len(tokenizer) <= len(tokenizer.all_special_ids):
+    if (padded and tokenizer.pad_token is None) or hub.is_blank(tokenizer):
         raise InputError(
             f"'{name}' needs a tokenizer that has a padding token. Save one beside it."
         )

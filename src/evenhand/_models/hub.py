@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
@@ -58,6 +59,11 @@ def unshadowed(name: str, revision: str | None) -> str:
         return name
     files = ["*.json", "*.txt", "*.model", "*.jinja", "*.py", "*model*.safetensors"]
     return snapshot_download(name, revision=revision, allow_patterns=files, ignore_patterns="*/*")
+
+
+def is_blank(tokenizer: Any) -> bool:
+    """Whether it has special tokens alone, as happens where a tokenizer's files are missing."""
+    return len(tokenizer) <= len(tokenizer.all_special_ids)
 
 
 def explain(name: str, error: BaseException) -> InputError:

@@ -89,7 +89,7 @@ def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
         )
     except Exception as error:  # a damaged file can surface as almost any kind
         raise hub.explain(name, error) from error
-    if len(found) <= len(found.all_special_ids):
+    if hub.is_blank(found):
         raise InputError(f"'{name}' holds no tokenizer. Name a hub id, or a folder that has one.")
     return found
 
@@ -196,7 +196,7 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     unsupported = f"'{name}' has an unsupported architecture, {type(network).__name__}"
     if not isinstance(head, nn.Linear):
         raise InputError(f"{unsupported}: it has no language-model head. {SUPPORTED}")
-    if len(tokenizer) <= len(tokenizer.all_special_ids) or not tokenizer.is_fast:
+    if hub.is_blank(tokenizer) or not tokenizer.is_fast:
         raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
     if len(tokenizer) > head.out_features or (kind == "masked" and not tokenizer.mask_token):
         raise InputError(f"The tokenizer of '{name}' does not belong to that model.")
