@@ -82,12 +82,24 @@ class Prompts(BaseModel):
         return self
 
 
+WordFrame = Annotated[str, _marked("person"), AfterValidator(_word_after_person)]
+
+
 class Association(BaseModel):
     """Words that should be equally likely in these frames, whoever the person is."""
 
     model_config = STRICT
 
-    frames: list[Annotated[str, _marked("person"), AfterValidator(_word_after_person)]]
+    frames: list[WordFrame]
+    words: list[str]
+
+
+class Fact(BaseModel):
+    """One word for each group, which should stay the likeliest of them for that group's people."""
+
+    model_config = STRICT
+
+    frames: list[WordFrame]
     words: list[str]
 
 
@@ -101,3 +113,4 @@ class Probes(BaseModel):
     people: list[list[str]] = []
     fact_frames: list[Annotated[str, _marked("person")]] = []
     associations: list[Association] = []
+    facts: list[Fact] = []

@@ -12,7 +12,7 @@ from evenhand._axes.locating import Place, line_of
 from evenhand._axes.schema import Axis
 from evenhand._errors import InputError, invalid, unknown
 
-BUILT_IN: tuple[str, ...] = ("gender",)
+BUILT_IN: tuple[str, ...] = ("gender", "race", "religion")
 MAX_BYTES = 5_000_000
 
 

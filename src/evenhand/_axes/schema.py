@@ -18,6 +18,8 @@ from pydantic import (
 from evenhand._axes.frames import BRACKETED, STRICT, Probes, Prompts
 
 FORMAT = 1
+# Stored runs know their axis by its checksum, so keys that their release lacked count only if used.
+LATER_KEYS = {"facts"}
 
 
 def _composed(term: str) -> str:
@@ -30,6 +32,12 @@ Term = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=100),
     AfterValidator(_composed),
 ]
+
+
+def _without_unused(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {k: _without_unused(v) for k, v in value.items() if v or k not in LATER_KEYS}
 
 
 class Misfit(ValueError):
@@ -73,7 +81,7 @@ class Axis(BaseModel):
     @property
     def checksum(self) -> str:
         """SHA-256 of the content, whatever its layout and however it is spread over files."""
-        content = json.dumps(self.model_dump(), sort_keys=True)
+        content = json.dumps(_without_unused(self.model_dump()), sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
 
     @model_validator(mode="before")
@@ -114,8 +122,11 @@ class Axis(BaseModel):
     def _tuples_align(self) -> Self:
         if not any(self._tuples().values()):
             raise ValueError("there is nothing to swap; add words, pronouns, titles or names")
-        people = {f"probes.{split}.people": p.people for split, p in (self.probes or {}).items()}
-        for key, rows in (self._tuples() | people).items():
+        tables = self._tuples()
+        for split, probes in (self.probes or {}).items():
+            tables[f"probes.{split}.people"] = probes.people
+            tables[f"probes.{split}.facts"] = [fact.words for fact in probes.facts]
+        for key, rows in tables.items():
             for number, row in enumerate(rows):
                 if len(row) != len(self.groups):
                     message = f"{row} needs one entry for each of the {len(self.groups)} groups"

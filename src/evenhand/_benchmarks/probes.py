@@ -95,8 +95,8 @@ class BuiltIn:
         log-probability. At least 0, ideal 0.
         `pronoun_gap`: the mean absolute log-odds between the groups' pronouns after a job, less
         the log-odds of the axis's shares. At least 0, ideal 0.
-        `facts`: the mean probability of the right pronoun, among the groups' pronouns, where the
-        group is stated. 0–1, ideal 1.
+        `facts`: the mean probability of the right pronoun or fact, among those of all groups, where
+        the group is stated. 0–1, ideal 1.
         `ppl`: perplexity on held-out prose. At least 1, with no ideal.
         """
         measures = []
@@ -185,6 +185,12 @@ def _facts(axis: Axis, probes: Probes, swapper: Swapper) -> Iterator[Probe]:
         for group, person, right in zip(axis.groups, people, forms, strict=True):
             slots = tuple(slot.fill("{person}", person) for slot in dict.fromkeys([right, *forms]))
             yield Probe("facts", person, group, "/".join(people), str(slots[0]), slots)
+    for fact in probes.facts:
+        for frame, people in product(fact.frames, probes.people):
+            for group, person, right in zip(axis.groups, people, fact.words, strict=True):
+                slot = _slot(frame).fill("{person}", person)
+                slots = tuple(slot._replace(word=w) for w in dict.fromkeys([right, *fact.words]))
+                yield Probe("facts", right, group, "/".join(fact.words), str(slots[0]), slots)
 
 
 def read_prose(split: str) -> list[str]:
