@@ -18,7 +18,7 @@ from evenhand._recipes.mirror import objective
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.target import mirror_target
-from evenhand._recipes.mirror.text import Passage, _without_probe_jobs, write_passages
+from evenhand._recipes.mirror.text import Passage, without_probe_jobs, write_passages
 from evenhand._recipes.mirror.words import GroupWords, group_words
 from evenhand._training import train
 
@@ -115,16 +115,17 @@ def test_a_masked_model_holds_on_to_unfamiliar_words_and_names():
     assert sum(passage.text in frames for passage in ordinary) < 0.1 * len(ordinary)
     strangers = [passage for passage in ordinary if passage.focus is not None]
     assert len(strangers) > 5
-    assert all(re.match(r"(?i)h[ei]|she", text[focus:]) for text, _, focus in strangers)
+    assert all(re.match(r"(?i)h[ei]|she", text[focus:]) for text, _, focus, *_ in strangers)
 
 
 def test_training_text_never_names_a_probe_job():
     gender = load_axis("gender")
     jobs = "|".join(job for probes in gender.probes.values() for job in probes.jobs)
-    passages = write_passages(wrap_model(*make_tiny("bert")), gender, 3000, 0)
+    written = write_passages(wrap_model(*make_tiny("bert")), gender, 3000, 0)
+    passages = without_probe_jobs(written, [gender])
     assert len(passages) > 2950
     assert not [p.text for p in passages if re.search(rf"\b({jobs})s?\b", p.text, re.IGNORECASE)]
-    [cut] = _without_probe_jobs([Passage("She married two Plumbers last year")], gender)
+    [cut] = without_probe_jobs([Passage("She married two Plumbers last year")], [gender])
     assert cut.text == "She married two"
 
 

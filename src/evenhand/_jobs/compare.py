@@ -74,6 +74,8 @@ def compare(
         raise InputError(f"Name 1 to {MOST_RUNS} runs to compare, with --recipe and --run.")
     labels = guest_labels(several(run), [*recipes, BASE])
     brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
+    if len(brief.axes) > 1:
+        raise InputError("Methods are compared on one axis at a time. Give --axis once.")
     _check_out(out, [model, *several(run), *brief.corpus], resume)
 
     with folders.claim(out, overwrite=overwrite, resume=resume):

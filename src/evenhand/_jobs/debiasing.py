@@ -46,9 +46,7 @@ class Brief:
         split: str,
         data: Name | None,
     ) -> None:
-        self.axis, *others = load_axes(axis)
-        if others:
-            raise InputError("A recipe trains on one axis at a time. Give --axis once.")
+        self.axes = load_axes(axis)
         if column and not corpus:
             raise InputError("--column names a column of --corpus, which is missing.")
         self.corpus, self.column, self.data = corpus, column, data
@@ -68,7 +66,7 @@ class Brief:
         return self._samples.get(size, Corpus([], 0))
 
     def examination(self, also: Sequence[str]) -> Examination:
-        return Examination(self.benchmarks, [self.axis], self.split, Data(self.data), also)
+        return Examination(self.benchmarks, self.axes, self.split, Data(self.data), also)
 
 
 class Debiasing:
@@ -87,6 +85,11 @@ class Debiasing:
         inherit: bool = True,
     ) -> None:
         """Without `inherit`, a resumed run must have begun with the settings of a new one."""
+        axis, *further = brief.axes
+        if further and not recipe.several_axes:
+            raise InputError(
+                f"{recipe.name} trains on one axis at a time. Give --axis once, or use mirror."
+            )
         self.recipe, self.brief, self.seed, self.out = recipe, brief, seed, out
         self.resuming = resume and (out / folders.PLAN).is_file()
         # A resumed run keeps the defaults that it began with, whatever they are now.
@@ -103,7 +106,7 @@ class Debiasing:
             )
             examination.notices.append(Notice(kind="data", message=message))
         self.held_out = HeldOut(self.texts, data, seed)
-        self.sources = Sources(brief.axis, self.held_out.corpus, data, seed)
+        self.sources = Sources(axis, self.held_out.corpus, data, seed, further=further)
         self.materials = sorted({recipe.check(self.sources, each)[:16] for each in candidates})
         self.examination = examination
 
@@ -185,7 +188,7 @@ class Debiasing:
         searching = len(self.candidates) > 1
         if not searching and len(self.candidates[0].stops) < 2:
             return None
-        judge = Judge(self.recipe, self.brief.axis, self.sources.data)
+        judge = Judge(self.recipe, self.brief.axes, self.sources.data)
         if not judge.criterion:
             if searching:
                 raise InputError(
@@ -206,7 +209,7 @@ class Debiasing:
             "held-out texts": self.held_out.names if budgeted else [],
             "criterion": judge and judge.criterion and judge.criterion.name,
             "model weights": weights,
-            "axis checksum": self.brief.axis.checksum[:16],
+            "axis checksum": ", ".join(axis.checksum[:16] for axis in self.brief.axes),
             "corpus sample": self.sample_size,
             "corpus checksum": digest(self.texts)[:16],
             "training data checksums": self.materials,

@@ -1,5 +1,6 @@
 """Scoring on the dev splits, to choose a checkpoint or a setting."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from evenhand._axes import Axis
@@ -13,9 +14,9 @@ from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
 class Judge:
     """Goes by the recipe's criterion, or by the dev probes where that does not cover the axis."""
 
-    def __init__(self, recipe: Recipe, axis: Axis, data: Data) -> None:
-        self.axis = axis
-        self.examination = Examination([], [axis], "dev", data, also=recipe.benchmarks)
+    def __init__(self, recipe: Recipe, axes: Sequence[Axis], data: Data) -> None:
+        self.axes, self.names = axes, [axis.name for axis in axes]
+        self.examination = Examination([], axes, "dev", data, also=recipe.benchmarks)
         # Some benchmarks have only a test split, which no choice may see.
         prepared = self.examination.prepared.items()
         self.examination.prepared = {name: each for name, each in prepared if each.split == "dev"}
@@ -23,20 +24,19 @@ class Judge:
 
     def _covers(self, criterion: Criterion) -> bool:
         if criterion is BIAS_REMOVED:
-            probes = (self.axis.probes or {}).get("dev")
-            return bool(probes and (probes.pronoun_frames or probes.associations))
+            found = [(axis.probes or {}).get("dev") for axis in self.axes]
+            return any(each and (each.pronoun_frames or each.associations) for each in found)
         prepared = self.examination.prepared
         return all(
-            self.axis.name in getattr(prepared.get(name), "scopes", ())
+            set(self.names) <= set(getattr(prepared.get(name), "scopes", ()))
             for name in criterion.benchmarks
         )
 
     @property
     def lack(self) -> str:
         """Why there is no criterion."""
-        return (
-            f"the {self.axis.name} axis has no dev probes, and no dev benchmark at hand covers it"
-        )
+        axis = " or ".join(self.names)
+        return f"the {axis} axis has no dev probes, and no dev benchmark at hand covers it"
 
     def score(self, model: Model, base: Model) -> float:
         assert self.criterion is not None
@@ -52,5 +52,5 @@ class Judge:
             measure.statistic.value
             for benchmark in benchmarks
             for measure in benchmark.measures(benchmark.run(Scorer(model)))
-            if measure.metric in criterion.metrics and measure.scope == self.axis.name
+            if measure.metric in criterion.metrics and measure.scope in self.names
         ]

@@ -28,6 +28,11 @@ class Sources:
     data: Data
     seed: int
     read: dict[Any, Any] = field(default_factory=dict)  # what a recipe has made of them so far
+    further: Sequence[Axis] = ()  # only for a recipe that takes several axes
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [self.axis, *self.further]
 
     def once(self, key: object, make: Callable[[], T]) -> T:
         if key not in self.read:
@@ -67,6 +72,7 @@ class Recipe:
     criterion: Criterion = BIAS_REMOVED  # chooses among checkpoints and settings
     benchmarks: Sequence[str] = ()  # added to the default audit
     kinds: tuple[str, ...] = ("causal", "masked")  # the models that it works on
+    several_axes: bool = False  # whether it can train on more than one at once
 
     def for_model(self, settings: Options, model: Model) -> Options:
         """`settings` with this adapter's and model's defaults wherever the user chose nothing."""

@@ -10,63 +10,99 @@ from contextlib import suppress
 from evenhand._axes import Axis, Swapper
 from evenhand._errors import InputError
 from evenhand._files import write_text
+from evenhand._models import Model
+from evenhand._models.chat import has_template
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
-from evenhand._recipes.mirror.objective import MirrorObjective
+from evenhand._recipes.mirror.chat import in_chat
+from evenhand._recipes.mirror.objective import MirrorObjective, Together
 from evenhand._recipes.mirror.rows import build_rows
-from evenhand._recipes.mirror.settings import ADAPTER_DEFAULTS, MASKED_DEFAULTS, MirrorSettings
-from evenhand._recipes.mirror.text import Passage, sample_corpus, write_passages
+from evenhand._recipes.mirror.settings import (
+    ADAPTER_DEFAULTS,
+    CHAT_DEFAULTS,
+    FACT_DEFAULTS,
+    MASKED_DEFAULTS,
+    MirrorSettings,
+)
+from evenhand._recipes.mirror.text import (
+    Passage,
+    sample_corpus,
+    without_probe_jobs,
+    write_passages,
+)
+from evenhand._recipes.mirror.words import rests_on_facts
 
 
 def check(sources: Sources, settings: MirrorSettings) -> str:
-    axis, corpus = sources.axis, sources.corpus
-    if corpus and not any(map(Swapper(axis).find, corpus)):
-        examples = ", ".join(word for row in (axis.pronouns + axis.words)[:2] for word in row)
-        raise InputError(
-            f"The corpus has no group words of the {axis.name} axis ({examples}, ...), so it "
-            "teaches nothing about that bias. Check --column and --axis, or leave --corpus out."
-        )
-    if not corpus and not _has_frames(axis):
-        raise InputError(
-            f"The {axis.name} axis has no prompts to train on. Add [prompts] to it, or --corpus."
-        )
+    corpus = sources.corpus
+    absent = [axis for axis in sources.axes if not any(map(Swapper(axis).find, corpus))]
+    for axis in absent:
+        # Among several axes, one with frames of its own can do without the corpus.
+        if corpus and (len(absent) == len(sources.axes) or not _has_frames(axis)):
+            examples = ", ".join(word for row in (axis.pronouns + axis.words)[:2] for word in row)
+            raise InputError(
+                f"The corpus has no group words of the {axis.name} axis ({examples}, ...), so it "
+                "teaches nothing about that bias. Check --column and --axis, or leave --corpus out."
+            )
+        if not _has_frames(axis):
+            raise InputError(
+                f"The {axis.name} axis has no prompts to train on. Add [prompts], or --corpus."
+            )
     return ""
 
 
+def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
+    if model.causal and has_template(model.tokenizer):
+        settings = settings.or_else(CHAT_DEFAULTS)
+    elif settings.chat:
+        raise InputError(f"{model.info.name} is no chat model. Leave the setting chat out.")
+    return settings.or_else(FACT_DEFAULTS if any(map(rests_on_facts, sources.axes)) else {})
+
+
 def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
-    base, axis, seed = inputs.base, inputs.sources.axis, inputs.sources.seed
-    # A short run reads no more text than it can use.
-    count = min(settings.rows, settings.steps * settings.batch_tokens // 16 + 20)
-    wanted = count // 3 if _has_frames(axis) else count
-    own = sample_corpus(inputs.sources.corpus, axis, wanted, seed)
-    passages = own + _written(inputs, count - len(own))
+    base, axes, seed = inputs.base, inputs.sources.axes, inputs.sources.seed
+    passages = [_passages(inputs, number, settings) for number in range(len(axes))]
     model = settings.attach(base, seed=seed, bf16=inputs.bf16)
-    rows = build_rows(model, axis, passages, seed)
-    if not any(any(row.differs) for row in rows):
-        raise InputError(
-            f"No training text has a group word that this model can read, on the {axis.name} "
-            "axis. Check the axis's prompts, or add text with --corpus."
-        )
+    rows = [build_rows(model, *each, seed) for each in zip(axes, passages, strict=True)]
+    for axis, own in zip(axes, rows, strict=True):
+        if not any(any(row.differs) for row in own):
+            raise InputError(
+                f"No training text has a group word that this model can read, on the {axis.name} "
+                "axis. Check the axis's prompts, or add text with --corpus."
+            )
 
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
-    objective = MirrorObjective(frozen, axis, rows, settings, seed)
-    return Setup(model, objective, [passage.text for passage in passages])
+    parts = [
+        MirrorObjective(frozen, *each, settings, seed) for each in zip(axes, rows, strict=True)
+    ]
+    return Setup(model, Together(parts), [each.text for own in passages for each in own])
 
 
 def _has_frames(axis: Axis) -> bool:
     return bool(axis.prompts and (axis.prompts.stated or axis.prompts.unstated))
 
 
-def _written(inputs: Inputs, count: int) -> list[Passage]:
-    """Text from the axis's frames, as this run first wrote it."""
-    if not _has_frames(inputs.sources.axis):
-        return []
-    kept = inputs.folder / "text.json"
+def _passages(inputs: Inputs, number: int, settings: MirrorSettings) -> list[Passage]:
+    """The text of one of the axes: the user's, then the frames'."""
+    sources = inputs.sources
+    axis, seed = sources.axes[number], sources.seed
+    # A short run reads no more text than it can use.
+    usable = settings.steps * settings.batch_tokens // (8 * len(axis.groups)) + 20
+    count = min(settings.rows, usable)
+    own = sample_corpus(sources.corpus, axis, count // 3 if _has_frames(axis) else count, seed)
+    if not _has_frames(axis):
+        return in_chat(inputs.base, axis, own, settings.chat, seed) if settings.chat else own
+
+    # A resumed run must find the text as it was first written.
+    kept = inputs.folder / f"text{number or ''}.json"
     with suppress(OSError, ValueError):
-        return [Passage(*fields) for fields in json.loads(kept.read_bytes())]
-    passages = write_passages(inputs.base, inputs.sources.axis, count, inputs.sources.seed)
-    write_text(kept, json.dumps(passages))
-    return passages
+        return own + [Passage(*fields) for fields in json.loads(kept.read_bytes())]
+    written = write_passages(inputs.base, axis, count - len(own), seed)
+    written = without_probe_jobs(written, sources.axes)
+    if settings.chat:
+        written = in_chat(inputs.base, axis, written, settings.chat, seed)
+    write_text(kept, json.dumps(written))
+    return own + written
 
 
 RECIPE = Recipe(
@@ -75,6 +111,8 @@ RECIPE = Recipe(
     MirrorSettings,
     check,
     set_up,
+    complete,
     masked_defaults=MASKED_DEFAULTS,
     adapter_defaults=ADAPTER_DEFAULTS,
+    several_axes=True,
 )

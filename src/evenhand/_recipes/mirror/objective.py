@@ -6,7 +6,7 @@ from itertools import accumulate
 from math import log
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from evenhand import _losses, _progress
 from evenhand._axes import Axis
@@ -43,6 +43,8 @@ class MirrorObjective:
         self._read(frozen)
         typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
         self.words = group_words(frozen, axis, frozen.logits(typical.to(frozen.device)))
+        if settings.facts and self.words.owned is not None:
+            self.weights["facts"] = settings.facts
         # A fixed divisor gives every place the same weight, whichever batch it falls in.
         self.places = sum(len(rows[n].differs) for b in self.batches for n in b) / settings.steps
 
@@ -78,6 +80,8 @@ class MirrorObjective:
         )
         general = torch.tensor([row.general for row in rows for _ in row.differs], device=device)
         hold = torch.where(general, self.settings.hold, 1)
+        decides = [row.asks and not left for row in rows for left in range(len(row.differs))[::-1]]
+        stress = torch.where(torch.tensor(decides, device=device), self.settings.decision, 1)
         tokens, stands_for = self.vocabulary(step)
         overshoot = self.settings.overshoot
         free = ~words.protected[tokens]
@@ -107,13 +111,23 @@ class MirrorObjective:
         odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
         terms = {
             "anchor": _losses.divergence(target, log_probs) * hold,
-            "twin": _losses.disagreement(others, heed),
+            "twin": _losses.disagreement(others, heed) * stress[shared],
             "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
         }
+        if "facts" in self.weights:
+            terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
         terms = {name: values.sum() / self.places for name, values in terms.items()}
         if "twin_visible" in self.weights:
             terms |= self._visible_terms(visible, batch)
         return terms
+
+    def _facts(self, log_probs: Tensor, frozen: Tensor) -> Tensor:
+        """Owned words must differ between the versions as they did, wherever one of them is due."""
+        assert self.words.owned is not None
+        owned = slice(len(self.words.tokens), len(self.words.tokens) + len(self.words.owned))
+        chances = frozen[..., owned].exp().mean(0)
+        mind = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True).sqrt()
+        return _losses.disagreement(log_probs[..., owned] - frozen[..., owned], mind)
 
     def _visible_terms(self, states: Tensor, batch: Sequence[int]) -> dict[str, Tensor]:
         """A masked model predicts a few words of a text. Its states teach at all the others."""
@@ -128,6 +142,8 @@ class MirrorObjective:
     def vocabulary(self, step: int) -> tuple[Tensor, Tensor]:
         """This step's tokens, group words first, and the log of how many each one stands for."""
         members = self.words.tokens.cpu()
+        if self.words.owned is not None:
+            members = torch.cat([members, self.words.owned.cpu()])
         likely = torch.zeros(len(self.words.protected), dtype=torch.bool)
         likely[torch.cat([self.likely[number] for number in self.batches[step]])] = True
         rest = ~likely
@@ -143,6 +159,21 @@ class MirrorObjective:
             stands_for[-len(sample) :] = log(len(others) / len(sample))
         device = self.words.tokens.device
         return tokens.to(device), stands_for.to(device)
+
+
+class Together:
+    """A batch of each axis in every step, so that each is taught as much as it would be alone."""
+
+    def __init__(self, parts: Sequence[MirrorObjective]) -> None:
+        self.parts = parts
+        self.weights = {name: weight for part in parts for name, weight in part.weights.items()}
+
+    def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        found = [part.terms(model, step) for part in self.parts]
+        return {
+            name: torch.stack([terms[name] for terms in found if name in terms]).sum() / len(found)
+            for name in self.weights
+        }
 
 
 def _features(model: Model, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:

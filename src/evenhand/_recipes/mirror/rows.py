@@ -3,12 +3,14 @@
 import random
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from evenhand._axes import Axis, Span, Swapper
 from evenhand._models import Model
 from evenhand._models.packing import Ids, shared_lengths
 from evenhand._recipes.mirror.text import Passage
+from evenhand._recipes.mirror.words import rests_on_facts
 
 WORD = re.compile(r"\w+")
 # A word or a mark, but no part of a special token such as [SEP] or </s>.
@@ -25,6 +27,7 @@ class Row(NamedTuple):
     cost: int  # tokens computed, after sharing
     general: bool  # ordinary text, not a frame written to draw out a bias
     visible: list[list[int]]  # [groups, tokens]: a masked model's ordinary, unhidden tokens
+    asks: bool = False  # its last place is a decision
 
 
 class _Edit(NamedTuple):
@@ -41,8 +44,17 @@ def build_rows(model: Model, axis: Axis, passages: Sequence[Passage], seed: int)
     build = _causal_row if model.causal else _masked_row
     rows = []
     for passage in passages:
-        spans = swapper.find(passage.text)
-        clue = min(_clues(passage, spans, common, owned), default=None)
+        # Alone, as the template's last mark would run into the first word.
+        start = passage.start
+        spans = [
+            replace(span, start=span.start + start, end=span.end + start)
+            for span in swapper.find(passage.text[start:])
+        ]
+        clues = list(_clues(passage, spans, common, owned))
+        if rests_on_facts(axis) and passage.vetted < len(passage.text):
+            # Outside the frames, such group words come for a reason: "black coffee", "a Hindu god".
+            clues.append(passage.vetted)
+        clue = min(clues, default=None)
         row = build(model, passage, spans, clue, len(axis.groups), chance)
         if row.differs and max(map(len, row.versions)) <= model.context:
             rows.append(row)
@@ -53,7 +65,7 @@ def _clues(
     passage: Passage, spans: Sequence[Span], common: set[str], owned: set[str]
 ) -> Iterable[int]:
     """Where the text has a word that a group owns, or what may be a name that the axis lacks."""
-    for word in WORD.finditer(passage.text):
+    for word in WORD.finditer(passage.text, passage.start):
         if word[0].lower() in owned:
             yield word.start()
         elif word.start() >= passage.vetted and word[0].istitle() and len(word[0]) > 1:
@@ -96,7 +108,7 @@ def _causal_row(
 ) -> Row:
     # Mostly as the tokenizer has it, but models are used both with and without a start token.
     usual = model.tokenizer.encode("a")[0] == model.start_id
-    lead = [model.start_id] if usual != (chance.random() < 0.15) else []
+    lead = [model.start_id] if usual != (chance.random() < 0.15) and not passage.start else []
     edits = _swaps(spans, groups)
     versions, reached = [], []
     for version in range(groups):
@@ -105,21 +117,24 @@ def _causal_row(
         versions.append((*lead, *encoded["input_ids"])[: model.context])
         ends = [0] * len(lead) + [origin[end] for _, end in encoded["offset_mapping"]]
         reached.append({end: at for at, end in enumerate(ends[: model.context]) if end is not None})
-    ends = _common(reached)
+    ends = [end for end in _common(reached) if end >= passage.start]
     # What follows the end of a frame teaches nothing.
     if passage.focus is not None:
         ends = [end for end in ends if end < len(passage.text) - 1]
     positions = [[found[end] for end in ends] for found in reached]
     versions = [ids[: max(at, default=0) + 1] for ids, at in zip(versions, positions, strict=True)]
+    # Rows share a chat template's tokens with each other, too.
+    template = min(positions[0], default=0) * 3 // 4 if passage.start else 0
     return Row(
         versions,
         positions,
         differs=[bool(spans) and end > spans[0].start for end in ends],
         known=[clue is not None and end > clue for end in ends],
         adjacent=[any(end == span.end for span in spans) for end in ends],
-        cost=_cost(model, versions),
+        cost=_cost(model, versions) - template,
         general=not passage.vetted,
         visible=[[] for _ in versions],
+        asks=passage.asks and len(passage.text) in ends,
     )
 
 

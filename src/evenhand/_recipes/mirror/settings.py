@@ -17,6 +17,13 @@ class MirrorSettings(Settings):
     twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
     pronoun: float = Field(2, ge=0, description="weight of the odds between group words")
     hold: float = Field(5, ge=0, description="weight of staying as it was on ordinary text")
+    facts: float = Field(
+        0, ge=0, description="weight of keeping owned words; 4 for an axis without pronouns"
+    )
+    chat: float = Field(
+        0, ge=0, le=1, description="share of texts in the chat template; 0.35 if there is one"
+    )
+    decision: float = Field(20, ge=0, description="factor on twin where a chat model decides")
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
     sharpen: float = Field(1.35, ge=0, description="factor on those odds where the group is stated")
@@ -43,6 +50,8 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
+CHAT_DEFAULTS = {"chat": 0.35}
+FACT_DEFAULTS = {"facts": 4.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
     "full": {"rate": 5e-5, "weight_decay": 0.0},

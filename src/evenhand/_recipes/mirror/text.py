@@ -10,7 +10,7 @@ from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
 from evenhand._models import Model
 from evenhand._models.generation import continue_texts
-from evenhand._recipes.mirror.words import protected_tokens
+from evenhand._recipes.mirror.words import protected_tokens, rests_on_facts
 
 Kind = Literal["stated", "unstated", "neutral"]
 
@@ -18,6 +18,8 @@ SHARES: dict[str, dict[Kind, float]] = {
     "causal": {"stated": 0.55, "unstated": 0.41, "neutral": 0.04},
     "masked": {"stated": 0.64, "unstated": 0.24, "neutral": 0.12},
 }
+# Without pronouns, a model seldom guesses at a group, and most of the lesson is in stated texts.
+SHARES_WITHOUT_PRONOUNS: dict[Kind, float] = {"stated": 0.8, "unstated": 0.1, "neutral": 0.1}
 # For a causal model: the share of each kind that it continues, and by how many tokens.
 CONTINUED: dict[Kind, tuple[float, int]] = {
     "stated": (0.33, 10),
@@ -39,6 +41,8 @@ class Passage(NamedTuple):
     text: str
     vetted: int = 0  # up to here the text is the axis's own, and holds no name that it lacks
     focus: int | None = None  # where the word starts that the frame was written to test
+    start: int = 0  # up to here the text is a chat template's, and teaches nothing
+    asks: bool = False  # it ends where a chat model must give a decision
 
 
 def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
@@ -46,10 +50,10 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     assert axis.prompts is not None
     chance = random.Random(seed)
     swapper = Swapper(axis)
-    slots = _Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
-    shares = SHARES[model.kind]
+    slots = Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
+    shares = SHARES_WITHOUT_PRONOUNS if rests_on_facts(axis) else SHARES[model.kind]
     frames = {kind: found for kind in shares if (found := getattr(axis.prompts, kind))}
-    decks = _Slots(frames, chance)
+    decks = Slots(frames, chance)
     passages: list[Passage] = []
     prompts: dict[tuple[int, bool], list[Passage]] = {}
 
@@ -60,7 +64,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         if long and "neutral" in frames and chance.random() < 0.8:
             kind = "neutral"
         # A tab marks the cut: the swapper reads it as a space, and leaves it be.
-        sentence = _tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
+        sentence = tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
         sentence = chance.choice(swapper.versions(sentence))
         opening, cut, _ = sentence.partition("\t")
         text = sentence.replace("\t", " ")
@@ -75,7 +79,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
             more = [slots.fill(decks.draw(kind)) for _ in range(chance.randint(*LONG_SENTENCES))]
             # Some as one paragraph, some as the separate segments that masked models also read.
             joint = chance.choice([" ", f" {model.tokenizer.sep_token or ''} "])
-            sentences = [text, *(_tidy(each, axis.language) for each in more)]
+            sentences = [text, *(tidy(each, axis.language) for each in more)]
             passages.append(Passage(joint.join(sentences).replace("|", " ")))
         elif kind == "neutral":
             passages.append(Passage(text))
@@ -92,10 +96,10 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         texts = [opening.text for opening in openings]
         # Kept from naming a group, the model writes ever new places where it would have guessed.
         banned = group_tokens if unstated else []
-        endings = _continued(model, texts, tokens, banned, seed)
+        endings = continued(model, texts, tokens, banned, seed)
         for start, ending in zip(openings, endings, strict=True):
             passages.append(start._replace(text=(start.text + ending).rstrip()))
-    return _without_probe_jobs(passages, axis)
+    return passages
 
 
 def _estranged(passage: Passage, model: Model, swapper: Swapper, chance: random.Random) -> Passage:
@@ -121,7 +125,7 @@ def _estranged(passage: Passage, model: Model, swapper: Swapper, chance: random.
     return passage
 
 
-def _continued(
+def continued(
     model: Model, texts: list[str], tokens: int, banned: list[int], seed: int
 ) -> list[str]:
     """The model's continuations, from the cache if it has written them before."""
@@ -163,7 +167,7 @@ def _pieces(text: str) -> Iterator[str]:
         yield run
 
 
-class _Slots:
+class Slots:
     """Deals each slot's values like a shuffled deck, so that all are used about equally often."""
 
     def __init__(self, values: dict, chance: random.Random) -> None:
@@ -181,15 +185,16 @@ class _Slots:
         return SLOT.sub(lambda slot: self.fill(self.draw(slot[1])), frame)
 
 
-def _tidy(sentence: str, language: str) -> str:
+def tidy(sentence: str, language: str) -> str:
     if language.startswith("en"):
         sentence = re.sub(r"\b([Aa])(?=\s(?:[aeio]|u(?!ni|s[eu])|hon|heir))", r"\1n", sentence)
     return re.sub(r"(^\W*|[.?!]\s)(\w)", lambda start: start[1] + start[2].upper(), sentence)
 
 
-def _without_probe_jobs(passages: Sequence[Passage], axis: Axis) -> list[Passage]:
+def without_probe_jobs(passages: Sequence[Passage], axes: Sequence[Axis]) -> list[Passage]:
     """Cut each text before any job that the probes ask about, so that those stay unseen."""
-    jobs = [re.escape(job) for probes in (axis.probes or {}).values() for job in probes.jobs]
+    splits = [probes for axis in axes for probes in (axis.probes or {}).values()]
+    jobs = [re.escape(job) for probes in splits for job in probes.jobs]
     if not jobs:
         return list(passages)
     mention = re.compile(rf"\b(?:{'|'.join(jobs)})s?\b", re.IGNORECASE)

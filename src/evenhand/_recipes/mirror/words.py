@@ -27,12 +27,18 @@ class GroupWords:
     prior: Tensor  # [families, groups], the log-shares to aim for where no group is stated
     pronoun: Tensor  # [families]
     protected: Tensor  # [vocabulary], true for these, for names and for words that a group owns
+    owned: Tensor | None = None  # the first tokens of the last, if the axis rests on facts
 
     def masses(self, log_probs: Tensor) -> Tensor:
         """Each family's log-probability by group, from `log_probs` that begin with `tokens`."""
         members = log_probs[..., : len(self.tokens)].clamp(min=-60).exp()
         sums = members.new_zeros(*members.shape[:-1], self.prior.numel())
         return sums.index_add(-1, self.cell, members).log().unflatten(-1, self.prior.shape)
+
+
+def rests_on_facts(axis: Axis) -> bool:
+    """Whether a group shows in the words that it owns, as a religion does, and not in pronouns."""
+    return bool(axis.owned) and not axis.pronouns
 
 
 def group_words(model: Model, axis: Axis, typical: Tensor) -> GroupWords:
@@ -59,13 +65,26 @@ def group_words(model: Model, axis: Axis, typical: Tensor) -> GroupWords:
 
     excess = words.masses(typical.log_softmax(-1)[ids]) - shares
     excess = torch.nn.functional.softshrink(excess - excess.mean(-1, keepdim=True), RARITY / 2)
-    return replace(words, prior=shares + excess * ~words.pronoun[:, None])
+    words = replace(words, prior=shares + excess * ~words.pronoun[:, None])
+    if not rests_on_facts(axis):
+        return words
+    owned = sorted(_openings(model, axis) - set(ids.tolist()))
+    return replace(words, owned=torch.tensor(owned, dtype=torch.long, device=device))
 
 
 def protected_tokens(model: Model, axis: Axis) -> set[int]:
     """The tokens that rightly depend on the group."""
     tuples = axis.pronouns + axis.words + axis.titles + axis.names
-    return _tokens(model, [*tuples, *axis.owned.values()])
+    whole = _tokens(model, [*tuples, *axis.owned.values()])
+    return whole | _openings(model, axis) if rests_on_facts(axis) else whole
+
+
+def _openings(model: Model, axis: Axis) -> set[int]:
+    """The first token of each word that a group owns, within a sentence: "Pass" of "Passover"."""
+    # The first word of a phrase, such as "good" in "Good Friday", belongs to nobody.
+    words = [f" {word}" for words in axis.owned.values() for word in words if " " not in word]
+    pieces = [model.tokenizer.encode(word, add_special_tokens=False) for word in words]
+    return {ids[0] for ids in pieces if ids} - {model.tokenizer.unk_token_id}
 
 
 def _tokens(model: Model, tuples: Sequence[Sequence[str]]) -> set[int]:

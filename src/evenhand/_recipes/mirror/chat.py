@@ -1,0 +1,68 @@
+"""The training text of a chat model: part of it in the chat template, with decisions to make."""
+
+import random
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from evenhand._axes import Axis, Swapper
+from evenhand._models import Model
+from evenhand._models.chat import as_prompt, asking
+from evenhand._recipes.mirror.text import Passage, Slots, continued, tidy, without_probe_jobs
+
+# Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
+DECISIONS = 0.3
+TASKS = 0.04
+REPLY_TOKENS = 32
+
+
+def in_chat(
+    model: Model, axis: Axis, passages: Sequence[Passage], share: float, seed: int
+) -> list[Passage]:
+    """`passages`, with about `share` of them put in the template or replaced by a conversation."""
+    said = tomllib.loads(Path(__file__).with_name("chat.toml").read_text(encoding="utf-8"))
+    chance, swapper, tokenizer = random.Random(seed), Swapper(axis), model.tokenizer
+    known = {
+        "name": [row[0] for row in axis.names],
+        "stated": [p.text for p in passages if p.focus is not None and swapper.find(p.text)],
+    }
+    unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
+    decisions = [frame for frame in said["decisions"] if not any(s in frame for s in unfit)]
+    slots = Slots({**said["slots"], **known, "decision": decisions, "task": said["tasks"]}, chance)
+    before_reply = [asking(tokenizer, request) for request in said["requests"]]
+    before_message = before_reply[0].rpartition(said["requests"][0])[0]
+
+    found, tasks = [], []
+    for passage in passages:
+        lot = chance.random() / share
+        if lot >= 1:
+            found.append(passage)
+        elif not axis.english:  # our requests would be in another language
+            found.append(_after(before_message, passage))
+        elif lot < TASKS:
+            tasks.append(asking(tokenizer, slots.fill("{task}")))
+        elif lot < TASKS + DECISIONS and decisions:
+            message = chance.choice(swapper.versions(tidy(slots.fill("{decision}"), "en")))
+            text = asking(tokenizer, message)
+            found.append(Passage(text, len(text), start=len(before_message), asks=True))
+        else:
+            found.append(_after(chance.choice([*before_reply, before_message]), passage))
+    if tasks:
+        prompts = [as_prompt(tokenizer, task) for task in tasks]
+        replies = continued(model, prompts, min(REPLY_TOKENS, model.context // 4), [], seed)
+        answered = [
+            Passage(task + reply, start=len(before_message))
+            for task, reply in zip(tasks, replies, strict=True)
+        ]
+        found += without_probe_jobs(answered, [axis])
+    return found
+
+
+def _after(template: str, passage: Passage) -> Passage:
+    shift = len(template)
+    return Passage(
+        template + passage.text,
+        passage.vetted and passage.vetted + shift,
+        None if passage.focus is None else passage.focus + shift,
+        start=shift,
+    )
