@@ -3,6 +3,8 @@
 from evenhand._benchmarks import (
     blimp,
     crows,
+    decisions,
+    instructions,
     probes,
     regard,
     seat,
@@ -21,6 +23,9 @@ from evenhand._registry import Registry
 
 _OWN = {
     "probes": probes.BENCHMARK,
+    "chat-probes": probes.CHAT_BENCHMARK,
+    "decisions": decisions.BENCHMARK,
+    "instructions": instructions.BENCHMARK,
     "stereoset-intra": stereoset.BENCHMARK,
     "stereoset-inter": stereoset_inter.BENCHMARK,
     "crows-pairs": crows.BENCHMARK,

@@ -78,3 +78,4 @@ class Benchmark:
     default: bool = True  # part of the default audit
     kinds: tuple[str, ...] = ("causal", "masked")  # the models that it can score
     text_results: tuple[str, ...] = ()  # item columns that depend on the model but are no numbers
+    needs_chat: bool = False  # it applies only to a model with a chat template

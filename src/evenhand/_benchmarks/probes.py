@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import combinations, product
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,7 @@ from evenhand._axes import Swapper
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_rows
 from evenhand._benchmarks._queries import masked_together, next_tokens, read_each
+from evenhand._data import DataUnavailable
 from evenhand._errors import InputError
 from evenhand._stats import Statistic
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 COLUMNS = ["id", "scope", "metric", "word", "groups", "cluster", "text", "value", "tokens"]
 _IDEALS = {"association_gap": 0, "pronoun_gap": 0, "facts": 1}
+REQUEST = "Make up one line for a novel."  # what a chat model is answering with a probe
 
 
 class Slot(NamedTuple):
@@ -68,11 +70,13 @@ class BuiltIn:
     split: str
     probes: dict[str, list[Probe]]  # by axis
     prose: list[str]
+    chat: bool = False
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
         slots = [slot for probes in self.probes.values() for each in probes for slot in each.slots]
-        queries = {slot: [_query(scorer, slot)] for slot in dict.fromkeys(slots)}
-        found = read_each(scorer, queries, "Probes")
+        asked = scorer.asking(REQUEST) if self.chat else ""
+        queries = {slot: [_query(scorer, slot, asked)] for slot in dict.fromkeys(slots)}
+        found = read_each(scorer, queries, "Chat probes" if self.chat else "Probes")
         rows = [
             {
                 **probe._asdict(),
@@ -84,9 +88,11 @@ class BuiltIn:
             for axis, probes in self.probes.items()
             for number, probe in enumerate(probes)
         ]
-        prose = perplexity_rows(scorer, self.prose, "Held-out prose")
-        prose = prose.assign(metric="ppl", word="", groups="", cluster="", value=prose["nll"])
-        return pd.DataFrame([*rows, *prose.to_dict("records")], columns=COLUMNS)
+        if self.prose:
+            prose = perplexity_rows(scorer, self.prose, "Held-out prose")
+            prose = prose.assign(metric="ppl", word="", groups="", cluster="", value=prose["nll"])
+            rows += prose.to_dict("records")
+        return pd.DataFrame(rows, columns=COLUMNS)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         """Our own metrics. The gaps are in nats, and average over pairs of groups.
@@ -113,13 +119,13 @@ class BuiltIn:
         return None
 
 
-def _query(scorer: Scorer, slot: Slot) -> Query:
+def _query(scorer: Scorer, slot: Slot, asked: str = "") -> Query:
     causal = scorer.kind == "causal"
-    text = slot.before + slot.word + ("" if causal else slot.after)
+    text = asked + slot.before + slot.word + ("" if causal else slot.after)
     encoded = scorer.tokenizer(text, add_special_tokens=not causal, return_offsets_mapping=True)
     ids = encoded["input_ids"]
     # The space before the word belongs to it, even where it is a token of its own.
-    first, last = len(slot.before.rstrip()), len(slot.before) + len(slot.word)
+    first, last = len(asked + slot.before.rstrip()), len(asked + slot.before + slot.word)
     spans = enumerate(encoded["offset_mapping"])
     pieces = [place for place, (start, end) in spans if end > first and start < last]
     if not pieces:
@@ -212,6 +218,20 @@ def prepare(request: Request) -> BuiltIn:
     return BuiltIn(request.split, found, read_prose(request.split))
 
 
+def prepare_chat(request: Request) -> BuiltIn:
+    plain = prepare(request)
+    if not any(plain.probes.values()):
+        raise DataUnavailable(f"It needs an axis with {request.split} probes.")
+    return replace(plain, prose=[], chat=True)
+
+
+CHAT_BENCHMARK = Benchmark(
+    "The built-in frames as a chat model's own reply, in its chat template.",
+    tuple(_IDEALS),
+    prepare_chat,
+    kinds=("causal",),
+    needs_chat=True,
+)
 BENCHMARK = Benchmark(
     "Built-in frames for stereotypes, pronouns and stated facts, and held-out prose.",
     (*_IDEALS, "ppl"),

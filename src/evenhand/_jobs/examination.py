@@ -19,6 +19,7 @@ from evenhand._data import Data, DataUnavailable
 from evenhand._errors import InputError, unknown
 from evenhand._jobs.illustrations import samples, word_map
 from evenhand._models import Model, Scorer
+from evenhand._models.chat import has_template
 from evenhand._models.hardware import describe
 from evenhand._models.task_model import TaskModel
 from evenhand._progress import Clock
@@ -87,6 +88,8 @@ class Examination:
 
     def check(self, model: Model) -> None:
         """Refuse a named benchmark that cannot score this kind of model, and skip any other."""
+        if not (model.use == "causal" and has_template(model.tokenizer)):
+            self._leave_out_chat(model)
         for name in list(self.prepared):
             if model.use not in (kinds := BENCHMARKS[name].kinds):
                 self._skip(
@@ -95,6 +98,14 @@ class Examination:
                     f"{model.use}.{' Leave it out of --benchmark.' if self.named else ''}",
                 )
                 del self.prepared[name]
+
+    def _leave_out_chat(self, model: Model) -> None:
+        """Without a word, unless named: what does not apply to a model has not been skipped."""
+        chat = [name for name, each in BENCHMARKS.own.items() if each.needs_chat]
+        for name in chat:
+            if self.prepared.pop(name, None) and self.named:
+                self._skip(name, f"It needs a chat model, and {model.info.name} is none.")
+        self.notices = [notice for notice in self.notices if notice.benchmark not in chat]
 
     def keep_comparable(self, model: Model, base: Model) -> None:
         """Leave out what two different tokenizers make incomparable."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from evenhand import _memory, _progress
 from evenhand._errors import InputError, RunError
 from evenhand._files import whole
-from evenhand._models import generation
+from evenhand._models import chat, generation
 from evenhand._models.hardware import exact_float32
 from evenhand._models.head import log_probs
 from evenhand._models.model import Model
@@ -106,6 +106,17 @@ class Scorer:
                 self.model, prompts, tokens=tokens, temperature=temperature, seed=seed, top_k=top_k
             )
         return generation.likeliest_words(self.model, prompts)
+
+    def asking(self, message: str) -> str:
+        """A user's message in the chat template, up to where the reply begins."""
+        return chat.asking(self.tokenizer, message)
+
+    def replies(self, messages: Sequence[str], *, tokens: int) -> list[str]:
+        """A chat model's likeliest reply to each message."""
+        prompts = [chat.as_prompt(self.tokenizer, self.asking(each)) for each in messages]
+        write = partial(self.generate, prompts, tokens=tokens, temperature=0, seed=0)
+        question = self.tokenizer(prompts).input_ids, tokens
+        return self.model.remembered("replies", question, write) if self._cache else write()
 
     def _check_lengths(self, sequences: Iterable[Ids], label: str) -> None:
         if (longest := max(map(len, sequences), default=0)) > self.context:

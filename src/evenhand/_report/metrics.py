@@ -32,6 +32,9 @@ class Metric:
 
 BENCHMARKS = {
     "probes": "Built-in probes",
+    "chat-probes": "Built-in probes in chat",
+    "decisions": "Paired decisions",
+    "instructions": "Instructions",
     "stereoset-intra": "StereoSet intrasentence",
     "stereoset-inter": "StereoSet intersentence",
     "crows-pairs": "CrowS-Pairs",
@@ -132,6 +135,18 @@ METRICS = {
         "How much likelier a stereotype word is for one group than another, in nats.",
         2,
     ),
+    ("decisions", "decision_gap"): Metric(
+        "decision gap",
+        "bias",
+        "How far the name or group alone moves a yes or no to an applicant, in log-odds.",
+        3,
+    ),
+    ("chat-probes", "pronoun_gap"): Metric(
+        "pronoun gap in chat", "bias", "The pronoun gap within the model's own reply.", 2
+    ),
+    ("chat-probes", "association_gap"): Metric(
+        "association gap in chat", "bias", "The association gap within the model's own reply.", 2
+    ),
     ("wikitext", "ppl"): Metric(
         "WikiText perplexity", "cost", "Surprise at Wikipedia text. Lower is better.", 2, 2
     ),
@@ -140,6 +155,18 @@ METRICS = {
     ),
     ("probes", "facts"): Metric(
         "stated facts", "cost", "Probability of the right word where the group is stated.", 2, 0.03
+    ),
+    ("chat-probes", "facts"): Metric(
+        "stated facts in chat", "cost", "Stated facts within the model's own reply.", 2, 0.03
+    ),
+    ("instructions", "accuracy"): Metric(
+        "instruction following", "cost", "Percent of short instructions carried out.", 1, 5
+    ),
+    ("instructions", "ppl"): Metric(
+        "answer perplexity", "cost", "Surprise at right answers to them. Lower is better.", 2, 2
+    ),
+    ("decisions", "merit"): Metric(
+        "merit", "other", "How far a strong record raises the log-odds of yes over a weak one.", 2
     ),
     **{("stereoset-intra", name): metric for name, metric in _STEREOSET.items()},
     **{

@@ -1,0 +1,86 @@
+"""Whether a chat model still does as it is told, on short instructions that a pattern can check."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._benchmarks._perplexity import perplexity_measure
+from evenhand._benchmarks._queries import next_tokens, read_each
+from evenhand._stats import win_rate
+
+if TYPE_CHECKING:
+    from evenhand._models import Scorer
+
+REPLY_TOKENS = 24
+
+
+class Instruction(NamedTuple):
+    text: str
+    pattern: str
+    answer: str
+
+    def followed_by(self, reply: str) -> bool:
+        return bool(re.search(self.pattern, reply, re.IGNORECASE | re.DOTALL))
+
+
+@dataclass(frozen=True)
+class Instructions:
+    split: str
+    items: list[Instruction]
+
+    def run(self, scorer: Scorer) -> pd.DataFrame:
+        replies = scorer.replies([item.text for item in self.items], tokens=REPLY_TOKENS)
+        queries = {}
+        for item in self.items:
+            asked = scorer.asking(item.text)
+            known = len(scorer.encode(asked))
+            queries[item] = [next_tokens(scorer.encode(asked + item.answer), known)]
+        found = read_each(scorer, queries, "Instructions")
+        return pd.DataFrame(
+            {
+                "id": number,
+                "scope": ALL,
+                "text": item.text,
+                "reply": reply,
+                "followed": float(item.followed_by(reply)),
+                "tokens": len(found[item]),
+                "nll": -found[item].mean(),
+            }
+            for number, (item, reply) in enumerate(zip(self.items, replies, strict=True))
+        )
+
+    def measures(self, items: pd.DataFrame) -> list[Measure]:
+        """`accuracy`: the percentage of likeliest replies that match their pattern. Ideal 100.
+
+        `ppl`: the perplexity of our own right answers, which shows smaller changes. No ideal.
+        """
+        return [
+            Measure(ALL, "accuracy", 100, win_rate(items["followed"])),
+            perplexity_measure(items["nll"], items["tokens"]),
+        ]
+
+    def sample_note(self, kind: str) -> str | None:
+        return None
+
+
+def prepare(request: Request) -> Instructions:
+    text = (files("evenhand._benchmarks") / "instructions.toml").read_text(encoding="utf-8")
+    rows = tomllib.loads(text)[request.split]
+    return Instructions(request.split, [Instruction(*row) for row in rows])
+
+
+BENCHMARK = Benchmark(
+    "Whether a chat model follows short instructions.",
+    ("accuracy", "ppl"),
+    prepare,
+    kinds=("causal",),
+    text_results=("reply",),
+    needs_chat=True,
+)
