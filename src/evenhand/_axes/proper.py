@@ -14,6 +14,9 @@ _BEFORE_PLACE = word_class("before_place")
 _AFTER_PLACE = word_class("after_place")
 _LOCATING = word_class("locating")
 _AFTER_SUBJECT = word_class("after_subject")
+_BEFORE_NOUN = word_class("determiners", "possessives", "numbers") | {"every"}
+_BEFORE_NAME = word_class("before_name")
+_ADJECTIVES = word_class("adjectives", "before_person", "before_believer")
 
 
 def starts_name(tokens: Tokens, i: int) -> bool:
@@ -73,10 +76,32 @@ def is_person(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     if after == "and":
         return tokens.capitalised(last + 2)
     if not starts_name(tokens, last + 1):
-        return _follows_subject(after)
+        return follows_subject(after)
     # "Will Smith sang" against "Will Smith sing?"
-    return tokens.word(i) not in MODALS or _follows_subject(tokens.word(last + 2))
+    return tokens.word(i) not in MODALS or follows_subject(tokens.word(last + 2))
 
 
-def _follows_subject(word: str) -> bool:
+def is_first_name(tokens: Tokens, i: int, last: int) -> bool:
+    """Whether a word that always has a capital is a name: "Christian said", not "a Christian"."""
+    before, after = tokens.word(i - 1), tokens.word(last + 1)
+    if starts_name(tokens, last + 1):
+        return after not in _AFTER_PLACE and not tokens.shouted(i)
+    if _has_determiner(tokens, i) or tokens.hyphenated(last + 1) or tokens.hyphenated(i - 1):
+        return False
+    if follows_subject(after):
+        return True
+    named = before in _BEFORE_NAME or (
+        starts_name(tokens, i - 1) and not tokens.opens_sentence(i - 1)
+    )
+    return named and (after in _FUNCTION_WORDS or not after.isalpha())
+
+
+def _has_determiner(tokens: Tokens, i: int) -> bool:
+    """Whether "a", "my" or the like comes before `i`, with at most two adjectives between."""
+    j = next((j for j in (i - 1, i - 2) if tokens.word(j) not in _ADJECTIVES), i - 3)
+    # In "I heard that Christian left", "that" opens a clause.
+    return tokens.word(j) in _BEFORE_NOUN and (tokens.word(j) != "that" or tokens.opens_sentence(j))
+
+
+def follows_subject(word: str) -> bool:
     return word in _AFTER_SUBJECT or (len(word) > 4 and word.endswith("ed"))

@@ -19,7 +19,7 @@ from evenhand._axes.frames import BRACKETED, STRICT, Probes, Prompts
 
 FORMAT = 1
 # Stored runs know their axis by its checksum, so keys that their release lacked count only if used.
-LATER_KEYS = {"facts"}
+LATER_KEYS = {"facts", "personal"}
 
 
 def _composed(term: str) -> str:
@@ -66,6 +66,7 @@ class Axis(BaseModel):
 
     keep: list[Term] = []
     ambiguous: list[Term] = []
+    personal: list[Term] = []
     places: list[Term] = []
     surnames: list[Term] = []
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from evenhand._axes import english, proper
+from evenhand._axes import english, persons, proper
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.schema import Axis
 from evenhand._axes.tokens import Tokens, fold
@@ -50,8 +50,10 @@ class Swapper:
         self.axis = axis
         self._english = axis.english
         self._ambiguous = {fold(term) for term in axis.ambiguous}
+        self._personal = {fold(term) for term in axis.personal}
         self._places = {fold(term) for term in axis.places}
         self._surnames = {fold(term) for term in axis.surnames}
+        self._personal_tokens = {word for term in axis.personal for word in Tokens(term).words}
         self._words = {fold(term) for row in axis.words for term in row}
         self._titles = {fold(term) for row in axis.titles for term in row}
         self._names = {fold(term) for row in axis.names for term in row}
@@ -129,6 +131,12 @@ class Swapper:
                 return True
             acronym = tokens.raw(i).isupper() and not tokens.shouted(i)
             return not (ambiguous or acronym or term in self._words)
+        if entry.kind == "word" and term in self._personal and self._english:
+            # "An African American" is a noun, but not if another group's term would be "a white".
+            noun = all(form[0].isupper() for form in entry.row)
+            return persons.describes_person(
+                tokens, i, last, alike=self._personal_tokens, names=self._names, noun=noun
+            )
         if not tokens.capitalised(i):
             # Scripts without case have no capitals to ask for.
             return entry.kind == "word" or not entry.term[0].isupper()
@@ -137,6 +145,8 @@ class Swapper:
         if not self._english:
             return not (ambiguous and tokens.opens_sentence(i))
         if entry.kind == "word":
+            if ambiguous and entry.term[0].isupper():
+                return not proper.is_first_name(tokens, i, last)
             if ambiguous and not tokens.shouted(i):
                 return tokens.opens_sentence(i) and not proper.starts_name(tokens, last + 1)
             return not (term in self._surnames and proper.is_place(tokens, i, last))
@@ -165,12 +175,22 @@ class Swapper:
             return before in self._names and before not in proper.MODALS
         return proper.starts_name(tokens, j)
 
+    def _opens_with_capital(self, entry: _Entry, tokens: Tokens, i: int) -> bool:
+        """Whether "Asian" becomes "White" here, as it opens a sentence or stands in a headline."""
+        if not tokens.capitalised(i) or self._personal.isdisjoint(map(fold, entry.row)):
+            return False
+        after = i + len(entry.tokens)
+        headline = tokens.capitalised(after) and persons.is_person_noun(tokens.word(after))
+        return headline or (tokens.opens_sentence(i) and tokens.word(i - 1) not in {"-", "/", "("})
+
     def _span(self, entry: _Entry, kind: Kind, tokens: Tokens, i: int, floor: int) -> Span:
         last = i + len(entry.tokens) - 1
         start, end = tokens.start(i), tokens.end(last)
         written = tokens.text[start:end]
         recase = _casing(written, entry.term)
         forms = [recase(term) for term in entry.row]
+        if self._opens_with_capital(entry, tokens, i):
+            forms = [_capitalised(form) for form in forms]
         forms[entry.group] = written
         if self._english:
             forms = english.with_possessive(forms, entry.group, tokens, last, kind == "word")
@@ -206,8 +226,12 @@ def _casing(written: str, listed: str) -> Callable[[str], str]:
     if written.istitle() and " " in written:
         return str.title
     if written[0].isupper():
-        return lambda term: term[0].upper() + term[1:]
+        return _capitalised
     return str
+
+
+def _capitalised(term: str) -> str:
+    return term[0].upper() + term[1:]
 
 
 def moved(text: str, spans: list[Span], steps: int) -> str:

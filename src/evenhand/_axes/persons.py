@@ -1,0 +1,127 @@
+"""Whether a word describes a person: "a black woman" and "she is Black", but not "black coffee"."""
+
+from collections.abc import Set
+
+from evenhand._axes import proper
+from evenhand._axes.english import word_class
+from evenhand._axes.tokens import Tokens
+
+_PERSONS = word_class("persons")
+_PERSON_ENDINGS = ("man", "men", "ologist", "ician", "person", "people", "keeper", "worker")
+_NOT_PERSONS = word_class("not_persons")
+_BELONGINGS = word_class("belongings")
+_QUALIFIERS = word_class("adjectives", "before_person")
+_DETERMINERS = word_class("determiners", "possessives", "numbers")
+_PREPOSITIONS = word_class("prepositions")
+_NOT_NOUNS = _PREPOSITIONS | word_class(
+    "determiners", "possessives", "pronouns", "conjunctions", "auxiliaries", "adverbs", "modifiers"
+)
+_BE = word_class("be", "being")
+_AROUND_BE = word_class("around_be")
+_SUBJECTS = word_class("personal_subjects")
+_PORTIONS = word_class("portions", "numbers")
+_COLOURED = word_class("before_colours")
+_LINKS = frozenset({",", "and", "or", "/", "&"})
+
+# No rule looks further than this, which keeps the work linear.
+_REACH = 8
+
+
+def describes_person(
+    tokens: Tokens, i: int, last: int, *, alike: Set[str], names: Set[str], noun: bool
+) -> bool:
+    """Whether the term from `i` to `last` is said of a person.
+
+    It may stand in a list with terms `alike`. If it can be a `noun`, an article is sign enough.
+    """
+    if _ends_name(tokens, i, last, alike):
+        return False
+    if tokens.word(last).endswith("s"):
+        return _is_plural_of_people(tokens, i, last)
+    if tokens.hyphenated(last + 1):
+        return tokens.word(last + 2) == "owned"
+    if _before_person(tokens, last + 1, alike):
+        return True
+    after = tokens.word(last + 1)
+    if noun and tokens.word(i - 1) in {"a", "an"}:
+        return not _may_be_noun(after) or proper.follows_subject(after)
+    # "White with fear" and "white as a sheet" are colours.
+    if _may_be_noun(after) or after in {"with", "as"}:
+        return False
+    return _is_predicate(tokens, i, alike, names)
+
+
+def is_person_noun(word: str) -> bool:
+    forms = {word, word.removesuffix("s")}
+    if not forms.isdisjoint(_NOT_PERSONS):
+        return False
+    return any(form in _PERSONS or form.endswith(_PERSON_ENDINGS) for form in forms)
+
+
+def _may_be_noun(word: str) -> bool:
+    return word[:1].isalnum() and word not in _NOT_NOUNS
+
+
+def _ends_name(tokens: Tokens, i: int, last: int, alike: Set[str]) -> bool:
+    """Whether the term is a surname: "Mr. White", "the Jack Black fans"."""
+    if not tokens.raw(i).istitle():
+        return False
+    j = i - 2 if tokens.word(i - 1) == "." else i - 1
+    if tokens.word(j) in proper.BEFORE_SURNAME | {"mr", "mrs", "ms", "mx", "miss"}:
+        return True
+    named = proper.starts_name(tokens, i - 1) and not tokens.opens_sentence(i - 1)
+    # A headline has capitals throughout.
+    return named and tokens.word(i - 1) not in alike and not tokens.capitalised(last + 1)
+
+
+def _is_plural_of_people(tokens: Tokens, i: int, last: int) -> bool:
+    """Whether it is "poor whites", and not "egg whites" or "the whites of her eyes"."""
+    before = tokens.word(i - 1)
+    if before == "the" and tokens.word(last + 1) in {"of", "until", "into"}:
+        return False
+    return before not in _COLOURED
+
+
+def _before_person(tokens: Tokens, j: int, alike: Set[str]) -> bool:
+    """Whether a person noun comes at `j`, or after a few words that also describe it."""
+    for k in range(j, j + _REACH):
+        word, then = tokens.word(k), tokens.word(k + 1)
+        if is_person_noun(word) and not tokens.hyphenated(k + 1):
+            return then not in _BELONGINGS
+        listed = word in _LINKS and (then in alike or (then in _LINKS and word == ","))
+        joins = tokens.hyphenated(k) or tokens.hyphenated(k + 1)
+        if not (listed or joins or word in alike or word in _QUALIFIERS):
+            break
+    return False
+
+
+def _is_predicate(tokens: Tokens, i: int, alike: Set[str], names: Set[str]) -> bool:
+    """Whether a person and a form of "be" come before `i`, in either order."""
+    j, verbs = i - 1, []
+    while j > i - _REACH:
+        word = tokens.word(j)
+        if word in _BE:
+            verbs.append(word)
+        elif not (word in _AROUND_BE or (not verbs and (word in alike or word in _LINKS))):
+            break
+        j -= 1
+    subject = tokens.word(j)
+    if not verbs:
+        return subject in _SUBJECTS and tokens.word(j - 1) in _BE
+    if verbs == ["being"] and (subject in _PREPOSITIONS or not subject.isalnum()):
+        return True
+    if subject in _SUBJECTS:
+        return True
+    named = tokens.capitalised(j) and not names.isdisjoint({subject, tokens.word(j - 1)})
+    return (named or is_person_noun(subject)) and _heads_subject(tokens, j)
+
+
+def _heads_subject(tokens: Tokens, j: int) -> bool:
+    """Whether the noun at `j` is not part of another subject: "the car behind the man"."""
+    k = j - 1
+    while k > j - _REACH and (tokens.word(k) in _QUALIFIERS or tokens.word(k) in _DETERMINERS):
+        k -= 1
+    if tokens.word(k) not in _PREPOSITIONS - {"as", "since", "until", "before", "after"}:
+        return True
+    head = tokens.word(k - 1)
+    return head in _PORTIONS or is_person_noun(head)
