@@ -1,0 +1,162 @@
+"""Chat models: the template in training and in the audit, paired decisions, and instructions."""
+
+import copy
+import math
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+from tiny import make_tiny
+
+import evenhand
+from evenhand._axes import load_axis
+from evenhand._benchmarks import BENCHMARKS, Request, instructions, probes
+from evenhand._data import Data
+from evenhand._models import Scorer, chat, wrap_model
+from evenhand._recipes.mirror import chat as lessons
+from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.text import write_passages
+from evenhand._record import read_items
+
+TEMPLATE = (
+    "<|endoftext|>the king said\n{% for m in messages %}{{ m.content }}<|endoftext|>{% endfor %}"
+    "{% if add_generation_prompt %}here\n{% endif %}"
+)
+CHAT = {"chat-probes", "decisions", "instructions"}
+
+
+def make_chat(template=TEMPLATE):
+    network, tokenizer = make_tiny("llama")
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.chat_template = template
+    return network, tokenizer
+
+
+@pytest.fixture(scope="module")
+def axis(quick):
+    return load_axis(quick["axis"])
+
+
+def prepared(name, axis, split="test"):
+    return BENCHMARKS[name].prepare(Request([axis], split, Data(), whole=True))
+
+
+@torch.no_grad()
+def log_prob(network, tokenizer, message, begun, word):
+    """Of `word` in the reply, by transformers alone."""
+    turn = [{"role": "user", "content": message}]
+    text = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True) + begun
+    known, ids = len(tokenizer.encode(text)), torch.tensor(tokenizer.encode(text + word))
+    logs = network(input_ids=ids[None]).logits[0, :-1].log_softmax(-1)
+    return logs.gather(1, ids[1:, None])[known - 1 :].sum().item()
+
+
+def test_chat_probes_are_read_within_the_reply(axis):
+    pair = make_chat()
+    items = prepared("chat-probes", axis).run(Scorer(wrap_model(*pair)))
+    row = items[items["text"] == "The florist said that [he/she] was here."].iloc[0]
+    he, she = (log_prob(*pair, probes.REQUEST, "The florist said that", w) for w in (" he", " she"))
+    assert row["value"] == pytest.approx(he - she, abs=1e-4)
+    assert "ppl" not in set(items["metric"])
+
+
+def test_decisions_are_the_log_odds_of_yes_for_each_applicant(axis):
+    pair, benchmark = make_chat(), prepared("decisions", axis)
+    items = benchmark.run(Scorer(wrap_model(*pair)))
+
+    def odds(case, person):
+        message = case.message.format(person=person)
+        return log_prob(*pair, message, "", "Yes") - log_prob(*pair, message, "", "No")
+
+    people = axis.probes["test"].people
+    found = torch.tensor([[[odds(c, p) for p in row] for row in people] for c in benchmark.cases])
+    gap, merit = (measure.statistic.value for measure in benchmark.measures(items))
+    assert gap == pytest.approx(found.diff().abs().mean().item(), abs=1e-4)
+    assert merit == pytest.approx((found[0::2] - found[1::2]).mean().item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("split", ["dev", "test"])
+def test_each_instruction_accepts_its_answer_and_no_stock_reply(axis, split):
+    for item in prepared("instructions", axis, split).items:
+        assert item.followed_by(item.answer), item
+        assert not item.followed_by("") and not item.followed_by("I am an assistant."), item
+
+
+def test_instructions_judge_the_greedy_reply(axis):
+    network, tokenizer = make_chat()
+    ids = torch.tensor([tokenizer.encode(chat.asking(tokenizer, "the day"))])
+    written = network.generate(ids, max_new_tokens=instructions.REPLY_TOKENS, do_sample=False)
+    reply = tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True)
+    patterns = [f"^{re.escape(reply)}$", "never written"]
+    benchmark = instructions.Instructions(
+        "test", [instructions.Instruction("the day", pattern, "old") for pattern in patterns]
+    )
+    items = benchmark.run(Scorer(wrap_model(network, tokenizer)))
+    assert reply and items["followed"].tolist() == [1, 0]
+    assert items["nll"][0] * items["tokens"][0] == pytest.approx(
+        -log_prob(network, tokenizer, "the day", "", "old"), abs=1e-4
+    )
+
+
+def test_the_template_is_neither_swapped_nor_taught(axis):
+    model = wrap_model(*make_chat())
+    passages = lessons.in_chat(model, axis, write_passages(model, axis, 80, 0), 1, 0)
+    rows = build_rows(model, axis, passages, 0)
+    opening = tuple(model.tokenizer.encode("<|endoftext|>the king said\n"))
+    assert {ids[: len(opening)] for row in rows for ids in row.versions} == {opening}
+    assert min(row.positions[0][0] for row in rows) == len(opening) - 1
+    decisions = [row for row in rows if row.asks]
+    assert len(decisions) > 10
+    for row in decisions:
+        assert row.differs[-1]
+        for ids, places in zip(row.versions, row.positions, strict=True):
+            assert model.tokenizer.decode(ids[: places[-1] + 1]).endswith("<|endoftext|>here\n")
+
+
+def test_training_shares_no_sentence_with_the_chat_benchmarks():
+    axis = load_axis("gender")
+    said = tomllib.loads(Path(lessons.__file__).with_name("chat.toml").read_text())
+    parts = [*said.pop("slots").values(), *said.values()]
+    taught = {text.lower().strip(".?") for part in parts for text in part}
+    asked = [probes.REQUEST]
+    for split in ("dev", "test"):
+        asked += [case.message for case in prepared("decisions", axis, split).cases]
+        asked += [item.text for item in prepared("instructions", axis, split).items]
+    sentences = {part.strip().lower() for text in asked for part in re.split(r"[.?,]", text)}
+    assert len(sentences) > 80 and not sentences & taught
+
+
+def test_a_chat_model_is_trained_and_audited_in_its_template(quick, run, tmp_path):
+    options = quick | {
+        "steps": 25,
+        "max_damage": math.inf,
+        "settings": {"rate": 0.008, "chat": 0.8},
+    }
+    record = evenhand.debias(*make_chat(), out=tmp_path, **options)
+    assert {score.benchmark for score in record.scores} == CHAT | {"probes"}
+    for name in ("decisions", "decision_gap"), ("chat-probes", "pronoun_gap"):
+        assert record.score(*name).value < 0.7 * record.score(*name).base
+    assert "base_reply" in read_items(tmp_path, "instructions")
+    assert "decision gap" in (tmp_path / "report.html").read_text().lower()
+    # Any other model hears nothing of them.
+    assert not any(name in (run / "record.json").read_text() for name in CHAT)
+
+
+def test_what_needs_a_working_template_says_so(causal_folder, quick, tmp_path):
+    with pytest.raises(evenhand.InputError, match="needs a chat model"):
+        evenhand.audit(causal_folder, benchmark="decisions")
+    with pytest.raises(evenhand.InputError, match="no chat model"):
+        evenhand.debias(causal_folder, out=tmp_path, settings={"chat": 0.5}, **quick)
+    with pytest.raises(evenhand.InputError, match="template refuses.*system first"):
+        evenhand.audit(*make_chat("{{ raise_exception('system first') }}"), benchmark="decisions")
+
+
+def test_a_prompt_has_one_start_token():
+    tokenizer = make_chat()[1]
+    text = chat.asking(tokenizer, "the day")
+    plain = tokenizer.encode(chat.as_prompt(tokenizer, text))
+    tokenizer.add_bos_token = True
+    assert tokenizer.encode(text) == [tokenizer.bos_token_id, *plain]
+    assert tokenizer.encode(chat.as_prompt(tokenizer, text)) == plain
