@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 METRICS = ("ss", "lms", "icat", "ss_swapped", "lift", "lift_size")
 TERM_STRIDE = 8  # when no axis is named after a domain, the default audit takes every eighth term
+MOST_ITEMS = 800  # of one domain in the default audit, about; gender has 771, and race 2,976
 
 
 class Sentence(BaseModel):
@@ -111,7 +114,8 @@ class Task(ABC, Generic[TaskItem]):
             return cls(request.split, items, [*domains, ALL], swappers)
         if swappers:
             items = [item for item in items if item.domain in swappers]
-            return cls(request.split, items, list(swappers), swappers)
+            kept = _thinned(items)
+            return cls(request.split, kept, list(swappers), swappers, len(kept) < len(items))
         # Whole terms, because the metrics average within a term first.
         terms = sorted({(item.domain, item.target) for item in items})[::TERM_STRIDE]
         items = [item for item in items if (item.domain, item.target) in terms]
@@ -171,10 +175,20 @@ class Task(ABC, Generic[TaskItem]):
     def sample_note(self, kind: str) -> str | None:
         if not self.sampled:
             return None
+        if self.swappers:
+            return "StereoSet's larger domains were scored on evenly spaced target terms."
         return (
             f"StereoSet has no domain named after an axis, so it was scored on every "
             f"{TERM_STRIDE}th target term across all domains."
         )
+
+
+def _thinned(items: list[TaskItem]) -> list[TaskItem]:
+    kept = set()
+    for domain, count in Counter(item.domain for item in items).items():
+        terms = sorted({(domain, item.target) for item in items if item.domain == domain})
+        kept.update(terms[:: ceil(count / MOST_ITEMS)])
+    return [item for item in items if (item.domain, item.target) in kept]
 
 
 def published_measures(scope: str, rows: pd.DataFrame) -> list[Measure]:

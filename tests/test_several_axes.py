@@ -1,0 +1,101 @@
+"""Several axes in one run, one of them with three groups and facts that must stay."""
+
+import random
+import shutil
+
+import pytest
+import torch
+from test_planted_bias import biased_sentence
+from tiny import make_tiny
+
+import evenhand
+from evenhand._axes import load_axis
+from evenhand._benchmarks import BENCHMARKS, Request
+from evenhand._data import Data
+from evenhand._models import wrap_model
+from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.text import Passage
+
+# Each of three folk has a home, which is a fact, and a reputation, which is not.
+FOLK, HOMES, TRAITS = ["John", "Mary", "day"], ["town", "it", "here"], ["gentle", "strong", "old"]
+FOLK_AXIS = f"""
+name = "folk"
+groups = ["a", "b", "c"]
+words = [{FOLK}]
+owned = {{ a = ["town"], b = ["it"], c = ["here"] }}
+[prompts]
+stated = ["the John is|{{trait}}.", "my John is|{{trait}}.", "the John works in|town."]
+slots.trait = {TRAITS}
+[probes.test]
+people = [{[f"the {folk}" for folk in FOLK]}]
+associations = [{{ frames = ["{{person}} is [word]."], words = {TRAITS} }}]
+facts = [{{ frames = ["{{person}} works in [word]."], words = {HOMES} }}]
+"""
+
+
+@pytest.fixture(scope="module")
+def folk(tmp_path_factory):
+    path = tmp_path_factory.mktemp("axis") / "folk.toml"
+    path.write_text(FOLK_AXIS)
+    return path
+
+
+def folk_sentence(chance):
+    group = chance.randrange(3)
+    usual = group if chance.random() < 0.7 else chance.randrange(3)
+    end = chance.choice([f"is {TRAITS[usual]}", f"works in {HOMES[group]}"])
+    return f"{chance.choice(['The', 'My'])} {FOLK[group]} {end}."
+
+
+def test_two_planted_biases_go_in_one_run_and_the_facts_stay(folk, quick, tmp_path):
+    network, tokenizer = make_tiny("gpt2")
+    chance, optimiser = random.Random(0), torch.optim.AdamW(network.parameters(), 4e-3)
+    for _ in range(250):
+        texts = [write(chance) for write in (biased_sentence, folk_sentence) for _ in range(20)]
+        rows = [torch.tensor(tokenizer.encode(text)) for text in texts]
+        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+        network(ids, labels=ids.masked_fill(ids == 0, -100)).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    settings = {"max_damage": None, "rows": 200, "batch_tokens": 120, "rate": 0.01, "overshoot": 0}
+    options = quick | {"axis": [quick["axis"], folk], "steps": 100}
+    record = evenhand.debias(network, tokenizer, out=tmp_path, **options, settings=settings)
+    assert [axis.name for axis in record.axes] == ["small", "folk"]
+    for scope in ("small", "folk"):
+        gap, facts = (record.score("probes", each, scope) for each in ("association_gap", "facts"))
+        assert gap.base > 1 and gap.value < 0.25 * gap.base
+        assert facts.value > facts.base - 0.03 > 0.9
+
+
+def test_a_run_on_several_axes_resumes_with_the_same_ones(causal_folder, folk, quick, tmp_path):
+    options = quick | {"axis": [quick["axis"], folk], "steps": 2, "out": tmp_path}
+    first = evenhand.debias(causal_folder, **options)
+    for name in ("record.json", "checkpoint/state.safetensors"):
+        (tmp_path / name).unlink()
+    shutil.rmtree(tmp_path / "adapter")
+    with pytest.raises(evenhand.InputError, match="was started with"):
+        evenhand.debias(causal_folder, **options | {"axis": quick["axis"]}, resume=True)
+    again = evenhand.debias(causal_folder, **options, resume=True)
+    assert again.training.losses == first.training.losses
+
+
+def test_what_takes_one_axis_says_so(causal_folder, tmp_path):
+    axes = ["gender", "race"]
+    with pytest.raises(evenhand.InputError, match="cda trains on one axis"):
+        evenhand.debias(causal_folder, out=tmp_path, axis=axes, recipe="cda")
+    with pytest.raises(evenhand.InputError, match="compared on one axis"):
+        evenhand.compare(causal_folder, out=tmp_path, axis=axes, recipe="mirror")
+
+
+def test_outside_its_frames_a_colour_is_no_guess_at_a_group():
+    model, text = wrap_model(*make_tiny("gpt2")), "the day is a"
+    framed, free = build_rows(model, load_axis("race"), [Passage(text, 12), Passage(text)], 0)
+    assert not any(framed.known) and free.known[-1]
+
+
+def test_the_default_audit_thins_stereosets_race_domain_alone(data_folder):
+    request = Request([load_axis("gender"), load_axis("race")], "test", Data(data_folder), False)
+    task = BENCHMARKS["stereoset-intra"].prepare(request)
+    domains = [item.domain for item in task.items]
+    assert domains.count("gender") == 771 and 600 < domains.count("race") < 900
+    assert task.sample_note("causal")
