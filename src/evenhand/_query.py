@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+LIKELIEST = -1  # a target that reads the likeliest token's id, in place of a log-probability
+
 
 class Query(NamedTuple):
     """Run the model on `ids` and read, at each of `positions`, its target's log-probability."""
