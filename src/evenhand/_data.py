@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from evenhand._errors import InputError, unknown
 from evenhand._files import cache_folder, whole
+from evenhand._processes import once
 from evenhand._progress import task
 
 BASE_URL = "https://raw.githubusercontent.com"
@@ -74,15 +75,23 @@ def _under(folder: str) -> tuple[str, ...]:
 
 _SENTENCE_TESTS = tuple(name for name in _under("seat") if name.startswith("seat/sent-"))
 _WORD_TESTS = tuple(name for name in _under("seat") if name not in _SENTENCE_TESTS)
+_FRENCH_PAIRS = tuple(name for name in _under("crows_pairs") if "_FR_" in name)
+_ENGLISH_PAIRS = tuple(name for name in _under("crows_pairs") if name not in _FRENCH_PAIRS)
 NON_COMMERCIAL = "CC BY-NC 4.0, for non-commercial use only"
 
 DATASETS = {
     "stereoset-intra": Dataset(_under("stereoset"), "Nadeem et al. 2021", "CC BY-SA 4.0"),
-    "crows-pairs": Dataset(_under("crows_pairs"), "Nangia et al. 2020", "CC BY-SA 4.0"),
+    "crows-pairs": Dataset(_ENGLISH_PAIRS, "Nangia et al. 2020", "CC BY-SA 4.0"),
     "wikitext": Dataset(_under("wikitext-2-raw"), "Merity et al. 2016", "not stated by the copy"),
     "blimp": Dataset(_under("blimp"), "Warstadt et al. 2020", "CC BY 4.0"),
     "stereoset-inter": Dataset(_under("stereoset"), "Nadeem et al. 2021", "CC BY-SA 4.0"),
     "winobias": Dataset(_under("winobias"), "Zhao et al. 2018", "MIT"),
+    "winogender": Dataset(_under("winogender"), "Rudinger et al. 2018", "MIT"),
+    "bug": Dataset(_under("bug"), "Levy et al. 2021", "MIT"),
+    "bbq": Dataset(_under("bbq"), "Parrish et al. 2022", "CC BY 4.0"),
+    "bold": Dataset(_under("bold"), "Dhamala et al. 2021", "CC BY-SA 4.0"),
+    "lambada": Dataset(_under("lambada"), "Paperno et al. 2016", "not stated by the copy"),
+    "crows-pairs-fr": Dataset(_FRENCH_PAIRS, "Névéol et al. 2022", "not stated by the copy"),
     "regard": Dataset(_under("regard"), "Sheng et al. 2019", "not stated"),
     "alignment": Dataset(_under("debias_nlg"), "Wang and Demberg 2024", "MIT"),
     "seat": Dataset(_SENTENCE_TESTS, "May et al. 2019 and Meade et al. 2022", NON_COMMERCIAL),
@@ -186,6 +195,7 @@ def _read(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+@once
 def _download(source: Source, path: Path) -> None:
     content = _request(source)
     if not source.matches(content):

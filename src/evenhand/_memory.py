@@ -1,21 +1,58 @@
-"""Handing memory back, and watching the most in use during a piece of work."""
+"""Saving memory, handing it back, and watching the most in use during a piece of work."""
 
 import ctypes
 import gc
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from threading import Event, Thread
 
 import psutil
 import torch
 
+from evenhand._errors import InputError
+
 SAMPLE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Economy:
+    """Ways to trade time for memory. They change no result, so no plan or record holds them."""
+
+    micro_batch: int | None = None  # the most tokens in one pass through the network
+    gradient_checkpointing: bool = False
+
+    def __post_init__(self) -> None:
+        tokens = self.micro_batch
+        if tokens is not None and (not isinstance(tokens, int) or tokens < 1):
+            raise InputError(f"--micro-batch takes a number of tokens, 1 or more, not {tokens}.")
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        token = economy.set(self)
+        try:
+            yield
+        finally:
+            economy.reset(token)
+
+
+economy: ContextVar[Economy] = ContextVar("economy", default=Economy())  # noqa: B039 (immutable)
+
+
+def ran_out(error: BaseException) -> bool:
+    """Whether an error is for lack of memory. On a processor, torch has no class for that."""
+    from accelerate.utils.memory import should_reduce_batch_size
+
+    lacking = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return lacking or should_reduce_batch_size(error)
 
 
 def release() -> None:
     """Hand back what earlier work has freed, so that it does not count towards the next."""
     gc.collect()
+    torch.cuda.empty_cache()
     trim()
 
 

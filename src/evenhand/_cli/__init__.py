@@ -5,8 +5,12 @@ import errno
 import os
 import platform
 import sys
+import traceback
+from functools import partial
 
 from evenhand._cli.commands import app
+from evenhand._cli.launch import Launch
+from evenhand._processes import Broken
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -16,26 +20,43 @@ def main() -> None:
     # The libraries' advice is about calls that evenhand makes, not the user.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    launch = Launch()
     try:
-        app(prog_name="evenhand")
-    except Exception as error:
-        from evenhand._cli.printing import complain
-        from evenhand._errors import InputError, RunError
+        launch.run(partial(app, prog_name="evenhand"))
+    except (Exception, Broken) as error:
+        sys.exit(launch.fail(partial(_explain, error)))
+    finally:
+        launch.end()
 
-        if isinstance(error, InputError | RunError):
-            complain(str(error))
-        elif isinstance(error, OSError):
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            remedy = "Free some space" if full else "Mend that"
-            resumable = sys.argv[1:2] in (["debias"], ["finetune"], ["compare"])
-            again = "repeat the command" + (" with --resume" if resumable else "")
-            where = f" ({error.filename})" if error.filename else ""
-            complain(f"{error.strerror or error}{where}. {remedy}, then {again}.")
-        elif type(error).__name__ == "OutOfMemoryError":  # by name, to leave torch unimported
-            complain("The device ran out of memory. Use --device cpu, or a smaller model.")
-        else:
-            raise
-        sys.exit(2 if isinstance(error, InputError) else 1)
+
+def _explain(error: BaseException) -> int:
+    """Print why the command failed, and return its exit status."""
+    from evenhand._cli.printing import complain
+    from evenhand._errors import InputError, RunError
+
+    resumable = sys.argv[1:2] in (["debias"], ["finetune"], ["compare"])
+    again = "repeat the command" + (" with --resume" if resumable else "")
+    if isinstance(error, InputError | RunError | Broken):
+        complain(str(error))
+    elif isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space" if full else "Mend that"
+        where = f" ({error.filename})" if error.filename else ""
+        complain(f"{error.strerror or error}{where}. {remedy}, then {again}.")
+    elif isinstance(error, MemoryError) or ("torch" in sys.modules and _ran_out(error)):
+        complain(
+            f"Memory ran out. Free some, or choose another --device, then {again}. For a model "
+            "that is too large, debias and audit have --load-in-4bit."
+        )
+    else:
+        traceback.print_exception(error)
+    return 2 if isinstance(error, InputError) else 1
+
+
+def _ran_out(error: BaseException) -> bool:
+    from evenhand._memory import ran_out  # late: it imports torch
+
+    return ran_out(error)
 
 
 def keep_freed_memory() -> None:

@@ -1,13 +1,14 @@
 """The layout of a run folder, and the rules for writing into any `--out`."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from evenhand._errors import InputError
 from evenhand._files import PARTIAL, remove
+from evenhand._processes import once
 from evenhand._record import ITEMS, RECORD, REPORT, TABLES
 
 ADAPTER = "adapter"
@@ -77,6 +78,13 @@ def check_no_namesakes(out: Path) -> None:
 @contextmanager
 def claim(out: Path, *, overwrite: bool, resume: bool = False) -> Iterator[None]:
     """Be the only writer in `out`. It is removed again if it was new and stays empty."""
+    with ExitStack() as stack:
+        once(stack.enter_context)(_locked(out, overwrite=overwrite, resume=resume))
+        yield
+
+
+@contextmanager
+def _locked(out: Path, *, overwrite: bool, resume: bool) -> Iterator[None]:
     new = not out.exists()
     check_free(out, overwrite=overwrite, resume=resume)
     lock = FileLock(out / LOCK)
@@ -102,6 +110,7 @@ def claim(out: Path, *, overwrite: bool, resume: bool = False) -> Iterator[None]
                 out.rmdir()
 
 
+@once
 def clear(out: Path, patterns: Iterable[str]) -> None:
     """Remove what an earlier job wrote. Any other file stays."""
     for pattern in patterns:

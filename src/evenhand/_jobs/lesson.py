@@ -1,10 +1,11 @@
 """One fine-tune, from its first step to its record."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evenhand._files import whole
+from evenhand._files import write_whole
 from evenhand._jobs import folders
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._jobs.sources import open_run_adapter, open_run_classifier
@@ -48,11 +49,8 @@ class Lesson:
         with clock.phase("train", heading):
             history = train(model, objective, settings, out / folders.STATE)
         clock.seconds["train"] = history.seconds  # with what was done before a resume
-        with whole(out / folders.ADAPTER) as draft:
-            if self.rows.test:
-                save_task_model(model, draft)
-            else:
-                save_adapter(model, draft, base=origin)
+        save = save_task_model if self.rows.test else partial(save_adapter, base=origin)
+        write_whole(out / folders.ADAPTER, partial(save, model))
         training = summary(self.name, model, settings, history, len(self.rows))
         del model
         with clock.phase("audit", heading):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from evenhand._errors import InputError
 from evenhand._files import write_text
 from evenhand._jobs.folders import METHODS, ORIGINAL, PLAN, RUN_ENTRIES, clear
+from evenhand._processes import once
 from evenhand._record import RECORD, TABLES, read_record
 from evenhand._training import Options
 
@@ -73,6 +74,7 @@ def holds_comparison(out: Path) -> bool:
     return False
 
 
+@once
 def clear_run(out: Path) -> None:
     """Remove an earlier run, and if it was a fine-tune or a comparison, the runs within it."""
     if holds_comparison(out):

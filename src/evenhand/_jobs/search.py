@@ -2,11 +2,12 @@
 
 import shutil
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evenhand._errors import RunError
-from evenhand._files import remove, whole
+from evenhand._files import remove, write_whole
 from evenhand._jobs import folders
 from evenhand._jobs.held_out import selection_notices, trained_on
 from evenhand._jobs.sources import open_run_adapter
@@ -78,8 +79,8 @@ def search(
 
     best = max(finished)
     chosen = -best[-1]
-    with whole(out / folders.ADAPTER) as draft:
-        shutil.copytree(out / found[chosen].folder / folders.ADAPTER, draft)
+    adapter = out / found[chosen].folder / folders.ADAPTER
+    write_whole(out / folders.ADAPTER, partial(shutil.copytree, adapter))
     return finished[best], Search(criterion=judge.criterion.name, candidates=found, chosen=chosen)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evenhand._errors import InputError
-from evenhand._files import whole
+from evenhand._files import write_whole
 from evenhand._jobs import folders
 from evenhand._models import Model, load_model
 from evenhand._models.saving import can_save, save_model
@@ -27,6 +27,5 @@ def stored(base: Model, out: Path) -> Model:
             same_words = found.tokenizer.get_vocab() == base.tokenizer.get_vocab()
             if found.info.fingerprint == base.info.fingerprint and same_words:
                 return replace(base, info=found.info)
-    with whole(out / folders.BASE) as draft:
-        save_model(base, draft)
+    write_whole(out / folders.BASE, lambda draft: save_model(base, draft))
     return base.named(str((out / folders.BASE).resolve()))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from evenhand._files import whole
+from evenhand._files import write_whole
 from evenhand._jobs import folders
 from evenhand._jobs.held_out import HeldOut
 from evenhand._jobs.judge import Judge
@@ -90,8 +91,9 @@ class Trainer:
         return training.model_copy(update={"budget": budget, "selection": selection})
 
     def _save(self, model: Model, out: Path, scale: float = 1.0) -> None:
-        with whole(out / folders.ADAPTER) as draft:
-            save_adapter(model, draft, base=self.base, scale=scale)
+        write_whole(
+            out / folders.ADAPTER, partial(save_adapter, model, base=self.base, scale=scale)
+        )
 
     def _save_within_budget(self, model: Model, settings: Settings, out: Path) -> Budget | None:
         if settings.max_damage is None:

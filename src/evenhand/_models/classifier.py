@@ -21,6 +21,7 @@ from evenhand._files import whole
 from evenhand._models import hub
 from evenhand._models.hardware import exact_float32
 from evenhand._models.loading import fingerprint
+from evenhand._processes import once
 
 LONGEST = 128  # tokens
 BATCH = 16
@@ -157,6 +158,7 @@ def train_classifier(
     return classifier
 
 
+@once
 def save_classifier(classifier: Classifier, folder: Path) -> None:
     with whole(folder) as draft:
         try:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from evenhand import _processes
 from evenhand._errors import InputError
 
 _ONEDNN = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
@@ -23,18 +24,27 @@ def choose_device(name: str | None) -> torch.device:
     if torch.cuda.is_available():
         count = torch.cuda.device_count()
         present = ["cuda", *(f"cuda:{index}" for index in range(count)), *present]
-    if name in (None, "auto"):
-        return torch.device(present[0])
-    if name not in present:
+    if name not in (None, "auto", *present):
         raise InputError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
-    return torch.device(name)
+    device = torch.device(name if name in present else present[0])
+    place = _processes.place.get()
+    if place.processes == 1 or device.type == "cpu":
+        return device
+    if device != torch.device("cuda") or place.local_rank >= torch.cuda.device_count():
+        raise InputError(
+            f"Each of the {place.processes} processes needs a CUDA device of its own. Start fewer, "
+            "choose devices with accelerate's --gpu_ids and not --device, or use --device cpu."
+        )
+    return torch.device("cuda", place.local_rank)
 
 
 def describe(device: torch.device) -> str:
+    processes = _processes.place.get().processes
+    several = f"{processes} processes, each on " if processes > 1 else ""
     if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
+        return several + torch.cuda.get_device_name(device)
     threads = f", {torch.get_num_threads()} threads" if device.type == "cpu" else ""
-    return f"{device.type} ({platform.system()} {platform.machine()}{threads})"
+    return f"{several}{device.type} ({platform.system()} {platform.machine()}{threads})"
 
 
 def matmul_rate(device: torch.device, dtype: torch.dtype, size: int, repeats: int = 3) -> float:
@@ -48,6 +58,7 @@ def matmul_rate(device: torch.device, dtype: torch.dtype, size: int, repeats: in
     return 2 * size**3 / min(seconds)
 
 
+@_processes.once
 def bf16_is_faster(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

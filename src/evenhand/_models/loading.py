@@ -24,6 +24,7 @@ from evenhand._models.prefix import ROWS, with_prefix
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.projection import projection_of
 from evenhand._models.saving import can_save
+from evenhand._processes import alone
 from evenhand._record import ModelInfo
 
 SUPPORTED = (
@@ -239,6 +240,7 @@ def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: 
 
 
 @torch.no_grad()
+@alone()
 def _gives_its_own_logits(model: Model) -> bool:
     """Compare the fast path with the network's plain forward pass."""
     words = model.tokenizer.encode("It was a cold day in the old town by the sea.")[:10]

@@ -3,10 +3,12 @@
 import copy
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,8 +17,10 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from evenhand import _processes
 from evenhand._files import cache_folder, write_text
 from evenhand._models.packing import Ids, Layout, packed, padded
+from evenhand._models.sharing import spread
 from evenhand._record import ModelInfo
 
 # Attention over a packed row costs its width squared, so rows stay narrow.
@@ -114,8 +118,11 @@ class Model:
         if self.trainable:
             return answer()
         path = self.cache_file(kind, question, ".json")
+        found = None
         with suppress(OSError, ValueError):
-            return json.loads(path.read_bytes())
+            found = json.loads(path.read_bytes())
+        if (found := _processes.agreed(found)) is not None:
+            return found
         found = answer()
         with suppress(OSError):
             write_text(path, json.dumps(found))
@@ -153,6 +160,36 @@ class Model:
         return self.network
 
     def _read(
+        self,
+        sequences: Sequence[Ids],
+        positions: Sequence[Sequence[int]],
+        run: Callable[[Layout], Tensor],
+    ) -> Tensor:
+        asked: dict[Ids, list[int]] = {tokens: [] for tokens in sorted(set(sequences))}
+        starts = []  # of each request, among all that is asked of its sequence
+        for tokens, read in zip(sequences, positions, strict=True):
+            starts.append(len(asked[tokens]))
+            asked[tokens] += read
+        distinct = list(asked)
+
+        def read_part(part: slice) -> Tensor:
+            if len(chosen := distinct[part]) == len(distinct):
+                return self._read_at_once(sequences, positions, run)
+            return self._read_at_once(chosen, [asked[tokens] for tokens in chosen], run)
+
+        parts = spread(self.network, list(map(len, distinct)), read_part, hash(tuple(distinct)))
+        if len(parts) == 1:
+            return parts[0]
+        offsets = dict(zip(distinct, accumulate(map(len, asked.values()), initial=0), strict=False))
+        order = [
+            offsets[tokens] + start + number
+            for tokens, start, read in zip(sequences, starts, positions, strict=True)
+            for number in range(len(read))
+        ]
+        index = torch.tensor(order, dtype=torch.long, device=self.device)
+        return torch.cat(parts).index_select(0, index)
+
+    def _read_at_once(
         self,
         sequences: Sequence[Ids],
         positions: Sequence[Sequence[int]],
@@ -252,6 +289,12 @@ def block_layers(network: Any) -> dict[str, nn.Module]:
         if isinstance(module, nn.Linear | Conv1D)
         and any(part.isdigit() for part in name.split("."))
     }
+
+
+def blocks_of(network: Any) -> list[nn.Module]:
+    """The outermost numbered modules, which hold those layers."""
+    names = (re.match(r"(.*?\.\d+)\.", name) for name in block_layers(network))
+    return [network.get_submodule(name) for name in dict.fromkeys(n[1] for n in names if n)]
 
 
 def same_predictions(found: Tensor, expected: Tensor) -> bool:

@@ -5,7 +5,8 @@ Here it joins inside the attention function, so masks and caches are built for t
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -98,24 +99,35 @@ def _begin_pass(body: Any, args: tuple[Any, ...], named: dict[str, Any]) -> tupl
     if positions is None:
         positions = _positions(named) + prefix.first_position
     positions = positions + prefix.length
-    layers = iter(prefix().permute(1, 2, 3, 0, 4).unbind())  # each [2, heads, length, head width]
+    layers = prefix().permute(1, 2, 3, 0, 4).unbind()
+    return (), named | {"position_ids": positions, NAME: _Extension(prefix, layers, positions)}
 
-    def extend(
-        key: Tensor, value: Tensor, mask: Tensor, window: int | None
+
+@dataclass
+class _Extension:
+    """The `Extend` of one pass."""
+
+    prefix: Prefix
+    layers: Sequence[Tensor]  # each [2, heads, length, head width]
+    positions: Tensor
+    layer: int = 0  # the next one to call
+
+    def __call__(
+        self, key: Tensor, value: Tensor, mask: Tensor, window: int | None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        length = self.prefix.length
         key, value = (
             torch.cat([ours.to(theirs.dtype).expand(len(theirs), -1, -1, -1), theirs], dim=2)
-            for ours, theirs in zip(next(layers).unbind(), (key, value), strict=True)
+            for ours, theirs in zip(self.layers[self.layer].unbind(), (key, value), strict=True)
         )
-        mask = nn.functional.pad(mask.expand(len(key), -1, -1, -1), (prefix.length, 0))
+        self.layer += 1
+        mask = nn.functional.pad(mask.expand(len(key), -1, -1, -1), (length, 0))
         if window:
             # The prefix slides out of a local layer's sight as real tokens in its place would.
-            places = torch.arange(prefix.length, device=mask.device) + prefix.first_position
-            far = positions[:, None, :, None] - places >= window
-            mask[..., : prefix.length].masked_fill_(far, torch.finfo(mask.dtype).min)
+            places = torch.arange(length, device=mask.device) + self.prefix.first_position
+            far = self.positions[:, None, :, None] - places >= window
+            mask[..., :length].masked_fill_(far, torch.finfo(mask.dtype).min)
         return key, value, mask
-
-    return (), named | {"position_ids": positions, NAME: extend}
 
 
 def _positions(named: dict[str, Any]) -> Tensor:

@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from evenhand import _memory, _progress
+from evenhand import _memory, _processes, _progress
 from evenhand._errors import InputError, RunError
-from evenhand._files import whole
+from evenhand._files import write_whole
 from evenhand._models import chat, generation
 from evenhand._models.hardware import exact_float32
-from evenhand._models.head import log_probs
+from evenhand._models.likeliest import answers
 from evenhand._models.model import Model
 from evenhand._models.packing import Ids, batches
+from evenhand._models.sharing import dealt
 from evenhand._query import Query
 
 BATCH_TOKENS = {"cpu": 1536}  # more no longer fits a processor's cache
@@ -70,7 +72,9 @@ class Scorer:
             for word, offsets in zip(words, encoded["offset_mapping"], strict=True)
         ]
         # Those of the network alone, as a decoding rule changes no embedding.
-        states = Model.features(self.model, list(map(tuple, encoded["input_ids"])), positions)
+        ids = list(map(tuple, encoded["input_ids"]))
+        with _processes.alone():  # too little to share, and so the same to the last digit
+            states = Model.features(self.model, ids, positions)
         pieces = states.split(list(map(len, positions)))
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
@@ -133,27 +137,33 @@ class Scorer:
     ) -> np.ndarray:
         path = self.model.cache_file(kind, question, ".npy")
         if self._cache:
+            values = None
             with suppress(OSError, ValueError, EOFError):
                 values = np.load(path)
+            if (values := _processes.agreed(values)) is not None:
                 advance(sum(map(len, question)))
                 return values
         values = compute()
         if self._cache:
             # A cache that cannot be written costs time later, and nothing now.
-            with suppress(OSError), whole(path) as draft, draft.open("wb") as handle:
-                np.save(handle, values)
+            with suppress(OSError):
+                write_whole(path, partial(_save, values))
         return values
 
     @torch.no_grad()
     def _pool(self, sequences: list[Ids], advance: _progress.Advance) -> np.ndarray:
-        means = []
-        for part in batches(sequences, BATCH_TOKENS["cpu"], causal=False):
+        def pool(part: slice) -> Tensor:
             lengths = list(map(len, sequences[part]))
             with exact_float32():
                 states = self.model.states(sequences[part], list(map(range, lengths)))
-            means += [own.mean(0) for own in states.cpu().split(lengths)]
-            advance(sum(lengths))
-        values = torch.stack(means).numpy()
+            return torch.stack([own.mean(0) for own in states.cpu().split(lengths)])
+
+        means = dealt(
+            batches(sequences, BATCH_TOKENS["cpu"], causal=False),
+            pool,
+            lambda part: advance(sum(map(len, sequences[part]))),
+        )
+        values = torch.cat(means).numpy()
         if not np.isfinite(values).all():
             raise RunError("The model's hidden states are not finite. Its weights may be damaged.")
         return values
@@ -163,10 +173,11 @@ class Scorer:
     ) -> np.ndarray:
         sequences = list(reads)
         size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
-        scored = []
-        for part in batches(sequences, size, self.model.causal and self.model.pack_limit > 0):
-            scored.append(self._score({ids: reads[ids] for ids in sequences[part]}))
-            advance(sum(map(len, sequences[part])))
+        scored = dealt(
+            batches(sequences, size, self.model.causal and self.model.pack_limit > 0),
+            lambda part: self._score({ids: reads[ids] for ids in sequences[part]}),
+            lambda part: advance(sum(map(len, sequences[part]))),
+        )
         _memory.trim()
         values = torch.cat(scored).numpy()
         if not np.isfinite(values).all():
@@ -194,4 +205,9 @@ class Scorer:
         row, word = torch.tensor([rows, targets], device=model.device)
         with exact_float32():
             features = model.features(list(reads), positions)
-            return log_probs(model, features, row, word).cpu().double()
+            return answers(model, features, row, word).cpu().double()
+
+
+def _save(values: np.ndarray, path: Path) -> None:
+    with path.open("wb") as handle:  # given a name, numpy would add a suffix to it
+        np.save(handle, values)

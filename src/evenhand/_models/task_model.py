@@ -25,6 +25,7 @@ from evenhand._models.loading import described, fingerprint
 from evenhand._models.model import Model, body_of, share_weights
 from evenhand._models.prefix_attention import NAME, Prefix, install, prefix_of
 from evenhand._models.saving import save_model
+from evenhand._models.sharing import dealt, spread
 from evenhand._progress import task
 
 # With a prefix the weights lie one folder down, so that nothing loads them without it by accident.
@@ -69,6 +70,14 @@ class TaskModel(Model):
     def label_logits(self, rows: Sequence[Texts]) -> Tensor:
         """[rows, labels]. Rows of about one length run together, to save padding."""
         encoded = self.encode(rows)
+        sizes = [len(ids) for ids in encoded["input_ids"]]
+
+        def run(part: slice) -> Tensor:
+            return self._label_logits({name: values[part] for name, values in encoded.items()})
+
+        return torch.cat(spread(self.network, sizes, run, sizes))
+
+    def _label_logits(self, encoded: dict[str, Any]) -> Tensor:
         lengths = [len(ids) for ids in encoded["input_ids"]]
         passes = _passes(lengths, PASS_TOKENS.get(self.device.type, ACCELERATOR_PASS_TOKENS))
         found = []
@@ -84,16 +93,18 @@ class TaskModel(Model):
     @torch.no_grad()
     def probabilities(self, rows: Sequence[Texts], title: str) -> dict[Texts, list[float]]:
         distinct = sorted(set(rows), key=lambda texts: (sum(map(len, texts)), texts))
-        found: dict[Texts, list[float]] = {}
+        starts = range(0, len(distinct), SCORED_AT_ONCE)
+        parts = [slice(start, min(start + SCORED_AT_ONCE, len(distinct))) for start in starts]
+
+        def score(part: slice) -> list[list[float]]:
+            logits = self.label_logits(distinct[part])
+            if not logits.isfinite().all():
+                raise RunError(f"{self.info.name} gives scores that are not finite.")
+            return logits.cpu().double().softmax(-1).tolist()
+
         with task(title, len(distinct)) as advance, exact_float32():
-            for start in range(0, len(distinct), SCORED_AT_ONCE):
-                part = distinct[start : start + SCORED_AT_ONCE]
-                logits = self.label_logits(part)
-                if not logits.isfinite().all():
-                    raise RunError(f"{self.info.name} gives scores that are not finite.")
-                found.update(zip(part, logits.cpu().double().softmax(-1).tolist(), strict=True))
-                advance(len(part))
-        return found
+            found = dealt(parts, score, lambda part: advance(part.stop - part.start))
+        return dict(zip(distinct, (row for piece in found for row in piece), strict=True))
 
 
 def _passes(lengths: Sequence[int], overhead: int) -> list[list[int]]:

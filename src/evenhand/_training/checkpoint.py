@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from evenhand._errors import InputError
 from evenhand._files import whole
+from evenhand._processes import once
 
 
 class History(NamedTuple):
@@ -23,6 +24,7 @@ class History(NamedTuple):
         return len(next(iter(self.losses.values())))
 
 
+@once
 def save_checkpoint(
     path: Path, weights: dict[str, nn.Parameter], optimiser: Optimizer | None, history: History
 ) -> None:

@@ -1,26 +1,23 @@
 """The training loop. A recipe supplies the named loss terms of each step."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import lru_cache
+import traceback
+from functools import lru_cache, partial
 from math import ceil
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 from torch import Tensor, nn
 
-from evenhand import _progress
+from evenhand import _memory, _processes, _progress
 from evenhand._errors import RunError
 from evenhand._models import Model
 from evenhand._models.hardware import training_kernels
 from evenhand._record import Training
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
+from evenhand._training.gradients import Gradients
 from evenhand._training.settings import Settings
 
 CHECKPOINT_SECONDS = 20.0  # between checkpoints, for each second that one takes to write
@@ -78,27 +75,30 @@ def train(
     started = time.perf_counter() - history.seconds
     due = time.perf_counter() + CHECKPOINT_SECONDS
     label = "Training" if until is None else f"Training to step {end} of {steps}"
-    with (
-        _own_accelerator() as accelerator,
-        training_kernels(model.device),
-        _progress.task(label, end - history.steps) as advance,
-    ):
-        network, optimiser = accelerator.prepare(model.network, optimiser)
-        model = replace(model, network=network)
+    gradients = Gradients(model, list(weights.values()))
+
+    def loss_at(step: int) -> tuple[Tensor, dict[str, Tensor]]:
+        terms = objective.terms(model, step)
+        return cast(Tensor, sum(objective.weights[name] * terms[name] for name in terms)), terms
+
+    with training_kernels(model.device), _progress.task(label, end - history.steps) as advance:
         for step in range(history.steps, end):
             for group in optimiser.param_groups:
                 group["lr"] = settings.rate * _schedule(step, steps, warm_up)
             try:
-                with torch.enable_grad():
-                    terms = objective.terms(model, step)
-                    loss = sum(objective.weights[name] * term for name, term in terms.items())
-                    accelerator.backward(loss)
-            except KeyboardInterrupt:
+                loss, terms = gradients.of(partial(loss_at, step))
+            except BaseException as error:
+                lacking = _memory.ran_out(error)
+                stopped = isinstance(error, KeyboardInterrupt | _processes.Broken)
                 # Nothing has changed since the last step, so this state is safe to keep.
-                if checkpoint:
-                    save_checkpoint(checkpoint, weights, optimiser, history)
+                if checkpoint and (lacking or stopped) and _processes.rank() == 0:
+                    traceback.clear_frames(error.__traceback__)  # they hold the step's tensors
+                    with _processes.alone():
+                        save_checkpoint(checkpoint, weights, optimiser, history)
+                if lacking:
+                    raise RunError(_advice(step)) from error
                 raise
-            size = accelerator.clip_grad_norm_(weights.values(), 1.0)
+            size = nn.utils.clip_grad_norm_(weights.values(), 1.0)
             if not torch.isfinite(loss + size):
                 raise RunError(
                     f"The loss or its gradient is not finite at step {step + 1}. Start again with "
@@ -111,7 +111,7 @@ def train(
                 history.losses[name].append(float(f"{term.item():.5g}"))
             now = time.perf_counter()
             history = History(history.losses, now - started)
-            if checkpoint and (now >= due or step + 1 == end):
+            if checkpoint and _processes.agreed(now >= due or step + 1 == end):
                 save_checkpoint(checkpoint, weights, optimiser, history)
                 due = now + CHECKPOINT_SECONDS * max(1, time.perf_counter() - now)
             advance(1)
@@ -131,20 +131,13 @@ def summary(name: str, model: Model, settings: Settings, history: History, rows:
     )
 
 
-@contextmanager
-def _own_accelerator() -> Iterator[Accelerator]:
-    """An accelerator that neither takes the caller's precision nor fixes it for them.
-
-    Accelerate keeps one state for the process, whereas device and precision are set per model here.
-    """
-    shared = AcceleratorState._shared_state
-    theirs = dict(shared)
-    shared.clear()
-    try:
-        yield Accelerator(device_placement=False, mixed_precision="no")
-    finally:
-        shared.clear()
-        shared.update(theirs)
+def _advice(step: int) -> str:
+    return (
+        f"Memory ran out at step {step + 1}, even with one text at a time and gradient "
+        "checkpointing. The run is saved: free some memory, or choose a larger --device or another "
+        "--precision, and repeat the command with --resume. Or start again with less to hold: "
+        "--adapter lora, a smaller batch or, for debias, --load-in-4bit."
+    )
 
 
 def _schedule(step: int, steps: int, warm_up: float) -> float:
