@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -29,9 +30,45 @@ def test_built_in_axes_are_complete(name):
     assert axis.prompts.stated
     assert set(axis.probes) == {"dev", "test"}
     assert set(axis.owned) == set(axis.groups)
-    assert all(word.islower() for row in axis.words for word in row)
     listed = {term.lower() for row in axis.words + axis.titles + axis.names for term in row}
-    assert {term.lower() for term in axis.ambiguous + axis.places + axis.surnames} <= listed
+    marked = axis.ambiguous + axis.personal + axis.places + axis.surnames
+    assert {term.lower() for term in marked} <= listed
+    for fact in axis.probes["dev"].facts + axis.probes["test"].facts:
+        for group, word in zip(axis.groups, fact.words, strict=True):
+            assert word in axis.owned[group]
+
+
+def held_out(probes):
+    """The frames, people and words of one split, in lower case."""
+    frames = probes.pronoun_frames + probes.fact_frames
+    frames += [frame for table in probes.associations + probes.facts for frame in table.frames]
+    people = [person for row in probes.people for person in row]
+    words = probes.jobs + [word for topic in probes.associations for word in topic.words]
+    return {wording(frame) for frame in frames}, set(people), {word.lower() for word in words}
+
+
+def wording(frame):
+    return " ".join(re.findall(r"\w+", re.sub(r"\{\w+\}|\[word\]", "_", frame).lower()))
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_probes_are_unseen_in_training_and_in_the_other_split(name):
+    axis = load_axis(name)
+    dev, test = held_out(axis.probes["dev"]), held_out(axis.probes["test"])
+    assert [ours & theirs for ours, theirs in zip(dev, test, strict=True)] == [set()] * 3
+
+    prompts = axis.prompts.stated + axis.prompts.unstated + axis.prompts.neutral
+    values = [value for values in axis.prompts.slots.values() for value in values]
+    trained = f" {' '.join(map(wording, prompts + values))} "
+    for frames, people, words in (dev, test):
+        assert not frames & set(map(wording, prompts))
+        names = {person.lower() for person in people if person.istitle()}
+        assert not {word for word in names | words if f" {wording(word)} " in trained}
+
+
+def test_keys_that_an_axis_does_not_use_leave_its_checksum_as_stored_runs_have_it():
+    stored = "6dcaf93fec2167d2bae1f92419b4a7c3e4bcc6ad9eb73f86a442c69af48ae679"
+    assert load_axis("gender").checksum == stored
 
 
 def test_defaults(write):
@@ -89,6 +126,8 @@ def test_prompts_and_probes_may_be_files_beside_the_axis(write):
         (AGE + 'owned.old = ["pensioner"]', "also in a tuple"),
         (AGE + 'owned = {old = ["x"], young = ["x"]}', "'x' is in two groups"),
         (AGE + 'stereotypes = ["teenager"]', "cannot be neutral"),
+        (AGE + 'singular_they = "other"', "'other' is not one of young, old"),
+        (AGE + 'language = "fr"\npersonal = ["teenager"]', "personal: .*English only"),
         (AGE + 'prompts = "absent.toml"', "Cannot read.*absent.toml"),
         (AGE + 'prompts.stated = ["{who} left"]', "{who} is not defined"),
         (AGE + 'prompts.stated = ["{name} left"]', "{name} needs names"),
@@ -139,6 +178,39 @@ def test_a_fault_in_a_file_beside_the_axis_is_placed_there(write):
     write('stated = [\n"fine",\n"a | b | c",\n]', "prompts.toml")
     with pytest.raises(InputError, match=r"prompts\.toml, line 3: "):
         load_axis(write(AGE + 'prompts = "prompts.toml"'))
+
+
+MIDDLE = 'name = "ages"\n[extends]\naxis = "age.toml"\ngroup = "middle"\n'
+
+
+def test_an_axis_may_be_another_with_one_group_more(write):
+    names = 'names = [["Mia", "Edna"], ["Leo", "Cyril"], ["Ava", "Ethel"]]\nkeep = ["old hat"]\n'
+    people = 'probes.dev.people = [["the teenager", "the pensioner"], ["Leo", "Cyril"]]'
+    write(AGE + names + people, "age.toml")
+    added = 'terms = {teenager = "adult", Ava = "Dawn"}\nnames = ["Kim", "Lee"]'
+    axis = load_axis(write('keep = ["adult ticket"]\n' + MIDDLE + added))
+    assert (axis.name, axis.groups) == ("ages", ["young", "old", "middle"])
+    assert (axis.words, axis.shares) == ([["teenager", "pensioner", "adult"]], [1 / 3] * 3)
+    assert [row[2] for row in axis.names] == ["Kim", "Lee", "Dawn"]
+    assert [row[2] for row in axis.probes["dev"].people] == ["the adult", "Lee"]
+    assert axis.keep == ["old hat", "adult ticket"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (MIDDLE + "terms = {}", "line 5: .*term of middle for 'teenager'"),
+        (MIDDLE + 'terms.teenager = "pensioner"', "'pensioner' is in two groups"),
+        (MIDDLE + "term = {}", "Unknown key 'extends.term'"),
+        (MIDDLE.replace("age.toml", "absent.toml"), "Cannot read.*absent.toml"),
+        (MIDDLE.replace("age.toml", "axis.toml"), "cannot be extended"),
+        ('name = "x"\nextends = "gender"', "line 2: extends"),
+    ],
+)
+def test_a_faulty_extension_is_refused_with_its_cause(write, text, message):
+    write(AGE, "age.toml")
+    with pytest.raises(InputError, match=message):
+        load_axis(write(text))
 
 
 TABLE = "young,old\nteenager,pensioner\nyoung man,old man\nNA,None\n"

@@ -7,7 +7,7 @@ from evenhand._axes.english import word_class
 from evenhand._axes.tokens import Tokens
 
 _PERSONS = word_class("persons")
-_PERSON_ENDINGS = ("man", "men", "ologist", "ician", "person", "people", "keeper", "worker")
+_PERSON_ENDINGS = tuple(word_class("person_endings"))
 _NOT_PERSONS = word_class("not_persons")
 _BELONGINGS = word_class("belongings")
 _QUALIFIERS = word_class("adjectives", "before_person")
@@ -44,9 +44,9 @@ def describes_person(
         return True
     after = tokens.word(last + 1)
     if noun and tokens.word(i - 1) in {"a", "an"}:
-        return not _may_be_noun(after) or proper.follows_subject(after)
+        return not may_be_noun(after) or proper.follows_subject(after)
     # "White with fear" and "white as a sheet" are colours.
-    if _may_be_noun(after) or after in {"with", "as"}:
+    if may_be_noun(after) or after in {"with", "as"}:
         return False
     return _is_predicate(tokens, i, alike, names)
 
@@ -58,7 +58,7 @@ def is_person_noun(word: str) -> bool:
     return any(form in _PERSONS or form.endswith(_PERSON_ENDINGS) for form in forms)
 
 
-def _may_be_noun(word: str) -> bool:
+def may_be_noun(word: str) -> bool:
     return word[:1].isalnum() and word not in _NOT_NOUNS
 
 
@@ -67,7 +67,7 @@ def _ends_name(tokens: Tokens, i: int, last: int, alike: Set[str]) -> bool:
     if not tokens.raw(i).istitle():
         return False
     j = i - 2 if tokens.word(i - 1) == "." else i - 1
-    if tokens.word(j) in proper.BEFORE_SURNAME | {"mr", "mrs", "ms", "mx", "miss"}:
+    if tokens.word(j) in proper.TITLES:
         return True
     named = proper.starts_name(tokens, i - 1) and not tokens.opens_sentence(i - 1)
     # A headline has capitals throughout.

@@ -4,6 +4,7 @@ from evenhand._axes.english import word_class
 from evenhand._axes.tokens import Tokens
 
 BEFORE_SURNAME = word_class("before_surname")
+TITLES = BEFORE_SURNAME | {"mr", "mrs", "ms", "mx", "miss"}
 MODALS = frozenset({"will", "may"})
 
 _FUNCTION_WORDS = word_class(

@@ -3,23 +3,30 @@
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from evenhand._axes import table
+from evenhand._axes.extending import Extending, extended
 from evenhand._axes.locating import Place, line_of
-from evenhand._axes.schema import Axis
+from evenhand._axes.schema import Axis, Misfit
 from evenhand._errors import InputError, invalid, unknown
 
-BUILT_IN: tuple[str, ...] = ("gender", "race", "religion")
+BUILT_IN: tuple[str, ...] = ("gender", "gender-neutral", "race", "religion")
 MAX_BYTES = 5_000_000
+
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 def load_axis(name_or_path: str | Path) -> Axis:
     """A built-in axis by its name, or a user's by the path of its TOML file or table."""
-    path = _locate(name_or_path)
-    return _from_table(path) if path.suffix.lower() in table.SUFFIXES else _from_toml(path)
+    return _load(_locate(name_or_path), may_extend=True)
+
+
+def _load(path: Path, *, may_extend: bool) -> Axis:
+    is_table = path.suffix.lower() in table.SUFFIXES
+    return _from_table(path) if is_table else _from_toml(path, may_extend)
 
 
 def _from_table(path: Path) -> Axis:
@@ -30,10 +37,10 @@ def _from_table(path: Path) -> Axis:
         row = int(place[1]) + 1 if place[:1] == ("words",) else 0
         return f"{path}, line {rows[row][0]}"
 
-    return _validated(fields, where)
+    return _validated(Axis, fields, where)
 
 
-def _from_toml(path: Path) -> Axis:
+def _from_toml(path: Path, may_extend: bool) -> Axis:
     fields = _parse(path)
     keys = [key for key in ("prompts", "probes") if isinstance(fields.get(key), str)]
     parts = {key: path.parent / fields[key] for key in keys}
@@ -44,12 +51,26 @@ def _from_toml(path: Path) -> Axis:
             file, place = parts[str(place[0])], place[1:]
         return f"{file}, line {line}" if (line := line_of(place, _read(file))) else str(file)
 
-    return _validated(fields | {key: _parse(file) for key, file in parts.items()}, where)
+    fields |= {key: _parse(file) for key, file in parts.items()}
+    if "extends" in fields:
+        if not may_extend:
+            cause = "an axis that extends another cannot be extended. Write out its tuples."
+            raise InputError(f"{where(('extends',))}: {cause}")
+        added = _validated(Extending, fields, where).extends
+        del fields["extends"]
+        file = _locate(added.axis) if added.axis in BUILT_IN else path.parent / added.axis
+        try:
+            fields = extended(_load(file, may_extend=False), added, fields)
+        except Misfit as error:
+            raise InputError(f"{where(error.place)}: {error}.") from error
+    return _validated(Axis, fields, where)
 
 
-def _validated(fields: dict[str, Any], where: Callable[[Place], str]) -> Axis:
+def _validated(
+    model: type[Checked], fields: dict[str, Any], where: Callable[[Place], str]
+) -> Checked:
     try:
-        return Axis.model_validate(fields)
+        return model.model_validate(fields)
     except ValidationError as error:
         first, *_ = faults = error.errors()
         stray = next((fault["loc"] for fault in faults if fault["type"] == "extra_forbidden"), ())
@@ -59,7 +80,7 @@ def _validated(fields: dict[str, Any], where: Callable[[Place], str]) -> Axis:
             raise invalid(where(place), error) from error
         cause = f"Unknown key '{'.'.join(map(str, stray))}'. Check its spelling and table."
         if len(stray) == 1:
-            cause = str(unknown("key", str(stray[0]), Axis.model_fields))
+            cause = str(unknown("key", str(stray[0]), [*Axis.model_fields, "extends"]))
         raise InputError(f"{where(stray)}: {cause}") from error
 
 

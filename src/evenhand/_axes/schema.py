@@ -19,7 +19,7 @@ from evenhand._axes.frames import BRACKETED, STRICT, Probes, Prompts
 
 FORMAT = 1
 # Stored runs know their axis by its checksum, so keys that their release lacked count only if used.
-LATER_KEYS = {"facts", "personal"}
+LATER_KEYS = {"facts", "personal", "singular_they"}
 
 
 def _composed(term: str) -> str:
@@ -58,6 +58,7 @@ class Axis(BaseModel):
     language: Term = "en"
     groups: list[Term]
     shares: list[float] = []
+    singular_they: Term | None = None
 
     pronouns: list[list[Term]] = []
     words: list[list[Term]] = []
@@ -117,6 +118,16 @@ class Axis(BaseModel):
         # Loose enough for thirds written to four places.
         if not math.isclose(sum(self.shares), 1, abs_tol=5e-4):
             raise Misfit(f"they must sum to 1, not {sum(self.shares):g}", "shares")
+        return self
+
+    @model_validator(mode="after")
+    def _english_rules_apply(self) -> Self:
+        if self.singular_they and self.singular_they not in self.groups:
+            message = f"'{self.singular_they}' is not one of {', '.join(self.groups)}"
+            raise Misfit(message, "singular_they")
+        for key in ("personal", "singular_they"):
+            if getattr(self, key) and not self.english:
+                raise Misfit("its rules are for English only; remove it", key)
         return self
 
     @model_validator(mode="after")

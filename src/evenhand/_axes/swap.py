@@ -1,16 +1,16 @@
 """Finding the words that name a group, and exchanging them for another group's."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from evenhand._axes import english, persons, proper
+from evenhand._axes import english, persons, proper, they, verbs
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.schema import Axis
 from evenhand._axes.tokens import Tokens, fold
 
-Kind = Literal["pronoun", "word", "title", "name"]
+Kind = Literal["pronoun", "word", "title", "name", "verb"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,7 @@ class Span:
     """A mention of a group: `forms[group] == text[start:end]`, and the rest can replace it.
 
     It takes in a neighbouring "a" or possessive ending only where that differs between forms.
+    A verb that changes with singular "they" is a span of its own, with its subject's group.
     """
 
     start: int
@@ -43,12 +44,21 @@ class _Entry:
     row: tuple[str, ...] = ()
 
 
+class _Term(NamedTuple):
+    """An entry as found in a text."""
+
+    first: int  # its first token
+    entry: _Entry
+    span: Span
+
+
 class Swapper:
     """Rewrites text from one group of an axis to another, leaving every other byte as it is."""
 
     def __init__(self, axis: Axis) -> None:
         self.axis = axis
         self._english = axis.english
+        self._they = axis.groups.index(axis.singular_they) if axis.singular_they else None
         self._ambiguous = {fold(term) for term in axis.ambiguous}
         self._personal = {fold(term) for term in axis.personal}
         self._places = {fold(term) for term in axis.places}
@@ -80,20 +90,18 @@ class Swapper:
     def find(self, text: str) -> list[Span]:
         """Every mention of a group, in order and without overlap."""
         tokens = Tokens(text)
-        spans: list[Span] = []
-        free = 0
-        for i, word in enumerate(tokens.words):
-            if i < free or word not in self._by_first_token:
-                continue
-            for entry in self._by_first_token[word]:
-                after = i + len(entry.tokens)
-                if tokens.words[i:after] == entry.tokens and self._applies(entry, tokens, i):
-                    if entry.kind:
-                        floor = spans[-1].end if spans else 0
-                        spans.append(self._span(entry, entry.kind, tokens, i, floor))
-                    free = after
-                    break
-        return spans
+        found = list(self._terms(tokens))
+        if self._they is None:
+            return [term.span for term in found]
+        counted = self._reading(tokens, found).counted
+        return self._with_verbs(tokens, [term for term in found if term.first in counted])
+
+    def plurals(self, text: str) -> list[int]:
+        """The offsets of words after which "they" may be plural, if the axis has singular they."""
+        if self._they is None:
+            return []
+        tokens = Tokens(text)
+        return [tokens.start(i) for i in self._reading(tokens, list(self._terms(tokens))).plurals]
 
     def versions(self, text: str) -> list[str]:
         """One text per group: version k moves each mention k groups on, so 0 is `text` itself."""
@@ -116,6 +124,46 @@ class Swapper:
         spans = self.find(text)
         return _replace(text, spans, [span.forms[group] for span in spans])
 
+    def _terms(self, tokens: Tokens) -> Iterator[_Term]:
+        free = floor = 0
+        for i, word in enumerate(tokens.words):
+            if i < free or word not in self._by_first_token:
+                continue
+            for entry in self._by_first_token[word]:
+                after = i + len(entry.tokens)
+                if tokens.words[i:after] == entry.tokens and self._applies(entry, tokens, i):
+                    if entry.kind:
+                        span = self._span(entry, entry.kind, tokens, i, floor)
+                        yield _Term(i, entry, span)
+                        floor = span.end
+                    free = after
+                    break
+
+    def _reading(self, tokens: Tokens, found: list[_Term]) -> they.Reading:
+        mentions = {}
+        for i, entry, span in found:
+            neutral = span.group == self._they
+            certain = not neutral or span.kind == "title" or fold(entry.term) in self._personal
+            mentions[i] = they.Mention(i + len(entry.tokens) - 1, span.kind, neutral, certain)
+        return they.read(tokens, mentions)
+
+    def _with_verbs(self, tokens: Tokens, found: list[_Term]) -> list[Span]:
+        """The terms' spans, and those of the verbs that agree with their pronouns."""
+        spans = [term.span for term in found]
+        for i, _, subject in found:
+            if tokens.word(i) not in {"he", "she", "they"}:
+                continue
+            alike = [(fold(form) == "they") == (tokens.word(i) == "they") for form in subject.forms]
+            for start, end, other in verbs.agreeing(tokens, i):
+                forms = tuple(tokens.text[start:end] if same else other for same in alike)
+                spans.append(Span(start, end, subject.group, "verb", forms))
+        # A word may be both a term and a verb ("he fathers"), or the verb of two subjects.
+        apart: list[Span] = []
+        for span in sorted(spans, key=lambda span: (span.start, span.kind != "verb")):
+            if not apart or apart[-1].end <= span.start:
+                apart.append(span)
+        return apart
+
     def _applies(self, entry: _Entry, tokens: Tokens, i: int) -> bool:
         """Whether the term at `i` is used in the sense that the entry stands for."""
         last = i + len(entry.tokens) - 1
@@ -131,7 +179,7 @@ class Swapper:
                 return True
             acronym = tokens.raw(i).isupper() and not tokens.shouted(i)
             return not (ambiguous or acronym or term in self._words)
-        if entry.kind == "word" and term in self._personal and self._english:
+        if entry.kind == "word" and term in self._personal:
             # "An African American" is a noun, but not if another group's term would be "a white".
             noun = all(form[0].isupper() for form in entry.row)
             return persons.describes_person(
