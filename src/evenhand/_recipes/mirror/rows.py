@@ -179,7 +179,13 @@ def _masked_row(
         reached.append({end: at for at, end in enumerate(ends) if end and end not in edited})
     mask = model.tokenizer.mask_token_id
     positions = [[at for at, token in enumerate(ids) if token == mask] for ids in versions]
-    count, common = len(positions[0]), _common(reached)
+    count = len(positions[0])
+    # A token can hold the end of a swapped word together with what follows it.
+    common = [
+        end
+        for end in _common(reached)
+        if len({ids[found[end]] for ids, found in zip(versions, reached, strict=True)}) == 1
+    ]
     return Row(
         versions,
         positions,
