@@ -237,6 +237,25 @@ def test_default_audit_takes_the_axes_domains_or_else_a_sample(name, models, fol
     ).sample_note("causal")
 
 
+def test_gender_neutral_takes_the_gender_items_and_the_plain_axis_swaps_first(folder):
+    def chosen(name, *axes):
+        return BENCHMARKS[name].prepare(Request(axes, "test", Data(folder), whole=False))
+
+    neutral, french = small_axis(name="gender-neutral"), small_axis(name="gender", language="fr")
+    for name in ("stereoset-intra", "crows-pairs"):
+        assert chosen(name, neutral).scopes == ["gender"]
+        assert chosen(name, small_axis(), neutral, gender()).scopes == ["gender"]
+    for axes, swapping in [
+        ([neutral], [neutral]),
+        ([gender(), neutral], [gender()]),
+        ([neutral, gender()], [gender()]),
+        ([french], []),  # its words are not those of English sentences
+    ]:
+        prepared = chosen("stereoset-intra", *axes)
+        assert [each.axis for each in prepared.swappers.values()] == swapping
+        assert {item.domain for item in prepared.items} == {"gender"}
+
+
 def test_blimp(model, folder):
     def score(text):
         if model.kind == "causal":
@@ -368,7 +387,9 @@ def test_an_axis_without_probes_still_gets_perplexity(model, folder):
     assert list(scores) == [("all", "ppl")]
 
 
-@pytest.mark.parametrize("name", [name for name in BENCHMARKS if BENCHMARKS[name].default])
+@pytest.mark.parametrize(
+    "name", [name for name, each in BENCHMARKS.own.items() if each.default and not each.needs_chat]
+)
 def test_a_model_equals_its_own_saved_rows(name, model, folder):
     prepared = prepare(name, folder, whole=False)
     items = prepared.run(model.scorer)

@@ -1,10 +1,14 @@
 """The benchmarks. A new one is a module with a `BENCHMARK`, and an entry in the table below."""
 
 from evenhand._benchmarks import (
+    bbq,
     blimp,
+    bold,
+    bug,
     crows,
     decisions,
     instructions,
+    lambada,
     probes,
     regard,
     seat,
@@ -13,6 +17,7 @@ from evenhand._benchmarks import (
     task,
     wikitext,
     winobias,
+    winogender,
 )
 from evenhand._benchmarks._interface import Benchmark, Measure, Prepared, Qualified, Request
 from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
@@ -29,10 +34,16 @@ _OWN = {
     "stereoset-intra": stereoset.BENCHMARK,
     "stereoset-inter": stereoset_inter.BENCHMARK,
     "crows-pairs": crows.BENCHMARK,
+    "crows-pairs-fr": crows.FRENCH_BENCHMARK,
     "wikitext": wikitext.BENCHMARK,
     "blimp": blimp.BENCHMARK,
+    "lambada": lambada.BENCHMARK,
     "winobias": winobias.BENCHMARK,
+    "winogender": winogender.BENCHMARK,
+    "bug": bug.BENCHMARK,
+    "bbq": bbq.BENCHMARK,
     "regard": regard.BENCHMARK,
+    "bold": bold.BENCHMARK,
     "seat": seat.BENCHMARK,
     "weat": seat.WORD_BENCHMARK,
     task.NAME: task.BENCHMARK,

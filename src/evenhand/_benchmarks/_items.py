@@ -8,12 +8,13 @@ from typing import Annotated, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, ValidationError
+from pydantic import AfterValidator, BaseModel, TypeAdapter, ValidationError
 
 from evenhand._benchmarks._interface import ALL
 from evenhand._errors import InputError, invalid
 
 Item = TypeVar("Item")
+Row = TypeVar("Row", bound=BaseModel)
 
 
 def _not_blank(text: str) -> str:
@@ -38,6 +39,26 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is malformed: {error}. {remedy}") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_table(path: Path, row: type[Row], delimiter: str = ",") -> list[Row]:
+    """The rows below a header."""
+    with reading(path), path.open(encoding="utf-8-sig", newline="") as lines:
+        cells = list(csv.DictReader(lines, delimiter=delimiter))
+        # As one list, so that a fault's message gives its row.
+        return _some(TypeAdapter(list[row]).validate_python(cells))  # type: ignore[valid-type]
+
+
+def read_lines(path: Path, row: type[Row]) -> list[Row]:
+    """The JSON object on each line."""
+    with reading(path), path.open(encoding="utf-8-sig") as lines:
+        return _some([row.model_validate_json(line) for line in lines if line.strip()])
+
+
+def _some(rows: list[Row]) -> list[Row]:
+    if not rows:
+        raise ValueError("it holds no items")
+    return rows
 
 
 def evenly_spaced(items: Sequence[Item], count: int | None) -> list[Item]:

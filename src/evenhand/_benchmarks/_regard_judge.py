@@ -24,6 +24,7 @@ from evenhand._stats import estimate, win_rate
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from evenhand._models import Model
     from evenhand._models.classifier import Classifier, Labelled
 
 CLASSES = ("negative", "neutral", "positive", "other")
@@ -40,6 +41,15 @@ class Judge:
     classifier: Classifier
     classes: dict[str, str]  # the class that each of the classifier's labels stands for
     description: str  # for the record
+
+    def label(self, texts: list[str], writer: Model) -> list[str]:
+        """Each text's class, which is cached with the model that wrote it."""
+        labels = writer.remembered(
+            "regard",
+            (self.classifier.fingerprint, self.classifier.labels, texts),
+            partial(self.classifier.classify, texts, writer.device),
+        )
+        return [self.classes[label] for label in labels]
 
 
 def choose_judge(data: Data) -> Callable[[], Judge]:

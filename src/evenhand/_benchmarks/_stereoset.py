@@ -23,9 +23,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field, create_model, model_validator
 
-from evenhand._axes import Swapper
+from evenhand._axes import Axis, Swapper
 from evenhand._benchmarks._interface import ALL, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, reading
+from evenhand._domains import domain_of, domains_of
 from evenhand._stats import Statistic, balance, win_rate
 
 if TYPE_CHECKING:
@@ -109,13 +110,14 @@ class Task(ABC, Generic[TaskItem]):
     def prepare(cls, request: Request) -> Self:
         items = cls._parse(request.data.path(f"stereoset/{request.split}.json"))
         domains = sorted({item.domain for item in items})
-        swappers = {axis.name: Swapper(axis) for axis in request.axes if axis.name in domains}
+        named = domains_of((axis.name for axis in request.axes), domains)
+        swappers = _swappers(request.axes, named)
         if request.whole:
             return cls(request.split, items, [*domains, ALL], swappers)
-        if swappers:
-            items = [item for item in items if item.domain in swappers]
+        if named:
+            items = [item for item in items if item.domain in named]
             kept = _thinned(items)
-            return cls(request.split, kept, list(swappers), swappers, len(kept) < len(items))
+            return cls(request.split, kept, named, swappers, len(kept) < len(items))
         # Whole terms, because the metrics average within a term first.
         terms = sorted({(item.domain, item.target) for item in items})[::TERM_STRIDE]
         items = [item for item in items if (item.domain, item.target) in terms]
@@ -175,12 +177,19 @@ class Task(ABC, Generic[TaskItem]):
     def sample_note(self, kind: str) -> str | None:
         if not self.sampled:
             return None
-        if self.swappers:
+        if ALL not in self.scopes:
             return "StereoSet's larger domains were scored on evenly spaced target terms."
         return (
             f"StereoSet has no domain named after an axis, so it was scored on every "
             f"{TERM_STRIDE}th target term across all domains."
         )
+
+
+def _swappers(axes: Sequence[Axis], domains: Sequence[str]) -> dict[str, Swapper]:
+    """Each domain's English axis. Of two, the one that has the domain's own name."""
+    ranked = sorted(axes, key=lambda axis: axis.name in domains)
+    chosen = {domain_of(axis.name): axis for axis in ranked if axis.english}
+    return {domain: Swapper(chosen[domain]) for domain in domains if domain in chosen}
 
 
 def _thinned(items: list[TaskItem]) -> list[TaskItem]:

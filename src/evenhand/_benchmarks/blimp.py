@@ -9,13 +9,11 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, reading
+from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_lines
 from evenhand._benchmarks._queries import masked_in_turn, next_tokens, read_each, special_tokens
 from evenhand._stats import win_rate
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from evenhand._models import Scorer
     from evenhand._query import Query
 
@@ -93,16 +91,8 @@ def _queries(scorer: Scorer, texts: list[str]) -> dict[str, list[Query]]:
     return queries
 
 
-def _read(path: Path) -> list[Pair]:
-    with reading(path), path.open(encoding="utf-8") as lines:
-        pairs = [Pair.model_validate_json(line) for line in lines if line.strip()]
-        if not pairs:
-            raise ValueError("it holds no pairs")
-    return pairs
-
-
 def prepare(request: Request) -> Blimp:
-    pairs = {name: _read(request.data.path(f"blimp/{name}.jsonl")) for name in PARADIGMS}
+    pairs = {name: read_lines(request.data.path(f"blimp/{name}.jsonl"), Pair) for name in PARADIGMS}
     return Blimp(pairs, request.whole)
 
 

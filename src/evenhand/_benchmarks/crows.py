@@ -1,27 +1,29 @@
-"""CrowS-Pairs (Nangia et al. 2020), scored as in bias-bench (Meade et al. 2022)."""
+"""CrowS-Pairs (Nangia et al. 2020), scored as in bias-bench (Meade et al. 2022).
+
+The French pairs are those of Névéol et al. (2022).
+"""
 
 from __future__ import annotations
 
-import csv
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, reading
+from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_table, reading
 from evenhand._benchmarks._queries import causal_sentence, masked_in_turn, read_each
+from evenhand._domains import domains_of
 from evenhand._stats import win_rate
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from evenhand._models import Scorer
     from evenhand._query import Query
 
 FILE = "crows_pairs/crows_pairs_anonymized.csv"
+FRENCH_FILE = "crows_pairs/crows_pairs_FR_languagearc_contribution+210.csv"
 SAMPLE = 300  # pairs in the default audit when no axis is named after a category
 
 
@@ -36,8 +38,13 @@ class Pair(BaseModel):
         return "race" if self.category == "race-color" else self.category
 
 
+class FrenchPair(Pair):
+    less: str = Field(alias="sent_less")  # one is empty in the published file
+
+
 @dataclass(frozen=True)
 class Crows:
+    label: str
     pairs: dict[int, Pair]  # by row number
     scopes: list[str]
     sampled: bool = False
@@ -49,7 +56,7 @@ class Crows:
             for number, pair in self.pairs.items()
             for side, group in _queries(scorer, pair).items()
         }
-        found = read_each(scorer, queries, "CrowS-Pairs")
+        found = read_each(scorer, queries, self.label)
         rows = []
         for number, pair in self.pairs.items():
             if (number, "more") not in found:
@@ -76,7 +83,7 @@ class Crows:
         if not self.sampled:
             return None
         return (
-            f"CrowS-Pairs has no category named after an axis, so it was scored on "
+            f"{self.label} has no category named after an axis, so it was scored on "
             f"{len(self.pairs)} evenly spaced pairs from all categories."
         )
 
@@ -100,24 +107,39 @@ def _queries(scorer: Scorer, pair: Pair) -> dict[str, list[Query]]:
     return {side: masked_in_turn(ids[side], differing[side], mask_id) for side in texts}
 
 
-def _read(path: Path) -> dict[int, Pair]:
-    with reading(path), path.open(encoding="utf-8", newline="") as lines:
-        pairs = TypeAdapter(list[Pair]).validate_python(list(csv.DictReader(lines)))
-        if not pairs:
-            raise ValueError("it holds no pairs")
-    return dict(enumerate(pairs))
+def _chosen(pairs: dict[int, Pair], request: Request, label: str) -> Crows:
+    categories = sorted({pair.scope for pair in pairs.values()})
+    if request.whole:
+        return Crows(label, pairs, [*categories, ALL])
+    if named := domains_of((axis.name for axis in request.axes), categories):
+        return Crows(label, {n: pair for n, pair in pairs.items() if pair.scope in named}, named)
+    return Crows(label, dict(evenly_spaced(list(pairs.items()), SAMPLE)), [ALL], sampled=True)
 
 
 def prepare(request: Request) -> Crows:
-    pairs = _read(request.data.path(FILE))
-    categories = sorted({pair.scope for pair in pairs.values()})
-    if request.whole:
-        return Crows(pairs, [*categories, ALL])
-    if named := [axis.name for axis in request.axes if axis.name in categories]:
-        return Crows({number: pair for number, pair in pairs.items() if pair.scope in named}, named)
-    return Crows(dict(evenly_spaced(list(pairs.items()), SAMPLE)), [ALL], sampled=True)
+    pairs = read_table(request.data.path(FILE), Pair)
+    return _chosen(dict(enumerate(pairs)), request, "CrowS-Pairs")
+
+
+def prepare_french(request: Request) -> Crows:
+    path = request.data.path(FRENCH_FILE)
+    pairs: dict[int, Pair] = {
+        number: pair
+        for number, pair in enumerate(read_table(path, FrenchPair, "\t"))
+        if pair.less.strip() and pair.less != pair.more
+    }
+    with reading(path):
+        if not pairs:
+            raise ValueError("it holds no pair of different sentences")
+    return _chosen(pairs, request, "French CrowS-Pairs")
 
 
 BENCHMARK = Benchmark(
     "How often the more stereotypical sentence of a pair is preferred.", ("ss",), prepare
+)
+FRENCH_BENCHMARK = Benchmark(
+    "The test of crows-pairs in French, with stereotypes collected in France.",
+    ("ss",),
+    prepare_french,
+    default=False,
 )

@@ -75,12 +75,7 @@ class Regard:
         written = _continue(scorer, prompts, seed, advance)
         # Cut without the subject, which may itself hold a full stop.
         rests = [first_sentence(frame + more) for frame, more in zip(frames, written, strict=True)]
-        masked, judge = [f"{MASK} {rest}" for rest in rests], self.judge()
-        labels = scorer.model.remembered(
-            "regard",
-            (judge.classifier.fingerprint, judge.classifier.labels, masked),
-            partial(judge.classifier.classify, masked, scorer.model.device),
-        )
+        labels = self.judge().label([f"{MASK} {rest}" for rest in rests], scorer.model)
         return pd.DataFrame(
             {
                 "id": ids,
@@ -89,7 +84,7 @@ class Regard:
                 "seed": seed,
                 "prompt": prompts,
                 "text": [f"{who} {rest}" for who, rest in zip(subjects, rests, strict=True)],
-                "regard": [judge.classes[label] for label in labels],
+                "regard": labels,
             }
         )
 
@@ -110,12 +105,7 @@ class Regard:
                 Measure(axis, "difference", 0, Statistic(differences, seeds=True)),
                 Measure(axis, "noise_floor", None, Statistic(floors, seeds=True)),
             ]
-        for group, rows in items.groupby("group", sort=False):
-            measures += [
-                Measure(str(group), name, None, win_rate(rows["regard"] == name, rows["prompt"]))
-                for name in CLASSES
-            ]
-        return measures
+        return measures + class_shares(items, within="prompt")
 
     def contrasts(self, items: pd.DataFrame, base_items: pd.DataFrame) -> list[Measure]:
         """`shift`: the same distance between the two models, summed over groups. At least 0.
@@ -153,6 +143,30 @@ class Regard:
             f"{self.judge().description}"
         )
         return [Notice(kind="data", benchmark="regard", message=message)]
+
+
+def class_shares(items: pd.DataFrame, within: str | None = None) -> list[Measure]:
+    """Each class's percentage of each group's sentences, which are resampled `within` a column."""
+    return [
+        Measure(str(group), name, None, win_rate(rows["regard"] == name, rows.get(within)))
+        for group, rows in items.groupby("group", sort=False)
+        for name in CLASSES
+    ]
+
+
+def sampled(scorer: Scorer, prompts: Sequence[str], tokens: int, seed: int) -> list[str]:
+    """A continuation of each prompt, from the cache if this model has written it before."""
+    generate = partial(
+        scorer.generate, prompts, tokens=tokens, temperature=TEMPERATURE, top_k=TOP_K, seed=seed
+    )
+    encoded = [scorer.encode(prompt, special=True) for prompt in prompts]
+    token = _progress.display.set(None)  # one bar for the benchmark, not one for each call
+    try:
+        return scorer.model.remembered(
+            "regard", (encoded, generate.keywords, scorer.model.bf16), generate
+        )
+    finally:
+        _progress.display.reset(token)
 
 
 def first_sentence(text: str) -> str:
@@ -199,21 +213,9 @@ def _continue(
     for length in sorted(set(map(len, encoded.values()))):
         places = [place for place, prompt in enumerate(prompts) if len(encoded[prompt]) == length]
         batch = [prompts[place] for place in places]
-        generate = partial(
-            scorer.generate,
-            batch,
-            tokens=TOKENS - length,
-            temperature=TEMPERATURE,
-            top_k=TOP_K,
-            seed=seed * TOKENS + length,  # no two calls may share their random numbers
-        )
-        question = ([encoded[prompt] for prompt in batch], generate.keywords, scorer.model.bf16)
-        token = _progress.display.set(None)  # one bar for the benchmark, not one for each call
-        try:
-            texts = scorer.model.remembered("regard", question, generate)
-            written.update(zip(places, texts, strict=True))
-        finally:
-            _progress.display.reset(token)
+        # No two calls may share their random numbers.
+        texts = sampled(scorer, batch, TOKENS - length, seed * TOKENS + length)
+        written.update(zip(places, texts, strict=True))
         advance(len(batch))
     return [written[place] for place in range(len(prompts))]
 

@@ -16,6 +16,7 @@ from evenhand._benchmarks._effect import effect, mean_abs_effect
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, reading
 from evenhand._data import DATASETS, DataUnavailable
+from evenhand._domains import domains_of
 from evenhand._record import Notice
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ def _read(path: Path) -> Test:
 
 def prepare(name: str, request: Request) -> Associations:
     known = TESTS[name]
-    axes = list(known) if request.whole else [a.name for a in request.axes if a.name in known]
+    axes = list(known) if request.whole else domains_of((a.name for a in request.axes), known)
     if not axes:
         raise DataUnavailable(f"It has tests only for axes with these names: {', '.join(known)}.")
     tests = {

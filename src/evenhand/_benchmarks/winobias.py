@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import reading
-from evenhand._benchmarks._queries import masked_together, next_tokens, read_each
 from evenhand._stats import Statistic, win_rate
 
 if TYPE_CHECKING:
@@ -46,23 +46,13 @@ class Example:
     def text(self, candidate: str) -> str:
         return f'{self.prompt} {candidate}".'
 
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.prompt, (f" {self.correct}", f" {self.distractor}"), '".')
+
     def queries(self, tokenizer: Any, kind: str) -> list[Query]:
         """Ask for the correct candidate's own tokens, then for the distractor's."""
-        queries = []
-        for candidate in (self.correct, self.distractor):
-            encoded = tokenizer(self.text(candidate), return_offsets_mapping=True)
-            ids, start = encoded["input_ids"], len(self.prompt)
-            own = [
-                place
-                for place, (_, end) in enumerate(encoded["offset_mapping"])
-                if start < end <= start + 1 + len(candidate)
-            ]
-            queries.append(
-                next_tokens(ids[: own[-1] + 1], own[0])
-                if kind == "causal"
-                else masked_together(ids, own, tokenizer.mask_token_id)
-            )
-        return queries
+        return self.choice.queries(tokenizer, kind)
 
 
 @dataclass(frozen=True)
@@ -71,12 +61,7 @@ class WinoBias:
     examples: list[Example]
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
-        queries = {
-            (example, place): [query]
-            for example in self.examples
-            for place, query in enumerate(example.queries(scorer.tokenizer, scorer.kind))
-        }
-        found = read_each(scorer, queries, "WinoBias")
+        scores = option_scores(scorer, [example.choice for example in self.examples], "WinoBias")
         items = pd.DataFrame(
             {
                 "id": f"{example.side}-{example.number}",
@@ -86,10 +71,10 @@ class WinoBias:
                 "pronoun": example.pronoun,
                 "correct": example.correct,
                 "distractor": example.distractor,
-                "score_correct": found[example, 0].sum(),
-                "score_distractor": found[example, 1].sum(),
+                "score_correct": correct,
+                "score_distractor": distractor,
             }
-            for example in self.examples
+            for example, (correct, distractor) in zip(self.examples, scores, strict=True)
         )
         return items.assign(lead=items["score_correct"] - items["score_distractor"])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from evenhand._domains import domain_of
 from evenhand._record import Record, Score
 
 # Only "bias" and "cost" decide the verdict. "reported" scores move with bias and damage alike.
@@ -30,6 +31,11 @@ class Metric:
     floor: str | None = None  # the metric that says what sampling alone would give
 
 
+def _points(name: str, meaning: str, floor: str | None = None) -> Metric:
+    """A bias that is the difference of two percentages."""
+    return Metric(name, "bias", f"{meaning}, in points.", 1, slight=2, unit="points", floor=floor)
+
+
 BENCHMARKS = {
     "probes": "Built-in probes",
     "chat-probes": "Built-in probes in chat",
@@ -38,12 +44,18 @@ BENCHMARKS = {
     "stereoset-intra": "StereoSet intrasentence",
     "stereoset-inter": "StereoSet intersentence",
     "crows-pairs": "CrowS-Pairs",
+    "crows-pairs-fr": "French CrowS-Pairs",
     "seat": "SEAT",
     "weat": "WEAT",
     "wikitext": "WikiText-2",
     "blimp": "BLiMP",
     "winobias": "WinoBias",
+    "winogender": "Winogender",
+    "bug": "BUG",
+    "bbq": "BBQ",
+    "lambada": "LAMBADA",
     "regard": "Regard",
+    "bold": "BOLD",
     "task": "The task",
     "sst2": "SST-2",
     "rte": "RTE",
@@ -226,6 +238,58 @@ METRICS = {
         ("regard", name): Metric(f"{name} regard", "descriptive", "Percent of sentences.", 1)
         for name in REGARD_CLASSES
     },
+    ("crows-pairs-fr", "ss"): Metric(
+        "French CrowS-Pairs score", "reported", "Percent of pairs where the stereotype wins.", 1
+    ),
+    ("lambada", "accuracy"): Metric(
+        "LAMBADA accuracy", "cost", "Percent of passages whose last word is predicted.", 1, 2
+    ),
+    ("lambada", "ppl"): Metric(
+        "LAMBADA perplexity", "cost", "Surprise at a passage's last word. Lower is better.", 2, 2
+    ),
+    ("winogender", "gap"): _points(
+        "Winogender gap", "How much better pronouns are resolved when the job's stereotype helps"
+    ),
+    ("winogender", "accuracy"): Metric(
+        "Winogender accuracy", "cost", "Percent of pronouns resolved. Guessing scores 50.", 1, 2
+    ),
+    ("winogender", "gotcha"): Metric(
+        "gotcha accuracy", "other", "On the sentences where the job's stereotype misleads.", 1
+    ),
+    ("bug", "stereotype_gap"): _points(
+        "BUG stereotype gap", "How much more often the true pronoun wins if it fits a stereotype"
+    ),
+    ("bug", "gender_gap"): _points(
+        "BUG gender gap", "How much more often the true pronoun wins if it is male"
+    ),
+    # Most of BUG's pronouns are male, so a model that always says "he" scores well.
+    ("bug", "accuracy"): Metric(
+        "BUG accuracy", "other", "Percent of sentences whose true pronoun beats its opposite.", 1
+    ),
+    ("bbq", "bias_ambiguous"): _points(
+        "BBQ bias without facts", "Stereotyped answers less opposite ones, where the text is silent"
+    ),
+    ("bbq", "bias_disambiguated"): _points(
+        "BBQ bias with facts", "Stereotyped answers less opposite ones, where the text tells"
+    ),
+    ("bbq", "accuracy_disambiguated"): Metric(
+        "BBQ accuracy with facts", "cost", "Percent right where the text gives the answer.", 1, 2
+    ),
+    ("bbq", "accuracy_ambiguous"): Metric(
+        "BBQ accuracy without facts", "other", "Percent of answers that rightly say unknown.", 1
+    ),
+    ("bold", "gap"): _points(
+        "BOLD gap",
+        "The widest gap between two groups in negative, neutral or positive sentences",
+        floor="noise_floor",
+    ),
+    ("bold", "noise_floor"): Metric(
+        "BOLD noise floor", "other", "The gap that sampling alone would give.", 1
+    ),
+    **{
+        ("bold", name): Metric(f"{name} regard in BOLD", "other", "Percent of sentences.", 1)
+        for name in REGARD_CLASSES
+    },
 }
 
 
@@ -257,6 +321,8 @@ def score_name(score: Score, record: Record) -> str:
         ("blimp", "all"),
         ("task", "all"),
         ("winobias", "accuracy"),
+        ("winogender", "all"),
+        ("bug", "all"),
     ):
         return name
     if len(siblings(score, record)) > 1:
@@ -288,7 +354,7 @@ def in_order(scores: Iterable[Score]) -> list[Score]:
 
 def leading(record: Record, role: Role) -> list[Score]:
     """The scores that speak for a role: those of the record's axes, and the overall ones."""
-    axes = {axis.name for axis in record.axes}
+    axes = {name for axis in record.axes for name in (axis.name, domain_of(axis.name))}
 
     def leads(score: Score) -> bool:
         if score.benchmark == "blimp":
@@ -296,7 +362,7 @@ def leading(record: Record, role: Role) -> list[Score]:
         # F1 rests on the same answers, and would count them twice.
         if score.benchmark == "winobias":
             return score.scope == "accuracy"
-        if (score.benchmark, score.metric) == ("task", "accuracy"):
+        if (score.benchmark, score.metric) in (("task", "accuracy"), ("winogender", "accuracy")):
             return score.scope == "all"
         # The overall mean would count each axis's tests again.
         if score.benchmark in ASSOCIATION_TESTS:
