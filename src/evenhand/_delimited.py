@@ -6,6 +6,7 @@ The names that the caller is looking for identify the header, and the header fix
 
 import csv
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,8 +49,8 @@ class Header:
 
 
 def fold(name: str) -> str:
-    """The form in which column names are compared."""
-    return " ".join(name.split()).casefold()
+    """The form in which names are compared: an accent may be stored in either of two ways."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
 def find_header(path: Path, wanted: Collection[str]) -> Header | None:

@@ -76,6 +76,9 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the recipe file {path}: {error.strerror}.") from error
     except ValueError as error:
         raise InputError(f"{path} is not a recipe in UTF-8 TOML: {error}.") from error
+    values = {key.lower(): value for key, value in values.items()}
     if (version := values.pop("format", FILE_FORMAT)) != FILE_FORMAT:
-        raise InputError(f"{path} has format {version}, which this evenhand does not read.")
+        raise InputError(f"{path} has format {version!r}, which this evenhand does not read.")
+    if isinstance(values.get("recipe"), dict):
+        raise InputError(f"{path}: settings stand under no heading. Remove the line [recipe].")
     return values
