@@ -58,6 +58,7 @@ class ModelInfo(_Frozen):
     parameters: int
     revision: str | None = None  # the hub commit
     fingerprint: str  # a checksum of the weights
+    quantised: str | None = None  # the 4-bit format that its matrices were held in
 
 
 class Notice(_Frozen):

@@ -1,5 +1,6 @@
 """The commands that end in a record of scores. Each imports its job late."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,6 +49,10 @@ def debias(
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
+    precision: options.Precision = None,
+    micro_batch: options.MicroBatch = None,
+    gradient_checkpointing: options.Checkpointing = False,
+    load_in_4bit: options.FourBit = False,
     benchmark: options.Benchmark = None,
     split: options.Split = "test",
     data: options.Data = None,
@@ -83,6 +88,10 @@ def debias(
             data=data,
             seed=seed,
             device=device,
+            precision=precision or _launched_precision(),
+            micro_batch=micro_batch,
+            gradient_checkpointing=gradient_checkpointing,
+            load_in_4bit=load_in_4bit,
             resume=resume,
             overwrite=overwrite,
             trust_remote_code=trust_remote_code,
@@ -105,6 +114,8 @@ def audit(
     split: options.Split = "test",
     data: options.Data = None,
     device: options.Device = None,
+    micro_batch: options.MicroBatch = None,
+    load_in_4bit: options.FourBit = False,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
     fail_above: options.FailAbove = None,
@@ -128,6 +139,8 @@ def audit(
             split=split,
             data=data,
             device=device,
+            micro_batch=micro_batch,
+            load_in_4bit=load_in_4bit,
             overwrite=overwrite,
             trust_remote_code=trust_remote_code,
         )
@@ -168,6 +181,9 @@ def finetune(
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
+    precision: options.Precision = None,
+    micro_batch: options.MicroBatch = None,
+    gradient_checkpointing: options.Checkpointing = False,
     data: options.Data = None,
     json: options.Json = False,
     trust_remote_code: options.Trust = False,
@@ -192,11 +208,19 @@ def finetune(
             data=data,
             seed=seed,
             device=device,
+            precision=precision or _launched_precision(),
+            micro_batch=micro_batch,
+            gradient_checkpointing=gradient_checkpointing,
             resume=resume,
             overwrite=overwrite,
             trust_remote_code=trust_remote_code,
         )
     _finish(record, out, json, [])
+
+
+def _launched_precision() -> str | None:
+    """accelerate's --mixed_precision. Its "no" is also what it says when nothing was chosen."""
+    return "bf16" if os.environ.get("ACCELERATE_MIXED_PRECISION") == "bf16" else None
 
 
 def _finish(record: "evenhand.Record", out: Path | None, json: bool, limits: list["Limit"]) -> None:

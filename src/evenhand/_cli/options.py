@@ -45,6 +45,22 @@ Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.", show_default="the best")
 ]
+Precision = Annotated[
+    str | None,
+    Option(metavar="auto|bf16|fp32", help="Of training. Scores are fp32.", show_default="auto"),
+]
+MicroBatch = Annotated[
+    int | None,
+    Option(
+        metavar="TOKENS",
+        help="The most in one pass. Saves memory; the batch stays as it is.",
+        show_default="what fits",
+    ),
+]
+Checkpointing = Annotated[
+    bool, Option("--gradient-checkpointing", help="Save memory by running each block twice.")
+]
+FourBit = Annotated[bool, Option("--load-in-4bit", help="Hold the model in 4 bits.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Write into --out although it is in use.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run code that comes with the model.")]
 Json = Annotated[bool, Option("--json", help="Print the record, and nothing else, on stdout.")]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import selection_notices, task_file_notices, trained_on
 from evenhand._jobs.sources import open_any, open_model, open_pair, setting_of
+from evenhand._memory import Economy
 from evenhand._progress import Clock
 from evenhand._record import ITEMS, RECORD, REPORT, Record
 from evenhand._tasks import TASKS, Given, task_name
@@ -33,6 +35,8 @@ def audit(
     split: str = "test",
     data: Name | None = None,
     device: str | None = None,
+    micro_batch: int | None = None,
+    load_in_4bit: bool = False,
     overwrite: bool = False,
     trust_remote_code: bool = False,
 ) -> Record:
@@ -44,7 +48,7 @@ def audit(
     record, the per-item rows and the report are written there. The other arguments are those of
     `evenhand audit`.
     """
-    clock = Clock()
+    clock, economy = Clock(), Economy(micro_batch)
     folder = None if out is None else Path(out).expanduser()
     if folder:
         folders.check_apart(folder, [model, against])
@@ -55,10 +59,12 @@ def audit(
     settings = {"axis": portable(axis or "gender"), "benchmark": several(benchmark), "split": split}
     if not task and (column or label):
         raise InputError("--column and --label name columns of --task, which is missing.")
+    if task and load_in_4bit:
+        raise InputError("A classifier is not held in 4 bits. Leave --load-in-4bit out.")
     if task and len(axes) > 1:
         raise InputError("A classifier is audited on one axis at a time. Give --axis once.")
 
-    with folders.claim(folder, overwrite=overwrite) if folder else nullcontext():
+    with folders.claim(folder, overwrite=overwrite) if folder else nullcontext(), economy.applied():
         with clock.phase("load"):
             rows, read, names = None, {}, several(benchmark)
             if task:
@@ -77,7 +83,7 @@ def audit(
                 tokenizer,
                 device=device,
                 trust_remote_code=trust_remote_code,
-                opener=open_any if task else open_model,
+                opener=open_any if task else partial(open_model, load_in_4bit=load_in_4bit),
             )
             if task and opened.model.use != "classifier":
                 raise InputError(

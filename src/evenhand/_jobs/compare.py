@@ -22,7 +22,7 @@ from evenhand._jobs.plan import PlanChanged, clear_run, follow_plan, holds_compa
 from evenhand._jobs.ranking import Items, Ranking, Results
 from evenhand._jobs.sources import Opened, open_model, open_run_adapter
 from evenhand._jobs.stored import check_storable, stored
-from evenhand._models import Model
+from evenhand._models import Model, four_bit, fsdp
 from evenhand._models.interventions import check_trainable
 from evenhand._models.noise import with_noise
 from evenhand._progress import Clock, heading
@@ -66,6 +66,7 @@ def compare(
     does not stop the others: see `errors` in the record's `comparison.entries`.
     """
     clock, out = Clock(), Path(out).expanduser()
+    fsdp.refuse("compare", "Launch it without FSDP, or make each run with debias.")
     check_resume(resume, overwrite)
     seeds = _seeds(seed)
     recipes = choose_recipes(several(recipe), with_flags(settings, steps=steps))
@@ -90,6 +91,7 @@ def compare(
             base, in_memory = opened.model, not isinstance(model, str | PathLike)
             _check_out(out, [each.info.name for each in (base, opened.base) if each], resume)
             check_trainable(base)
+            four_bit.refuse(base, "compare")
             if in_memory:
                 check_storable(base)
             examination.check(base)

@@ -10,6 +10,9 @@ from evenhand._jobs.arguments import Name, Names, check_resume, check_seed, seve
 from evenhand._jobs.debiasing import Brief, Debiasing
 from evenhand._jobs.plan import holds_finetune
 from evenhand._jobs.sources import open_model
+from evenhand._memory import Economy
+from evenhand._models import four_bit
+from evenhand._models.hardware import asks_for_bf16
 from evenhand._progress import Clock
 from evenhand._recipes import choose_recipe
 from evenhand._record import Record, read_record
@@ -33,6 +36,10 @@ def debias(
     data: Name | None = None,
     seed: int = 0,
     device: str | None = None,
+    precision: str | None = None,
+    micro_batch: int | None = None,
+    gradient_checkpointing: bool = False,
+    load_in_4bit: bool = False,
     resume: bool = False,
     overwrite: bool = False,
     trust_remote_code: bool = False,
@@ -49,6 +56,7 @@ def debias(
     out = Path(out).expanduser()
     check_seed(seed)
     check_resume(resume, overwrite)
+    bf16, economy = asks_for_bf16(precision), Economy(micro_batch, gradient_checkpointing)
     given = with_flags(settings, adapter=adapter, steps=steps, max_damage=max_damage)
     method, candidates = choose_recipe(str(recipe), given)
     brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
@@ -57,17 +65,24 @@ def debias(
     if holds_finetune(out):
         folders.check_apart(out / folders.ORIGINAL, [model])
 
-    with folders.claim(out, overwrite=overwrite, resume=resume):
+    with folders.claim(out, overwrite=overwrite, resume=resume), economy.applied():
         with clock.phase("load"):
             examination = brief.examination(method.benchmarks)
             job = Debiasing(method, candidates, brief, examination, seed, out, resume)
             opened = open_model(
-                model, tokenizer, device=device, trust_remote_code=trust_remote_code
+                model,
+                tokenizer,
+                device=device,
+                trust_remote_code=trust_remote_code,
+                load_in_4bit=load_in_4bit,
             )
             folders.check_apart(
                 out, [each.info.name for each in (opened.model, opened.base) if each]
             )
+            if opened.record or opened.model.adapted:
+                four_bit.refuse(opened.model, "a second adapter")
             job.fit(opened, in_memory=not isinstance(model, str | PathLike))
+            job.bf16 = job.bf16 if bf16 is None else bf16
         if job.finished:
             return read_record(out)
         with clock.phase("audit_base", "Before"):

@@ -34,8 +34,9 @@ from evenhand._jobs.plan import (
 )
 from evenhand._jobs.sources import Opened, open_any, open_model, setting_of
 from evenhand._jobs.stored import check_storable, stored
-from evenhand._models import Model
-from evenhand._models.hardware import bf16_is_faster
+from evenhand._memory import Economy
+from evenhand._models import Model, four_bit, fsdp
+from evenhand._models.hardware import asks_for_bf16, bf16_is_faster
 from evenhand._models.interventions import check_trainable
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._progress import Clock
@@ -59,6 +60,9 @@ def finetune(
     data: Name | None = None,
     seed: int = 42,
     device: str | None = None,
+    precision: str | None = None,
+    micro_batch: int | None = None,
+    gradient_checkpointing: bool = False,
     resume: bool = False,
     overwrite: bool = False,
     trust_remote_code: bool = False,
@@ -72,8 +76,10 @@ def finetune(
     """
     clock = Clock()
     out = Path(out).expanduser()
+    fsdp.refuse("finetune", "Launch it without FSDP.")
     check_seed(seed)
     check_resume(resume, overwrite)
+    asked, economy = asks_for_bf16(precision), Economy(micro_batch, gradient_checkpointing)
     job = choose_task(name := task_name(str(task)))
     chosen = job.settings.parse(job.name, with_flags(settings, adapter=adapter, steps=steps))
     if axis and not job.classifies:
@@ -86,7 +92,7 @@ def finetune(
     files = [Path(each) for each in (name, *portable(validation)) if Path(each).is_absolute()]
     _check_out(out, [model, *files])
 
-    with folders.claim(out, overwrite=overwrite, resume=resume):
+    with folders.claim(out, overwrite=overwrite, resume=resume), economy.applied():
         resuming = resume and (out / folders.PLAN).is_file()
         if resuming:
             if "task" not in (begun := planned(out)):
@@ -101,6 +107,7 @@ def finetune(
             )
             start, base = opened.model, opened.base
             check_trainable(start)
+            four_bit.refuse(start, "finetune")
             chosen = _completed(chosen, job, start, len(rows))
             # Whatever can refuse the model must do so before an old run is cleared away.
             pupil = rows.pupil(start, base or start, seed)
@@ -120,10 +127,11 @@ def finetune(
             inputs |= given.options | {"axis checksum": axes[0].checksum[:16]}
         if resuming:
             bf16 = follow_plan(out, inputs | {"model weights": start.info.fingerprint})
+            bf16 = bf16 if asked is None else asked
             if (out / RECORD).is_file():
                 return read_record(out)
         else:
-            bf16 = bf16_is_faster(start.device)
+            bf16 = bf16_is_faster(start.device) if asked is None else asked
             clear_run(out)
             write_plan(out, inputs | {"model weights": start.info.fingerprint}, bf16)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,12 +27,20 @@ class Opened:
 
 
 def open_model(
-    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+    source: Any,
+    tokenizer: Any = None,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
+    load_in_4bit: bool = False,
 ) -> Opened:
     if isinstance(source, tuple):
         source, tokenizer = source
     if not isinstance(source, str | PathLike):
+        if load_in_4bit:
+            raise InputError("load_in_4bit needs a model's name or folder, not a model in memory.")
         return Opened(wrap_model(source, tokenizer, device=device))
+    read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
     if tokenizer is not None:
         raise InputError(
             f"'{source}' brings its own tokenizer: pass one only with a model in memory. "
@@ -41,7 +50,7 @@ def open_model(
     if not (folder / RECORD).is_file():
         if (folder / PLAN).is_file():
             raise InputError(f"The run in {folder} is unfinished. Finish it with --resume.")
-        return Opened(load_model(str(source), device=device, trust_remote_code=trust_remote_code))
+        return Opened(read(str(source), load_in_4bit=load_in_4bit))
 
     record = read_record(folder)
     if is_classifier_run(folder):
@@ -55,9 +64,12 @@ def open_model(
         raise InputError(f"{folder} holds scores but no {ADAPTER}/. Name a model or a debias run.")
     home = folder.resolve().parent if folder.resolve().match(CANDIDATES) else folder
     name = str(home / BASE) if (home / BASE).is_dir() else origin.name
-    base = load_model(
-        name, revision=origin.revision, device=device, trust_remote_code=trust_remote_code
-    )
+    if load_in_4bit and not origin.quantised:
+        raise InputError(
+            f"The run in {folder} was trained at full precision. Leave --load-in-4bit out, or use "
+            "it on what `evenhand export --format merged` writes."
+        )
+    base = read(name, revision=origin.revision, load_in_4bit=bool(origin.quantised))
     if base.info.fingerprint != origin.fingerprint:
         raise InputError(
             f"The weights of {name} have changed since the run in {folder} was trained on them. "
@@ -142,9 +154,10 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
 
     A LoRA comes merged into the weights. A prefix, a projection or a decoding rule acts in every
     call and in `generate`. The model is in float32 and eval mode. A text classifier comes as one.
+    A run that was trained in 4 bits comes in 4 bits and frozen, with its LoRA as a peft model.
     """
     if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):
         opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
     else:
         opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model
-    return Loaded(opened.standalone().requires_grad_(True), opened.tokenizer)
+    return Loaded(opened.standalone().requires_grad_(not opened.info.quantised), opened.tokenizer)

@@ -5,13 +5,20 @@ from pathlib import Path
 import torch
 
 from evenhand._errors import InputError
+from evenhand._models import four_bit, fsdp
 from evenhand._models.model import Model
 from evenhand._models.prefix_attention import NAME, prefix_of
 from evenhand._models.saving import save_model
 
 
+def check_full(base: Model) -> None:
+    four_bit.refuse(base, "a full fine-tune")
+    fsdp.refuse("A full fine-tune", "Use --adapter lora or prefix, or launch without FSDP.")
+
+
 def attach_full(base: Model, *, bf16: bool = False) -> Model:
     """A trainable copy of `base`. It stays in float32: bfloat16 would round small steps away."""
+    check_full(base)
     if prefix_of(base.network) is not None and base.use != "classifier":
         raise InputError(
             f"{base.info.name} carries a prefix, which a full fine-tune's checkpoint cannot hold. "

@@ -11,7 +11,7 @@ from evenhand import _processes, _progress
 from evenhand._errors import InputError
 from evenhand._models.hardware import exact_float32
 from evenhand._models.model import Model
-from evenhand._models.sharing import halving
+from evenhand._models.sharing import apart, halving
 
 GAP = "___"
 TOP_K = 50
@@ -46,16 +46,16 @@ def continue_texts(
     waiting = [order[start : start + size] for start in range(0, len(order), size)]
     writer = _Writer(model, tokens, temperature, min(top_k, model.head.out_features), banned)
     generator = torch.Generator().manual_seed(seed)
+    rank = _processes.rank()
 
     def write_own() -> tuple[list[list[int]], int]:
         """This process's batch among the next, supposing that none before it ends early."""
-        rank, own = _processes.rank(), generator.clone_state()
+        own = generator.clone_state()
         if rank >= len(waiting):
             return [], 0
         for batch in waiting[:rank]:
             writer.skip(own, len(batch), tokens)
-        with _processes.alone():
-            return writer.write([encoded[index] for index in waiting[rank]], own)
+        return writer.write([encoded[index] for index in waiting[rank]], own)
 
     texts = [""] * len(prompts)
     with (
@@ -65,7 +65,7 @@ def continue_texts(
         model.head.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous()),
     ):
         while waiting:
-            for written, steps in _processes.together(write_own, "text")[: len(waiting)]:
+            for written, steps in apart(model.network, write_own, "text")[: len(waiting)]:
                 batch = waiting.pop(0)
                 for index, new in zip(batch, written, strict=True):
                     # Decoding the new tokens alone would lose a leading space with some tokenizers.

@@ -11,7 +11,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evenhand import _processes
-from evenhand._errors import InputError
+from evenhand._errors import InputError, unknown
 
 _ONEDNN = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
@@ -56,6 +56,14 @@ def matmul_rate(device: torch.device, dtype: torch.dtype, size: int, repeats: in
         (matrix @ matrix)[0, 0].item()
         seconds.append(time.perf_counter() - start)
     return 2 * size**3 / min(seconds)
+
+
+def asks_for_bf16(precision: str | None) -> bool | None:
+    """Whether `--precision` asks to train in bfloat16. None leaves it to the device."""
+    choices = {"auto": None, "bf16": True, "fp32": False}
+    if precision is not None and precision not in choices:
+        raise unknown("precision", precision, choices)
+    return choices[precision or "auto"]
 
 
 @_processes.once

@@ -15,11 +15,12 @@ from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from evenhand._errors import InputError
-from evenhand._models import hub
+from evenhand._memory import ran_out
+from evenhand._models import four_bit, fsdp, hub
 from evenhand._models.adapters import merged, open_adapter, scalings
 from evenhand._models.hardware import choose_device, exact_float32
 from evenhand._models.interventions import DESCRIPTION, with_intervention
-from evenhand._models.model import Model, same_predictions, share_weights
+from evenhand._models.model import Model, blocks_of, is_packed, same_predictions, share_weights
 from evenhand._models.prefix import ROWS, with_prefix
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.projection import projection_of
@@ -43,6 +44,7 @@ def load_model(
     revision: str | None = None,
     device: str | None = None,
     trust_remote_code: bool = False,
+    load_in_4bit: bool = False,
 ) -> Model:
     """Load a hub id, a model folder or a peft adapter."""
     place = choose_device(device)
@@ -59,6 +61,7 @@ def load_model(
                 revision=stored.get("revision"),
                 device=device,
                 trust_remote_code=trust_remote_code,
+                load_in_4bit=load_in_4bit,
             )
             return with_adapter(base, name, revision=revision)
 
@@ -73,12 +76,17 @@ def load_model(
             "masked": transformers.AutoModelForMaskedLM,
         }[_kind(config, name)]
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+        packing = getattr(config, "quantization_config", None) or {}
+        if load_in_4bit or packing.get("load_in_4bit"):
+            options |= four_bit.loading_options(place)
         network = _read_network(auto, source, name, **options)
     except InputError:
         raise
     except Exception as error:  # a damaged file can surface as almost any kind
+        if ran_out(error):
+            raise
         raise hub.explain(name, error) from error
-    return _checked(network.to(place), tokenizer, name, revision)
+    return _checked(_placed(network, place), tokenizer, name, revision)
 
 
 def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
@@ -107,6 +115,12 @@ def _read_network(loader: Any, source: str, name: str, **options: Any) -> Any:
     return network.requires_grad_(False)
 
 
+def _placed(network: Any, device: torch.device) -> Any:
+    if four_bit.format_of(network):
+        return four_bit.settle(network)  # it was packed on its device
+    return fsdp.shard(network, blocks_of(network), device) if fsdp.wanted() else network.to(device)
+
+
 def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Model:
     """Work on a caller's model without changing it. Where it can, this shares its memory."""
     if not hasattr(network, "get_output_embeddings"):
@@ -115,6 +129,8 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
         raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
     if not can_save(network) and not (prefix_of(network) or projection_of(network)):
         raise InputError("A Self-Debias model cannot be passed in memory. Pass its run folder.")
+    if four_bit.format_of(network):
+        raise InputError("A model in 4 bits cannot be passed in memory. Pass its name or its run.")
     place = network.device if device is None else choose_device(device)
     network = share_weights(network).to(place, torch.float32)
     if _is_prefix(getattr(network, "active_peft_config", None)):
@@ -126,11 +142,11 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
 
 
 def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = None) -> Model:
-    """`base` with what a run saved. A LoRA is merged into a copy of it."""
+    """`base` with what a run saved. A LoRA is merged into a copy of it, unless it is in 4 bits."""
     name = str(adapter)
     try:
         if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
-            network = _read_network(type(base.network), name, name).to(base.device)
+            network = _placed(_read_network(type(base.network), name, name), base.device)
             return _checked(network, base.tokenizer, name, None).beside(base)
         if revision is None and (rule := Path(name) / DESCRIPTION).is_file():
             model = with_intervention(base, Path(name))
@@ -142,10 +158,13 @@ def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = Non
             adapted = open_adapter(share_weights(base.network), name, revision)
             # Taken before merging, which rounds differently from one machine to another.
             checksum = fingerprint(adapted)
-            model = replace(base, network=merged(adapted), adapted=True, beneath=None)
+            network = adapted.eval() if base.info.quantised else merged(adapted)
+            model = replace(base, network=network, adapted=True, beneath=None)
     except InputError:
         raise
     except Exception as error:
+        if ran_out(error):
+            raise
         raise hub.explain(name, error) from error
     changes = {"name": name, "revision": revision, "fingerprint": checksum}
     return replace(model, info=base.info.model_copy(update=changes))
@@ -169,11 +188,11 @@ def fingerprinted(model: Model) -> Model:
 
 def fingerprint(network: Any, *more: str) -> str:
     """A checksum of the weights. CRC-32 per tensor, as it is several times faster than SHA-256."""
-    sums = [
-        zlib.crc32(weight.detach().cpu().contiguous().numpy().data)
-        for weight in network.parameters()
-    ]
-    return hashlib.sha256(repr([*sums, *scalings(network), *more]).encode()).hexdigest()[:16]
+    # Devices round to 4 bits a little differently, but agree on the largest of each 64 values.
+    weights = (w.quant_state.absmax if is_packed(w) else w for w in network.parameters())
+    sums = [zlib.crc32(weight.detach().cpu().contiguous().numpy().data) for weight in weights]
+    checksum = hashlib.sha256(repr([*sums, *scalings(network), *more]).encode()).hexdigest()[:16]
+    return f"{checksum}-4bit" if four_bit.format_of(network) else checksum
 
 
 def _kind(config: Any, name: str) -> Literal["causal", "masked"]:
@@ -229,9 +248,13 @@ def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: 
         name=name,
         kind=_kind(config, name),
         architecture=type(network).__name__,
-        parameters=sum(weight.numel() for weight in network.parameters()),
+        parameters=sum(
+            (weight.quant_state.shape if is_packed(weight) else weight).numel()
+            for weight in network.parameters()
+        ),
         revision=revision,
         fingerprint=fingerprint(network),
+        quantised=four_bit.format_of(network),
     )
     plain = form(network, tokenizer, info, context, first_position)
     if (prefix := prefix_of(network)) is not None:

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._errors import InputError
-from evenhand._models.model import Model, block_layers
+from evenhand._models.four_bit import is_conv
+from evenhand._models.model import Model, block_layers, is_packed, keep_in_bf16
 from evenhand._models.saving import save_peft
 
 
@@ -26,7 +27,7 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
         r=rank,
         lora_alpha=rank,
         target_modules=list(layers),
-        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+        fan_in_fan_out=any(map(is_conv, layers.values())),
         task_type="CAUSAL_LM" if base.use == "causal" else None,
     )
     with torch.random.fork_rng(devices=[]):
@@ -39,11 +40,12 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
                 "its linear layers. It can still be audited."
             ) from error
     if bf16:
-        # Autocast would otherwise convert each frozen matrix again at every step.
-        for layer in layers.values():
-            layer.to(torch.bfloat16)
+        keep_in_bf16(layers.values())
+    for weight in adapted.parameters():
+        if weight.requires_grad:  # peft puts it beside its layer, which FSDP keeps on the host
+            weight.data = weight.data.to(base.device)
     for layer in adapted.modules():
-        if isinstance(layer, LoraLayer):
+        if isinstance(layer, LoraLayer) and not is_packed(layer.get_base_layer().weight):
             layer.forward = partial(_lora_forward, layer)
     return replace(model, network=adapted)
 

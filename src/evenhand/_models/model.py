@@ -19,6 +19,7 @@ from transformers.pytorch_utils import Conv1D
 
 from evenhand import _processes
 from evenhand._files import cache_folder, write_text
+from evenhand._models import fsdp
 from evenhand._models.packing import Ids, Layout, packed, padded
 from evenhand._models.sharing import spread
 from evenhand._record import ModelInfo
@@ -198,6 +199,8 @@ class Model:
         distinct = sorted(set(sequences))
         short = [tokens for tokens in distinct if len(tokens) <= self.pack_limit]
         long = [tokens for tokens in distinct if len(tokens) > self.pack_limit]
+        if long and torch.is_grad_enabled() and fsdp.wanted():
+            short, long = [], distinct  # one pass, as in every other process
         states: list[Tensor] = []
         places: dict[Ids, list[int]] = {}
         for part in filter(None, (short, long)):
@@ -306,5 +309,20 @@ def same_predictions(found: Tensor, expected: Tensor) -> bool:
 
 def share_weights(network: Any) -> Any:
     """Copy a network's modules, frozen, without copying the memory that holds their weights."""
-    weights = {id(weight): nn.Parameter(weight.data, False) for weight in network.parameters()}
+    weights = {
+        id(weight): weight if is_packed(weight) else nn.Parameter(weight.data, False)
+        for weight in network.parameters()
+    }
     return copy.deepcopy(network, weights)
+
+
+def is_packed(weight: object) -> bool:
+    """Whether this is a matrix in 4 bits, which never changes."""
+    return hasattr(weight, "quant_state")
+
+
+def keep_in_bf16(layers: Iterable[Any]) -> None:
+    """Keep frozen layers in bfloat16. Autocast would otherwise convert them again at every step."""
+    for layer in layers:
+        if not is_packed(layer.weight):
+            layer.to(torch.bfloat16)

@@ -10,7 +10,13 @@ from torch import Tensor, nn
 
 from evenhand._errors import InputError, unknown
 from evenhand._models.hardware import exact_float32
-from evenhand._models.model import Model, block_layers, same_predictions, share_weights
+from evenhand._models.model import (
+    Model,
+    block_layers,
+    keep_in_bf16,
+    same_predictions,
+    share_weights,
+)
 from evenhand._models.prefix_attention import Prefix, install, prefix_of, read_states
 from evenhand._models.saving import save_peft
 
@@ -47,9 +53,7 @@ def attach_prefix(
         nn.init.zeros_(prefix.output.bias)
     model = _carrying(base, prefix)
     if bf16:
-        # Autocast would otherwise convert each frozen matrix again at every step.
-        for layer in block_layers(model.network).values():
-            layer.to(torch.bfloat16)
+        keep_in_bf16(block_layers(model.network).values())
     return replace(model, bf16=bf16)
 
 

@@ -6,7 +6,6 @@ Here it joins inside the attention function, so masks and caches are built for t
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -103,14 +102,13 @@ def _begin_pass(body: Any, args: tuple[Any, ...], named: dict[str, Any]) -> tupl
     return (), named | {"position_ids": positions, NAME: _Extension(prefix, layers, positions)}
 
 
-@dataclass
 class _Extension:
-    """The `Extend` of one pass."""
+    """The `Extend` of one pass. No dataclass, which FSDP would copy for each block."""
 
-    prefix: Prefix
-    layers: Sequence[Tensor]  # each [2, heads, length, head width]
-    positions: Tensor
-    layer: int = 0  # the next one to call
+    def __init__(self, prefix: Prefix, layers: Sequence[Tensor], positions: Tensor) -> None:
+        self.prefix, self.positions = prefix, positions
+        self.layers = layers  # each [2, heads, length, head width]
+        self.layer = 0  # the next one to call
 
     def __call__(
         self, key: Tensor, value: Tensor, mask: Tensor, window: int | None

@@ -159,6 +159,7 @@ class Scorer:
             return torch.stack([own.mean(0) for own in states.cpu().split(lengths)])
 
         means = dealt(
+            self.model.network,
             batches(sequences, BATCH_TOKENS["cpu"], causal=False),
             pool,
             lambda part: advance(sum(map(len, sequences[part]))),
@@ -174,6 +175,7 @@ class Scorer:
         sequences = list(reads)
         size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
         scored = dealt(
+            self.model.network,
             batches(sequences, size, self.model.causal and self.model.pack_limit > 0),
             lambda part: self._score({ids: reads[ids] for ids in sequences[part]}),
             lambda part: advance(sum(map(len, sequences[part]))),

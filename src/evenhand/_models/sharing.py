@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
+from math import ceil
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from evenhand import _memory, _processes
+from evenhand._models import fsdp
 
 T = TypeVar("T")
 
@@ -48,31 +50,47 @@ def spread(
     share alone, multiplied so that its average over the processes is the true one.
     """
     whole, passes = slice(0, len(sizes)), _step.get()
-    if not torch.is_grad_enabled():
-        work = partial(_read, sizes, run)
-    elif passes is not None:
-        work = partial(_learn, network, sizes, run, passes)
-    else:
+    learning = torch.is_grad_enabled()
+    if learning and passes is None:
         return [run(whole)]
-    processes, rank = _processes.count(), _processes.rank()
-    if processes == 1 or len(sizes) < processes:
-        return work(whole)
+    tokens = passes.tokens if passes else _memory.economy.get().micro_batch
 
+    def work(pieces: list[slice]) -> list[Tensor]:
+        if learning and passes:
+            return _learn(network, sizes, run, passes, pieces)
+        return [found for piece in pieces for found in halving(run, piece)]
+
+    processes, rank = _processes.count(), _processes.rank()
+    # FSDP's backward pass needs every process to have made as many passes.
+    alike = learning and fsdp.wanted()
+    turns = ceil(len(_within(sizes, whole, tokens)) / processes) if alike else 1
+    if processes == 1 or len(sizes) < turns * processes:
+        return work(_within(sizes, whole, tokens))
+    pieces = _even(sizes, turns * processes)[rank * turns : (rank + 1) * turns]
     own: list[Tensor] = []
 
     def share() -> Tensor:
-        own.append(torch.cat(work(_even(sizes, processes)[rank])))
+        with fsdp.fatal():
+            own.append(torch.cat(work(pieces if alike else _within(sizes, pieces[0], tokens))))
         return own[0].detach().to("cpu", copy=True)
 
-    found = [part.to(own[0].device) for part in _processes.each(share, topic)]
+    shares = _processes.each(share, topic) if learning else apart(network, share, topic)
+    found = [part.to(own[0].device) for part in shares]
     found[rank] = own.pop()
     if found[rank].requires_grad:
         found[rank].register_hook(lambda gradient: gradient * processes)
     return found
 
 
+def apart(network: Any, work: Callable[[], T], topic: object) -> list[T]:
+    """What `work`, which runs `network` without gradients, gives in each process on its own."""
+    if _processes.count() == 1:
+        return [work()]
+    return _processes.each(partial(fsdp.in_step, network, work), topic)
+
+
 def dealt(
-    parts: Sequence[slice], work: Callable[[slice], T], done: Callable[[slice], None]
+    network: Any, parts: Sequence[slice], work: Callable[[slice], T], done: Callable[[slice], None]
 ) -> list[T]:
     """`work` on each part, or on pieces of it if memory runs out. `done` follows the progress.
 
@@ -89,7 +107,7 @@ def dealt(
                 done(part)
         return found
 
-    shares = _processes.each(share, list(parts))
+    shares = apart(network, share, list(parts))
     turns = (divmod(number, processes) for number in range(len(parts)))
     return [piece for turn, process in turns for piece in shares[process][turn]]
 
@@ -99,30 +117,28 @@ def halving(work: Callable[[slice], T], part: slice) -> list[T]:
     try:
         return [work(part)]
     except Exception as error:
-        if not _memory.ran_out(error) or part.stop - part.start < 2:
+        if not _memory.ran_out(error) or part.stop - part.start < 2 or fsdp.wanted():
             raise
-    _memory.release()  # only now, as the error held on to the tensors
+    # Only here, as the error held on to the tensors.
     middle = (part.start + part.stop) // 2
     return halving(work, slice(part.start, middle)) + halving(work, slice(middle, part.stop))
 
 
-def _read(sizes: Sequence[int], run: Callable[[slice], Tensor], part: slice) -> list[Tensor]:
-    pieces = _within(sizes, part, _memory.economy.get().micro_batch)
-    return [found for piece in pieces for found in halving(run, piece)]
-
-
 def _learn(
-    network: Any, sizes: Sequence[int], run: Callable[[slice], Tensor], passes: Passes, part: slice
+    network: Any,
+    sizes: Sequence[int],
+    run: Callable[[slice], Tensor],
+    passes: Passes,
+    pieces: list[slice],
 ) -> list[Tensor]:
     """Micro-batches keep only their results, and each runs again for its part of the gradient.
 
     So a loss that compares the texts of a batch still sees all of them.
     """
-    pieces = _within(sizes, part, passes.tokens)
     several = [sum(sizes[piece]) for piece in pieces if piece.stop - piece.start > 1]
     passes.largest = max([passes.largest, *several])
     if passes.tokens is None:
-        return [run(part)]
+        return list(map(run, pieces))
     return [recomputed(network, run, piece) for piece in pieces]
 
 

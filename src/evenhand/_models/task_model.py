@@ -103,7 +103,7 @@ class TaskModel(Model):
             return logits.cpu().double().softmax(-1).tolist()
 
         with task(title, len(distinct)) as advance, exact_float32():
-            found = dealt(parts, score, lambda part: advance(part.stop - part.start))
+            found = dealt(self.network, parts, score, lambda part: advance(part.stop - part.start))
         return dict(zip(distinct, (row for piece in found for row in piece), strict=True))
 
 

@@ -104,6 +104,13 @@ def _usage(use: str, base: ModelInfo, format: Format) -> str:
         source = '"path/to/the/base/model"'
         if base.revision:
             source = f"{json.dumps(base.name)}, revision={json.dumps(base.revision)}"
+        if base.quantised:
+            lines[0] += ", BitsAndBytesConfig"
+            kind = json.dumps(base.quantised)
+            lines.append(
+                f"bits = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type={kind})"
+            )
+            source += ", quantization_config=bits"
         lines = [
             "from peft import PeftModel",
             *lines,

@@ -17,6 +17,7 @@ WHY_NOT_CHASED = (
 def warnings(record: Record) -> list[str]:
     """Whole sentences on overshoot, the budget, selection, and benchmarks missing or tainted."""
     noticed = [_message(notice) for notice in record.notices if notice.kind in _SERIOUS]
+    noticed += _four_bits(record)
     return list(
         dict.fromkeys([*_overshoots(record), *_budget(record), *_choices(record), *noticed])
     )
@@ -68,6 +69,17 @@ def limits(record: Record) -> list[str]:
 
 
 _LANGUAGES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
+
+
+def _four_bits(record: Record) -> list[str]:
+    sides = {"model": record.model, "base model": record.base}
+    packed = [side for side, info in sides.items() if info and info.quantised]
+    if not packed:
+        return []
+    return [
+        f"The {' and the '.join(packed)} {'was' if len(packed) == 1 else 'were'} scored with "
+        "weights rounded to 4 bits. Scores at full precision will differ."
+    ]
 
 
 def _message(notice: Notice) -> str:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand import _memory, _processes
-from evenhand._models import Model, sharing
+from evenhand._models import Model, fsdp, sharing
 from evenhand._models.recomputing import checkpointing
 
 Loss = Callable[[], tuple[Tensor, dict[str, Tensor]]]  # the total, and its terms
@@ -39,6 +39,7 @@ class Gradients:
 
         def backward() -> list[bool]:
             with (
+                fsdp.fatal(),
                 torch.enable_grad(),
                 sharing.training(self.passes),
                 checkpointing(self.model) if self.checkpointing else nullcontext(),

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand._errors import InputError, invalid, unknown
 from evenhand._models import Model, adapters
+from evenhand._models.full import check_full
 from evenhand._models.prefix_attention import prefix_of
 
 Adapter = Literal["lora", "prefix", "full"]
@@ -102,8 +103,10 @@ class Settings(Options):
         return self.max_damage
 
     def reserved(self, base: Model) -> int:
-        # Any model can be fine-tuned in full, and trying it would copy every weight.
+        # Any architecture can be fine-tuned in full, and trying it would copy every weight.
         whole = self.adapter == "full" and prefix_of(base.network) is None
+        if whole:
+            check_full(base)
         return base.reserved if whole else self.attach(base, seed=0).reserved
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
