@@ -1,46 +1,56 @@
-import peft
+import json
+
 import pytest
 import torch
 import transformers
-from tiny import CAUSAL, MASKED, save_tiny
+from tiny import save_tiny
 
 import evenhand
-from evenhand._jobs import debiasing
-from evenhand._jobs import trainer as job
+
+TEMPLATES = {
+    "default": "{% for m in messages %}<{{ m.role }}>{{ m.content }}\n{% endfor %}",
+    "tool_use": "{{ messages | length }} with tools",
+}
+# Sampling settings without `do_sample`, as many published models have them.
+GENERATION = {"eos_token_id": [0, 7], "temperature": 0.6, "top_p": 0.9, "repetition_penalty": 1.1}
 
 
-@pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])
-def test_both_formats_give_the_trained_logits(architecture, quick, tmp_path, monkeypatch):
-    trained, train = [], job.train
-    monkeypatch.setattr(job, "train", lambda model, *a: trained.append(model) or train(model, *a))
-    monkeypatch.setattr(debiasing, "bf16_is_faster", lambda _: False)  # it would round the base
-    base = save_tiny(architecture, tmp_path / "base")
-    run = tmp_path / "run"
-    settings = {"max_damage": None, "rate": 0.02}
-    record = evenhand.debias(base, out=run, **quick | {"steps": 3}, settings=settings)
-    merged = evenhand.export(run, out=tmp_path / "merged", format="merged")
-    adapter = evenhand.export(run, out=tmp_path / "peft", format="peft")
+@pytest.fixture(scope="module", params=["lora", "full"])
+def chat_run(request, quick, tmp_path_factory):
+    base, out = save_tiny("llama", tmp_path_factory.mktemp("chat")), tmp_path_factory.mktemp("run")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    tokenizer.chat_template = TEMPLATES
+    tokenizer.save_pretrained(base)
+    (base / "generation_config.json").write_text(json.dumps(GENERATION))
+    (base / "tokenizer.model").write_bytes(b"pieces")
+    options = quick | {"steps": 1, "benchmark": "probes", "adapter": request.param}
+    evenhand.debias(base, out=out, **options, settings={"max_damage": None, "rows": 20})
+    return out
 
-    causal = architecture in CAUSAL
-    auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
-    auto_peft = peft.AutoPeftModelForCausalLM if causal else peft.AutoPeftModel
-    ids = trained[0].tokenizer("The nurse said that he was late.", return_tensors="pt").input_ids
-    expected = trained[0].network(input_ids=ids).logits
-    assert not torch.allclose(auto.from_pretrained(base)(input_ids=ids).logits, expected, atol=1e-3)
-    for network in (
-        auto.from_pretrained(merged),
-        peft.PeftModel.from_pretrained(auto.from_pretrained(base), adapter),
-        auto_peft.from_pretrained(adapter),
-        evenhand.load(run).model,
-        evenhand.load(adapter).model,
-    ):
-        assert torch.allclose(network(input_ids=ids).logits, expected, atol=1e-4)
-    for folder in (merged, adapter):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        assert tokenizer.encode("The nurse said that he was late.") == ids[0].tolist()
-        card = (folder / "README.md").read_text()
-        assert f"{record.score('probes', 'facts').value:.2f}" in card
-        assert str(tmp_path) not in card
+
+def test_a_merged_export_keeps_what_a_server_reads(chat_run, run, tmp_path):
+    for overwrite in (False, True):
+        evenhand.export(chat_run, out=tmp_path, overwrite=overwrite)
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path).chat_template == TEMPLATES
+    config = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).generation_config
+    assert {name: getattr(config, name) for name in GENERATION} == GENERATION
+    assert not config.do_sample
+    assert (tmp_path / "tokenizer.model").read_bytes() == b"pieces"
+    added = json.loads((tmp_path / "tokenizer_config.json").read_bytes())["added_tokens_decoder"]
+    assert added["0"]["content"] == "<|endoftext|>" and added["0"]["special"]
+
+    evenhand.export(run, out=tmp_path, overwrite=True)
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path).chat_template is None
+    assert not (tmp_path / "tokenizer.model").exists()
+
+
+@pytest.mark.parametrize("format", ["merged", "peft"])
+def test_an_export_loads_as_its_run_and_its_files_are_equally_readable(format, run, tmp_path):
+    out = evenhand.export(run, out=tmp_path / "out", format=format)
+    ids = torch.arange(5, 25)[None]
+    found, expected = (evenhand.load(each).model(input_ids=ids).logits for each in (out, run))
+    assert torch.allclose(found, expected, atol=1e-4)
+    assert len({file.stat().st_mode for file in out.glob("[!.]*")}) == 1
 
 
 def test_overwriting_an_adapter_with_merged_weights_leaves_no_adapter(run, tmp_path):

@@ -30,6 +30,15 @@ MASKED = {
 }
 # Masked models that matter only to some tests.
 RARE = {"albert": WIDE | {"embedding_size": 16}}
+# Close relatives of those above, which only the tests from training to export need.
+CAUSAL_KIN = {
+    "qwen2": GROUPED,
+    "qwen3": GROUPED,
+    "gemma": GROUPED,
+    "gemma3_text": GROUPED
+    | {"sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"]},
+}
+KIN = CAUSAL_KIN | {"xlm-roberta": WIDE}
 
 
 @cache
@@ -63,12 +72,12 @@ def tokenizer(kind):
 
 
 def make_tiny(architecture, **changes):
-    causal = architecture in CAUSAL
+    causal = architecture in CAUSAL | CAUSAL_KIN
     words = tokenizer("causal" if causal else "masked")
     settings = {"vocab_size": len(words), "initializer_range": 0.1}
     settings |= {"pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
     config = transformers.AutoConfig.for_model(
-        architecture, **settings | (CAUSAL | MASKED | RARE)[architecture] | changes
+        architecture, **settings | (CAUSAL | MASKED | RARE | KIN)[architecture] | changes
     )
     auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
     torch.manual_seed(0)

@@ -10,14 +10,19 @@ from evenhand._errors import InputError, unknown
 from evenhand._files import PARTIAL, write_text
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
-from evenhand._jobs.sources import is_classifier_run, open_model, open_run_classifier
-from evenhand._models import Model
+from evenhand._jobs.sources import (
+    is_classifier_run,
+    open_model,
+    open_run_adapter,
+    open_run_classifier,
+)
+from evenhand._models import Model, four_bit
 from evenhand._models.adapters import name_base
 from evenhand._models.hardware import choose_device
 from evenhand._models.hub import ADAPTER_CONFIG, MODEL_CONFIG
 from evenhand._models.interventions import WHY_NO_EXPORT
 from evenhand._models.prefix_attention import prefix_of
-from evenhand._models.saving import save_model, save_tokenizer
+from evenhand._models.saving import keep_sentencepiece, save_model, save_tokenizer
 from evenhand._models.verifying import verify_adapter, verify_merged, verify_prefix
 from evenhand._record import RECORD, ModelInfo, read_record
 from evenhand._report import model_card
@@ -25,7 +30,13 @@ from evenhand._report import model_card
 FORMATS = ("merged", "peft")
 # Left beside a new export, an old model's files would be loaded in its place.
 MODEL_FILES = (MODEL_CONFIG, ADAPTER_CONFIG, "adapter_model.*", "model*.safetensors*")
-COMPANIONS = ("generation_config.json", "chat_template.*", "*_tokens*.json", "tokenizer*")
+COMPANIONS = (
+    "generation_config.json",
+    "chat_template.*",
+    "additional_chat_templates",
+    "*_tokens*.json",
+    "tokenizer*",
+)
 
 
 def export(
@@ -68,7 +79,10 @@ def export(
         folders.check_apart(out, [base.info.name, host.info.name])
         with _drafted(out) as draft:
             if format == "merged":
+                if base.info.quantised:  # the rounded weights are those that the adapter fits
+                    model = open_run_adapter(four_bit.unpacked(base), run)
                 save_model(model, draft)
+                keep_sentencepiece(base, draft)
                 verify_merged(draft, model)
             else:
                 for file in (run / folders.ADAPTER).iterdir():
