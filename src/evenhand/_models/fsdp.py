@@ -114,7 +114,7 @@ class _StandIn:
             self._sharded = self._make()
         return self._sharded
 
-    def _make(self) -> nn.Module:
+    def _make(self) -> Any:
         from torch.distributed.fsdp import fully_shard
 
         block, matrices = self.block, _matrices(self.block)
@@ -145,4 +145,5 @@ def _called_for(number: int) -> int:
 
 @cache
 def _mesh(device_type: str) -> Any:
+    assert dist.group.WORLD is not None
     return dist.device_mesh.DeviceMesh.from_group(dist.group.WORLD, device_type)
