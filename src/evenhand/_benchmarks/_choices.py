@@ -33,6 +33,7 @@ class Choice(NamedTuple):
             elif own[0]:
                 queries.append(next_tokens(ids[: own[-1] + 1], own[0]))
             else:
+                assert start_id is not None
                 queries.append(next_tokens([start_id, *ids[: own[-1] + 1]]))
         return queries
 
