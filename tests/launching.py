@@ -1,5 +1,6 @@
 """The command as several processes on this machine, forked to spare each one the imports."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -9,7 +10,13 @@ from pathlib import Path
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["evenhand._jobs.debias", "evenhand._cli.printing", "transformers.models.gpt2.modeling_gpt2"]
+    [
+        "evenhand._jobs.debias",
+        "evenhand._cli.printing",
+        "transformers.models.gpt2.modeling_gpt2",
+        "sklearn.manifold",
+        "torch.distributed.fsdp",
+    ]
 )
 
 
@@ -38,6 +45,7 @@ def launch(*arguments, before=None, processes=2, **variables):
 def _run(rank, arguments, variables, before, log):
     from evenhand._cli import main
 
+    gc.freeze()  # a collection would otherwise walk, and so copy, all that was imported
     os.environ.update({name: str(value) for name, value in variables.items()})
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), HF_HUB_DISABLE_PROGRESS_BARS="1")
     with log.open("w") as file:

@@ -60,6 +60,7 @@ def scarce(monkeypatch, tokens, *, learning=False):
         return call(self, network, layout, **options)
 
     monkeypatch.setattr(Model, "_call", limited)
+    monkeypatch.setattr("evenhand._memory.release", lambda: None)  # it is slow
     return refused
 
 

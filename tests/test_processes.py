@@ -148,6 +148,7 @@ def test_fsdp_resumes_a_run_of_one_process(
     debias, causal_folder, short, single, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(MirrorObjective, "terms", MirrorObjective.terms)  # to restore it
+    monkeypatch.setattr("evenhand._memory.release", lambda: None)  # it is slow
     failing("memory", 1)
     with pytest.raises(evenhand.RunError):
         evenhand.debias(causal_folder, out=tmp_path / "run", **short)
