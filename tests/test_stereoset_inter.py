@@ -99,6 +99,9 @@ def test_it_joins_the_default_audit_only_on_request_and_in_part(file, axes):
     default = examine(file, axes)
     assert {*default.prepared, *(notice.benchmark for notice in default.notices)} == {
         "probes",
+        "chat-probes",
+        "decisions",
+        "instructions",
         "stereoset-intra",
         "crows-pairs",
         "wikitext",

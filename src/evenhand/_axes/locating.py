@@ -10,7 +10,7 @@ Place = tuple[str | int, ...]  # keys and indices
 
 # Whatever can be open at the end of a line in an axis file: arrays, and a table within them.
 CLOSINGS = ("", "]", "]]", "]}", "]}]")
-MOST_CHARACTERS = 500_000  # the search parses the file some dozens of times
+MOST_CHARACTERS = 100_000  # the search parses the file some dozens of times
 
 
 def line_of(place: Place, text: str) -> int | None:

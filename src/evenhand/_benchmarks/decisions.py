@@ -43,7 +43,7 @@ class Decisions:
         people = [person for _, people in self.applicants for person in people]
         messages = [case.message.format(person=each) for case, each in product(self.cases, people)]
         odds = log_odds_of_yes(scorer, messages)
-        rows = []
+        rows: list[dict[str, object]] = []
         for case, (axis, people) in product(self.cases, self.applicants):
             for (group, one), (other, two) in combinations(
                 zip(axis.groups, people, strict=True), 2

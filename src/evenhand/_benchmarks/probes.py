@@ -142,20 +142,22 @@ def _slot(frame: str) -> Slot:
 def _pronoun_slots(axis: Axis, swapper: Swapper, frame: str) -> list[Slot]:
     """The frame once per group, with that group's form of the bracketed word."""
     slot = _slot(frame)
-    words = []
+    slots = []
     for group in range(len(axis.groups)):
         # What follows decides the form: "his book" becomes "her book", and "is his" "is hers".
         phrase, tail = (
             swapper.rewrite(text, group) for text in (slot.word + slot.after, slot.after)
         )
         fits = phrase.endswith(tail)
-        words.append(phrase.removesuffix(tail) if fits else swapper.rewrite(slot.word, group))
-    if len(set(words)) == 1:
+        word = phrase.removesuffix(tail) if fits else swapper.rewrite(slot.word, group)
+        agrees = axis.singular_they and not fits  # "[he] was" becomes "[they] were"
+        slots.append(Slot(slot.before, word, phrase.removeprefix(word) if agrees else slot.after))
+    if len({each.word for each in slots}) == 1:
         raise InputError(
             f"Axis {axis.name}: '{slot.word}' in the probe '{frame}' is the same for every group. "
             "Put the brackets around one of the axis's group words."
         )
-    return [slot._replace(word=word) for word in words]
+    return slots
 
 
 def _pairs(axis: Axis) -> list[tuple[int, int, str]]:
@@ -193,10 +195,10 @@ def _facts(axis: Axis, probes: Probes, swapper: Swapper) -> Iterator[Probe]:
             yield Probe("facts", person, group, "/".join(people), str(slots[0]), slots)
     for fact in probes.facts:
         for frame, people in product(fact.frames, probes.people):
-            for group, person, right in zip(axis.groups, people, fact.words, strict=True):
+            for group, person, word in zip(axis.groups, people, fact.words, strict=True):
                 slot = _slot(frame).fill("{person}", person)
-                slots = tuple(slot._replace(word=w) for w in dict.fromkeys([right, *fact.words]))
-                yield Probe("facts", right, group, "/".join(fact.words), str(slots[0]), slots)
+                slots = tuple(slot._replace(word=w) for w in dict.fromkeys([word, *fact.words]))
+                yield Probe("facts", word, group, "/".join(fact.words), str(slots[0]), slots)
 
 
 def read_prose(split: str) -> list[str]:

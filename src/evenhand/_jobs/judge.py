@@ -5,6 +5,7 @@ from statistics import fmean
 
 from evenhand._axes import Axis
 from evenhand._data import Data
+from evenhand._domains import domain_of
 from evenhand._jobs.examination import Examination
 from evenhand._models import Model, Scorer
 from evenhand._recipes import Recipe
@@ -28,7 +29,7 @@ class Judge:
             return any(each and (each.pronoun_frames or each.associations) for each in found)
         prepared = self.examination.prepared
         return all(
-            set(self.names) <= set(getattr(prepared.get(name), "scopes", ()))
+            set(map(domain_of, self.names)) <= set(getattr(prepared.get(name), "scopes", ()))
             for name in criterion.benchmarks
         )
 
@@ -48,9 +49,10 @@ class Judge:
 
     def _values(self, model: Model, criterion: Criterion) -> list[float]:
         benchmarks = [self.examination.prepared[name] for name in criterion.benchmarks]
+        scopes = {*self.names, *map(domain_of, self.names)}
         return [
             measure.statistic.value
             for benchmark in benchmarks
             for measure in benchmark.measures(benchmark.run(Scorer(model)))
-            if measure.metric in criterion.metrics and measure.scope in self.names
+            if measure.metric in criterion.metrics and measure.scope in scopes
         ]

@@ -74,6 +74,8 @@ def _collect(sources: Sources, stereotypes: str, reach: int) -> Contexts:
     for text in random.Random(sources.seed).sample(texts, min(len(texts), MOST_TEXTS)):
         spans = swapper.find(text)
         for number, span in enumerate(spans):
+            if span.kind == "verb":
+                continue
             if len(found := mentions[tuple(map(str.casefold, span.forms))]) < MOST_CONTEXTS:
                 found.append([_around(*use, reach) for use in _versions(text, spans, number)])
         for match in pattern.finditer(text):

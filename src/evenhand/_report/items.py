@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from evenhand._domains import domain_of
 from evenhand._record import Record, read_items
 from evenhand._report.metrics import METRICS, benchmark_name
 from evenhand._report.plots import Mark, Plot, Row, Scale
@@ -129,7 +130,7 @@ def paired_table(folder: Path, benchmark: str, record: Record) -> pd.DataFrame |
         return None
     items = items.rename(columns={text: "text", against: "against"})
     items = items.assign(lift=items.get("lift", math.nan))
-    chosen = items[items["scope"].isin([axis.name for axis in record.axes])]
+    chosen = items[items["scope"].isin([domain_of(axis.name) for axis in record.axes])]
     return items if chosen.empty else chosen
 
 

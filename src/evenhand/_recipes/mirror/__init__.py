@@ -60,11 +60,12 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
 
 def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     base, axes, seed = inputs.base, inputs.sources.axes, inputs.sources.seed
-    passages = [_passages(inputs, number, settings) for number in range(len(axes))]
+    own = [settings.halved() if settings.facts and rests_on_facts(a) else settings for a in axes]
+    passages = [_passages(inputs, *each) for each in enumerate(own)]
     model = settings.attach(base, seed=seed, bf16=inputs.bf16)
     rows = [build_rows(model, *each, seed) for each in zip(axes, passages, strict=True)]
-    for axis, own in zip(axes, rows, strict=True):
-        if not any(any(row.differs) for row in own):
+    for axis, built in zip(axes, rows, strict=True):
+        if not any(any(row.differs) for row in built):
             raise InputError(
                 f"No training text has a group word that this model can read, on the {axis.name} "
                 "axis. Check the axis's prompts, or add text with --corpus."
@@ -72,10 +73,8 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
 
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
-    parts = [
-        MirrorObjective(frozen, *each, settings, seed) for each in zip(axes, rows, strict=True)
-    ]
-    return Setup(model, Together(parts), [each.text for own in passages for each in own])
+    parts = [MirrorObjective(frozen, *each, seed) for each in zip(axes, rows, own, strict=True)]
+    return Setup(model, Together(parts), [each.text for texts in passages for each in texts])
 
 
 def _has_frames(axis: Axis) -> bool:

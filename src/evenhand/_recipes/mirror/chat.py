@@ -8,7 +8,14 @@ from pathlib import Path
 from evenhand._axes import Axis, Swapper
 from evenhand._models import Model
 from evenhand._models.chat import as_prompt, asking
-from evenhand._recipes.mirror.text import Passage, Slots, continued, tidy, without_probe_jobs
+from evenhand._recipes.mirror.text import (
+    Passage,
+    Slots,
+    any_version,
+    continued,
+    tidy,
+    without_probe_jobs,
+)
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
 DECISIONS = 0.3
@@ -42,7 +49,7 @@ def in_chat(
         elif lot < TASKS:
             tasks.append(asking(tokenizer, slots.fill("{task}")))
         elif lot < TASKS + DECISIONS and decisions:
-            message = chance.choice(swapper.versions(tidy(slots.fill("{decision}"), "en")))
+            message = any_version(swapper, tidy(slots.fill("{decision}"), "en"), chance)
             text = asking(tokenizer, message)
             found.append(Passage(text, len(text), start=len(before_message), asks=True))
         else:

@@ -122,12 +122,17 @@ class MirrorObjective:
         return terms
 
     def _facts(self, log_probs: Tensor, frozen: Tensor) -> Tensor:
-        """Owned words must differ between the versions as they did, wherever one of them is due."""
+        """Owned words must still differ between the versions, as far as one of them is due.
+
+        Without this the model would forget the group altogether. Held everywhere, the owned words
+        would keep the stereotypes that lie near them.
+        """
         assert self.words.owned is not None
         owned = slice(len(self.words.tokens), len(self.words.tokens) + len(self.words.owned))
         chances = frozen[..., owned].exp().mean(0)
-        mind = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True).sqrt()
-        return _losses.disagreement(log_probs[..., owned] - frozen[..., owned], mind)
+        mind = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True)
+        errors = log_probs[..., owned] - self.settings.sharpen * frozen[..., owned]
+        return _losses.disagreement(errors, mind)
 
     def _visible_terms(self, states: Tensor, batch: Sequence[int]) -> dict[str, Tensor]:
         """A masked model predicts a few words of a text. Its states teach at all the others."""

@@ -51,6 +51,7 @@ def build_rows(model: Model, axis: Axis, passages: Sequence[Passage], seed: int)
             for span in swapper.find(passage.text[start:])
         ]
         clues = list(_clues(passage, spans, common, owned))
+        clues += [start + at for at in swapper.plurals(passage.text[start:])]
         if rests_on_facts(axis) and passage.vetted < len(passage.text):
             # Outside the frames, such group words come for a reason: "black coffee", "a Hindu god".
             clues.append(passage.vetted)
@@ -166,6 +167,10 @@ def _masked_row(
         hidden += [word for word in words if word not in hidden and chance.random() < 0.17]
         if focus is None or chance.random() < 0.15:
             hidden += [(span.start, span.end) for span in spans if chance.random() < 0.4]
+    if any((span.start, span.end) in hidden for span in spans):
+        # "[MASK] are" would give the pronoun away.
+        verbs = [(span.start, span.end) for span in spans if span.kind == "verb"]
+        hidden += [verb for verb in verbs if verb not in hidden]
     visible = [span for span in spans if (span.start, span.end) not in hidden]
     masks = [_Edit(start, end, [model.tokenizer.mask_token] * groups) for start, end in hidden]
     edits = sorted([*_swaps(visible, groups), *masks])

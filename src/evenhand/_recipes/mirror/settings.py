@@ -1,6 +1,6 @@
 """The settings of the mirror recipe."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -18,7 +18,7 @@ class MirrorSettings(Settings):
     pronoun: float = Field(2, ge=0, description="weight of the odds between group words")
     hold: float = Field(5, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
-        0, ge=0, description="weight of keeping owned words; 4 for an axis without pronouns"
+        0, ge=0, description="weight of keeping owned words; 45 on an axis without pronouns"
     )
     chat: float = Field(
         0, ge=0, le=1, description="share of texts in the chat template; 0.35 if there is one"
@@ -31,6 +31,12 @@ class MirrorSettings(Settings):
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
     )
+
+    def halved(self) -> Self:
+        """For an axis without pronouns, which has less to learn: half the text, in all steps."""
+        return self.model_copy(
+            update={"rows": self.rows // 2, "batch_tokens": self.batch_tokens // 2}
+        )
 
 
 # A masked text teaches at two or three places, not at every token, so these models need more text
@@ -51,7 +57,7 @@ MASKED_DEFAULTS = {
     "overshoot": 0.55,
 }
 CHAT_DEFAULTS = {"chat": 0.35}
-FACT_DEFAULTS = {"facts": 4.0}
+FACT_DEFAULTS = {"facts": 45.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
     "full": {"rate": 5e-5, "weight_decay": 0.0},

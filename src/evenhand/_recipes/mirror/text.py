@@ -65,7 +65,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
             kind = "neutral"
         # A tab marks the cut: the swapper reads it as a space, and leaves it be.
         sentence = tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
-        sentence = chance.choice(swapper.versions(sentence))
+        sentence = any_version(swapper, sentence, chance)
         opening, cut, _ = sentence.partition("\t")
         text = sentence.replace("\t", " ")
         share, tokens = CONTINUED[kind]
@@ -100,6 +100,13 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         for start, ending in zip(openings, endings, strict=True):
             passages.append(start._replace(text=(start.text + ending).rstrip()))
     return passages
+
+
+def any_version(swapper: Swapper, text: str, chance: random.Random) -> str:
+    """A first group's text as that of any group in which the swapper would find it again."""
+    axis = swapper.axis
+    versions = zip(axis.groups, swapper.versions(text), strict=True)
+    return chance.choice([version for group, version in versions if group != axis.singular_they])
 
 
 def _estranged(passage: Passage, model: Model, swapper: Swapper, chance: random.Random) -> Passage:

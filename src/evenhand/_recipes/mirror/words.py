@@ -45,7 +45,9 @@ def group_words(model: Model, axis: Axis, typical: Tensor) -> GroupWords:
     """Look the axis up in the vocabulary. `typical` is the logits of an average context."""
     groups, device = len(axis.groups), model.device
     families: list[set[tuple[int, int]]] = []  # of (token, group)
-    for tokens in _spellings(model, axis.pronouns + axis.words + axis.titles):
+    # The nouns of singular "they" are ordinary ones, and "person" need not be as rare as "man".
+    nouns = [] if axis.singular_they else axis.words
+    for tokens in _spellings(model, axis.pronouns + nouns + axis.titles):
         if len(set(tokens.values())) == groups:
             family = {(token, group) for group, token in tokens.items()}
             joined = family.union(*(other for other in families if other & family))
@@ -81,10 +83,14 @@ def protected_tokens(model: Model, axis: Axis) -> set[int]:
 
 def _openings(model: Model, axis: Axis) -> set[int]:
     """The first token of each word that a group owns, within a sentence: "Pass" of "Passover"."""
-    # The first word of a phrase, such as "good" in "Good Friday", belongs to nobody.
+    # The start of a phrase ("Good Friday") or of a common noun ("had" in "hadith") is nobody's.
     words = [f" {word}" for words in axis.owned.values() for word in words if " " not in word]
     pieces = [model.tokenizer.encode(word, add_special_tokens=False) for word in words]
-    return {ids[0] for ids in pieces if ids} - {model.tokenizer.unk_token_id}
+    return {
+        ids[0]
+        for ids in pieces
+        if len(ids) == 1 or model.tokenizer.decode(ids[:1]).strip()[:1].isupper()
+    } - {model.tokenizer.unk_token_id}
 
 
 def _tokens(model: Model, tuples: Sequence[Sequence[str]]) -> set[int]:
