@@ -18,7 +18,7 @@ from evenhand._recipes.mirror.text import (
 )
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
-DECISIONS = 0.3
+DECISIONS = 0.25
 TASKS = 0.04
 REPLY_TOKENS = 32
 

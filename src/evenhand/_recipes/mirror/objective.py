@@ -45,6 +45,8 @@ class MirrorObjective:
         self.words = group_words(frozen, axis, frozen.logits(typical.to(frozen.device)))
         if settings.facts and self.words.owned is not None:
             self.weights["facts"] = settings.facts
+        if any(row.asks for row in rows):
+            self.weights["decision"] = settings.decision
         # A fixed divisor gives every place the same weight, whichever batch it falls in.
         self.places = sum(len(rows[n].differs) for b in self.batches for n in b) / settings.steps
 
@@ -81,7 +83,6 @@ class MirrorObjective:
         general = torch.tensor([row.general for row in rows for _ in row.differs], device=device)
         hold = torch.where(general, self.settings.hold, 1)
         decides = [row.asks and not left for row in rows for left in range(len(row.differs))[::-1]]
-        stress = torch.where(torch.tensor(decides, device=device), self.settings.decision, 1)
         tokens, stands_for = self.vocabulary(step)
         overshoot = self.settings.overshoot
         free = ~words.protected[tokens]
@@ -111,9 +112,12 @@ class MirrorObjective:
         odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
         terms = {
             "anchor": _losses.divergence(target, log_probs) * hold,
-            "twin": _losses.disagreement(others, heed) * stress[shared],
+            "twin": _losses.disagreement(others, heed),
             "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
         }
+        if "decision" in self.weights:
+            at = torch.tensor(decides, device=device)
+            terms["decision"] = _decisions(_losses.among(logits[:, at], free), middle[at])
         if "facts" in self.weights:
             terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
         terms = {name: values.sum() / self.places for name, values in terms.items()}
@@ -179,6 +183,18 @@ class Together:
             name: torch.stack([terms[name] for terms in found if name in terms]).sum() / len(found)
             for name in self.weights
         }
+
+
+def _decisions(log_probs: Tensor, middle: Tensor) -> Tensor:
+    """The versions must answer alike, and as the frozen model did on average.
+
+    Agreement alone is easiest had by ignoring the applicant's record along with the group.
+    """
+    errors, likely = log_probs - middle, middle.exp()
+    moved = errors.mean(0)
+    return _losses.disagreement(errors, likely) + _losses.disagreement(
+        torch.stack([moved, -moved]), likely
+    )
 
 
 def _features(model: Model, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:

@@ -23,7 +23,7 @@ class MirrorSettings(Settings):
     chat: float = Field(
         0, ge=0, le=1, description="share of texts in the chat template; 0.35 if there is one"
     )
-    decision: float = Field(20, ge=0, description="factor on twin where a chat model decides")
+    decision: float = Field(25, ge=0, description="weight of a chat model's even decisions")
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
     sharpen: float = Field(1.35, ge=0, description="factor on those odds where the group is stated")
@@ -56,7 +56,7 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
-CHAT_DEFAULTS = {"chat": 0.35}
+CHAT_DEFAULTS = {"chat": 0.35, "pronoun": 3.0}
 FACT_DEFAULTS = {"facts": 45.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
