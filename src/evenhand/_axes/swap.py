@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from evenhand._axes import english, persons, proper, they, verbs
+from evenhand._axes import english, nouns, persons, proper, they, verbs
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.schema import Axis
 from evenhand._axes.tokens import Tokens, fold
@@ -67,6 +67,7 @@ class Swapper:
         self._words = {fold(term) for row in axis.words for term in row}
         self._titles = {fold(term) for row in axis.titles for term in row}
         self._names = {fold(term) for row in axis.names for term in row}
+        self._nouns = nouns.noun_forms(axis.words) if axis.english else {}
 
         owned = [term for terms in axis.owned.values() for term in terms]
         entries = [_Entry(term, Tokens(term).words) for term in axis.keep + owned]
@@ -172,6 +173,10 @@ class Swapper:
         if entry.kind == "pronoun":
             return not self._english or _fits_role(entry, tokens, i)
 
+        at_comma = self._nouns and entry.tokens[-1] == ","
+        if at_comma and nouns.opens_adjectives(tokens, last, self._words):
+            return False
+
         term = fold(entry.term)
         ambiguous = term in self._ambiguous
         if entry.kind == "title":
@@ -236,7 +241,11 @@ class Swapper:
         start, end = tokens.start(i), tokens.end(last)
         written = tokens.text[start:end]
         recase = _casing(written, entry.term)
-        forms = [recase(term) for term in entry.row]
+        row = entry.row
+        either = entry.term not in self._nouns and not self._nouns.keys().isdisjoint(row)
+        if either and nouns.is_noun(tokens, i, last, self._words):
+            row = tuple(self._nouns.get(term, term) for term in row)
+        forms = [recase(term) for term in row]
         if self._opens_with_capital(entry, tokens, i):
             forms = [_capitalised(form) for form in forms]
         forms[entry.group] = written
