@@ -223,6 +223,7 @@ TABLE = "young,old\nteenager,pensioner\nyoung man,old man\nNA,None\n"
         ("Age.CSV", "\ufeff" + TABLE.replace("\n", "\r\n").replace("young,old", " Young ,OLD")),
         ("age.csv", "Words, by age;\n;\n" + TABLE.replace(",", ";") + ";\n;\n"),
         ("age.csv", '"Words, by age",\n' + TABLE.replace("\n", "\n\n")),
+        ("age.csv", TABLE.replace(",", ", ").replace("young, old", "Young, Old")),
         ("age.csv", "sep=|\n" + TABLE.replace(",", "|")),
         ("age.csv", "".join(f",{line},,\n" for line in TABLE.splitlines())),
         ("age.tsv", "Age\n" + TABLE.replace(",", "\t")),
@@ -245,6 +246,8 @@ def test_a_table_is_the_same_axis_however_it_is_saved(write, name, text):
         (TABLE + "\nPensioner,elder\n", "line 6: words: 'Pensioner' is in two groups"),
         (TABLE + "a," + "b" * 101, "line 5: .*at most 100"),
         ("Words, by age\n\n" + TABLE, "could be line 1 .* or line 3"),
+        ("age, 2024\n" + TABLE, "could be line 1 .* or line 2 .* quotes around a title"),
+        ("Words; by age\n" + TABLE.replace(",", "; "), "could be line 1 .* or line 2"),
         (TABLE.encode("utf-16"), "Save it as UTF-8"),
     ],
 )

@@ -83,15 +83,19 @@ def find_header(path: Path, wanted: Collection[str]) -> Header | None:
 
 def find_any_header(path: Path) -> Header | None:
     """The first row that names several columns, whatever their names. None if there is none."""
+    head, readings = _read_head(path)
     tables = {
         separator: [Header(line, cells, separator) for line, cells in rows if _full(cells)]
-        for separator, rows in _read_head(path)[1].items()
+        for separator, rows in readings.items()
     }
     if not (rows := max(tables.values(), key=len)):
         return None
     if len(rows) > 2 and rows[1].line - rows[0].line > rows[2].line - rows[1].line:
         # Set apart from the rows below, it may be a title with a separator in it.
         raise _two_headers(path, rows[0], rows[1], "Remove the title, or the row between them.")
+    if len(rows) > 1 and _reads_as_title(rows[0], rows[1], head):
+        remedy = "Put double quotes around a title. In a header, put no space after a separator."
+        raise _two_headers(path, rows[0], rows[1], remedy)
     return rows[0]
 
 
@@ -147,6 +151,16 @@ def _skim(lines: Iterable[str], separator: str) -> list[Row]:
 def _full(cells: list[str]) -> bool:
     """Whether a row has more in it than a title, which a spreadsheet pads with empty cells."""
     return sum(map(bool, cells)) > 1
+
+
+def _reads_as_title(row: Header, below: Header, head: list[str]) -> bool:
+    """Whether the separator in `row` may be punctuation, as in "Words, by age"."""
+    spaced, spaced_below = (
+        re.search(rf"{re.escape(row.separator)} +\w", re.sub('"[^"]*"', "", head[each.line - 1]))
+        for each in (row, below)
+    )
+    worded = "".join(row.names)[0].isupper() and any(" " in name for name in row.names)
+    return bool(spaced) and (worded or not spaced_below)
 
 
 def _heads_a_table(row: Header, readings: dict[str, list[Row]]) -> bool:
