@@ -13,8 +13,6 @@ every position that the paper names, and runs as the command does: in bfloat16 w
 """
 
 import argparse
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -26,6 +24,7 @@ from typing import Any
 import peft
 import torch
 import transformers
+from peak import peak_gib
 from torch import Tensor
 
 from evenhand import _losses
@@ -119,8 +118,7 @@ def measure(name: str, steps: int, baseline: bool) -> tuple[list[float], float]:
         optimiser.step()
         optimiser.zero_grad()
         seconds.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (2**30 if sys.platform == "darwin" else 2**20)
+    return seconds, peak_gib()
 
 
 def main() -> None:

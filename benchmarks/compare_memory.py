@@ -12,6 +12,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from peak import peak_gib
+
 from evenhand._recipes import choose_recipe
 
 
@@ -27,7 +29,7 @@ def peak(*arguments: str) -> float:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"evenhand {' '.join(arguments)} failed.")
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 2**30
+    return peak_gib(usage)
 
 
 def main() -> None:

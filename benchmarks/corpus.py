@@ -6,13 +6,13 @@ Each file is read in a process of its own, whose peak memory is counted. It hold
 """
 
 import argparse
-import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from peak import peak_gib
 
 from evenhand._corpus import read_corpus
 
@@ -35,8 +35,7 @@ def read(path: Path) -> tuple[float, float]:
     """Processor seconds, and MiB."""
     start = time.process_time()
     read_corpus([path])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.process_time() - start, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return time.process_time() - start, peak_gib() * 1024
 
 
 def main() -> None:

@@ -12,6 +12,8 @@ import sys
 import time
 from tempfile import TemporaryDirectory
 
+from peak import peak_gib
+
 
 def main() -> None:
     with TemporaryDirectory() as cache:
@@ -19,8 +21,7 @@ def main() -> None:
         command = [sys.executable, "-m", "evenhand", "debias", *sys.argv[1:]]
         subprocess.run(command, env=os.environ | {"EVENHAND_CACHE": cache}, check=True)
         minutes = (time.perf_counter() - start) / 60
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 2**30
+    peak = peak_gib(resource.getrusage(resource.RUSAGE_CHILDREN))
     print(f"{minutes:.1f} minutes, peak {peak:.2f} GiB")
 
 
