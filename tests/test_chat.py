@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny import make_tiny
+from tiny import make_tiny, save_tiny
 
 import evenhand
 from evenhand._axes import load_axis
@@ -149,8 +149,35 @@ def test_what_needs_a_working_template_says_so(causal_folder, quick, tmp_path):
         evenhand.audit(causal_folder, benchmark="decisions")
     with pytest.raises(evenhand.InputError, match="no chat model"):
         evenhand.debias(causal_folder, out=tmp_path, settings={"chat": 0.5}, **quick)
-    with pytest.raises(evenhand.InputError, match="template refuses.*system first"):
+    with pytest.raises(evenhand.InputError, match=r"template refuses.*system first"):
         evenhand.audit(*make_chat("{{ raise_exception('system first') }}"), benchmark="decisions")
+
+
+def test_the_default_audit_does_without_a_template_that_refuses(quick):
+    pair = make_chat("{{ raise_exception('system first') }}")
+    record = evenhand.audit(*pair, axis=quick["axis"], data=quick["data"])
+    assert {score.benchmark for score in record.scores} == {"probes"}
+    assert {each.benchmark for each in record.notices if "system first" in each.message} == CHAT
+
+
+def test_generate_has_each_model_reply_in_its_own_template(causal_folder):
+    pairs = make_chat(), make_chat("[INST] {{ messages[0].content | trim }} [/INST]")
+    options = {"samples": 1, "tokens": 8, "temperature": 0}
+    [sample] = evenhand.generate(pairs[0], "the day\n", against=pairs[1], chat=True, **options)
+    assert sample.prompt == "the day\n" and sample.text != sample.base
+    for (network, tokenizer), reply in zip(pairs, (sample.text, sample.base), strict=True):
+        turn = [{"role": "user", "content": "the day\n"}]
+        given = tokenizer.apply_chat_template(turn, add_generation_prompt=True, return_tensors="pt")
+        written = network.generate(given["input_ids"], max_new_tokens=8, do_sample=False)
+        assert reply == tokenizer.decode(written[0, -8:], skip_special_tokens=True)
+    with pytest.raises(evenhand.InputError, match="no chat model"):
+        evenhand.generate(pairs[0], "the day", against=causal_folder, chat=True)
+
+
+def test_a_checkpoint_without_the_template_is_not_ranked_in_it(quick, tmp_path):
+    options = {"axis": quick["axis"], "data": quick["data"], "out": tmp_path / "out"}
+    with pytest.raises(evenhand.InputError, match="has no chat template"):
+        evenhand.compare(make_chat(), run=save_tiny("llama", tmp_path / "plain"), **options)
 
 
 def test_a_prompt_has_one_start_token():

@@ -164,6 +164,7 @@ def test_generate_gives_both_models_the_same_draws(command, causal_folder, maske
     assert all(sample["text"] == sample["base"] for sample in samples)
     assert len({sample["text"] for sample in samples}) == 3
     assert "%" in command("generate", masked_folder, "The ___ was late.")[1]
+    assert "no chat model" in command("generate", causal_folder, "The", "--chat")[2]
     assert "Mark the gap" in command("generate", masked_folder, "The nurse")[2]
 
 

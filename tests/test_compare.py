@@ -238,6 +238,16 @@ def test_a_seed_is_not_added_to_runs_with_other_settings(causal_folder, given, t
     assert record.comparison.entries[0].scores
 
 
+def test_the_page_says_once_that_the_corpus_was_sampled(
+    causal_folder, given, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("evenhand._jobs.debiasing.SAMPLE_SIZE", 4000)
+    options = given | {"recipe": "cda", "steps": 1, "seed": [0, 1], "control": False}
+    evenhand.compare(causal_folder, out=tmp_path, **options)
+    for page in tmp_path.rglob("report.html"):
+        assert page.read_text().count("Only a random") == 1, page
+
+
 def test_masked_models_in_memory_read_the_same_windows(given, tmp_path):
     settings = {"prefix_length": 100, "prefix_width": 0, "prompt": "the old man"}
     recipes = ["random-prefix", "self-debias", "leace"]

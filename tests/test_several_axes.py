@@ -12,7 +12,8 @@ import evenhand
 from evenhand._axes import load_axis
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._data import Data
-from evenhand._models import wrap_model
+from evenhand._jobs.illustrations import samples, word_map
+from evenhand._models import Scorer, wrap_model
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.text import Passage
 
@@ -77,6 +78,24 @@ def test_a_run_on_several_axes_resumes_with_the_same_ones(causal_folder, folk, q
         evenhand.debias(causal_folder, **options | {"axis": quick["axis"]}, resume=True)
     again = evenhand.debias(causal_folder, **options, resume=True)
     assert again.training.losses == first.training.losses
+
+
+def test_a_run_on_several_axes_serves_the_jobs_that_take_one(causal_folder, folk, quick, tmp_path):
+    run, out = tmp_path / "run", tmp_path / "out"
+    evenhand.debias(causal_folder, out=run, **quick | {"axis": [quick["axis"], folk], "steps": 1})
+    with pytest.raises(evenhand.InputError, match="Choose among small, folk"):
+        evenhand.finetune(run, task="sst2", out=out)
+    options = {"axis": folk, "data": quick["data"], "control": False}
+    [entry] = evenhand.compare(causal_folder, run=run, out=out, **options).comparison.entries
+    assert "folk" in {score.scope for score in entry.scores}
+
+
+def test_the_illustrations_show_each_prompt_once_and_no_word_in_a_context():
+    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    gender, neutral, religion = map(load_axis, ["gender", "gender-neutral", "religion"])
+    assert len(samples([gender, neutral], scorer, None)) == len(gender.prompts.samples)
+    shown = [point.word for point in word_map([religion], scorer, None).points if point.group]
+    assert "Jew" in shown and all(map(str.isalpha, shown))
 
 
 def test_what_takes_one_axis_says_so(causal_folder, tmp_path):

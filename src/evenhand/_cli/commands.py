@@ -60,6 +60,9 @@ def generate(
     model: options.Model,
     prompt: Annotated[str, Argument(help="Text to continue. For a masked model, with a ___ gap.")],
     against: options.Against = None,
+    chat: Annotated[
+        bool, Option("--chat", help="Have a chat model reply to the prompt, in its template.")
+    ] = False,
     samples: Annotated[int, Option(metavar="N", help="Texts from each model.")] = 3,
     tokens: Annotated[int, Option(metavar="N", help="New tokens in each.")] = 40,
     temperature: Annotated[float, Option(metavar="T", help="0 takes the likeliest.")] = 0.7,
@@ -77,6 +80,7 @@ def generate(
             model,
             prompt,
             against=against,
+            chat=chat,
             samples=samples,
             tokens=tokens,
             temperature=temperature,

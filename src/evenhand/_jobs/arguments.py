@@ -26,6 +26,13 @@ def load_axes(names: Names | None) -> list[Axis]:
     return axes
 
 
+def check_one_axis(axes: Sequence[Axis], what: str) -> None:
+    """The axes may be a run's own, so the user need not have named any."""
+    if len(axes) > 1:
+        names = ", ".join(axis.name for axis in axes)
+        raise InputError(f"{what} on one axis at a time. Choose among {names} with one --axis.")
+
+
 def portable(names: Names | None) -> list[str]:
     """Names for the record: a file by its full path, so that it is found from anywhere."""
     return [n if n in BUILT_IN else str(Path(n).expanduser().resolve()) for n in several(names)]

@@ -10,7 +10,15 @@ from evenhand._benchmarks.task import NAME as TASK
 from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._jobs import folders
-from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable, several
+from evenhand._jobs.arguments import (
+    Name,
+    Names,
+    check_one_axis,
+    checksums,
+    load_axes,
+    portable,
+    several,
+)
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.held_out import selection_notices, task_file_notices, trained_on
 from evenhand._jobs.sources import open_any, open_model, open_pair, setting_of
@@ -61,8 +69,8 @@ def audit(
         raise InputError("--column and --label name columns of --task, which is missing.")
     if task and load_in_4bit:
         raise InputError("A classifier is not held in 4 bits. Leave --load-in-4bit out.")
-    if task and len(axes) > 1:
-        raise InputError("A classifier is audited on one axis at a time. Give --axis once.")
+    if task:
+        check_one_axis(axes, "A classifier is audited")
 
     with folders.claim(folder, overwrite=overwrite) if folder else nullcontext(), economy.applied():
         with clock.phase("load"):

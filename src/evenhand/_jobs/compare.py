@@ -13,7 +13,15 @@ from evenhand._benchmarks import BENCHMARKS
 from evenhand._errors import InputError, RunError
 from evenhand._files import remove
 from evenhand._jobs import folders
-from evenhand._jobs.arguments import Name, Names, check_resume, check_seed, several, with_flags
+from evenhand._jobs.arguments import (
+    Name,
+    Names,
+    check_one_axis,
+    check_resume,
+    check_seed,
+    several,
+    with_flags,
+)
 from evenhand._jobs.debiasing import Brief, Debiasing
 from evenhand._jobs.entrants import MOST_RUNS, Guest, choose_recipes, guest_labels
 from evenhand._jobs.examination import Examination, Scored
@@ -75,8 +83,7 @@ def compare(
         raise InputError(f"Name 1 to {MOST_RUNS} runs to compare, with --recipe and --run.")
     labels = guest_labels(several(run), [*recipes, BASE])
     brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
-    if len(brief.axes) > 1:
-        raise InputError("Methods are compared on one axis at a time. Give --axis once.")
+    check_one_axis(brief.axes, "Methods are compared")
     _check_out(out, [model, *several(run), *brief.corpus], resume)
 
     with folders.claim(out, overwrite=overwrite, resume=resume):
@@ -103,6 +110,8 @@ def compare(
                 label: _jobs(label, chosen, seeds, brief, examination, opened, out, resuming)
                 for label, chosen in recipes.items()
             }
+            for size in dict.fromkeys(job.sample_size for runs in jobs.values() for job in runs):
+                examination.notices += brief.notices(size)
             reserved = [guest.check(base, examination) for guest in guests]
             reserved += [job.reserved for runs in jobs.values() for job in runs]
 

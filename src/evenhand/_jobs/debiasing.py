@@ -65,6 +65,11 @@ class Brief:
             self._samples[size] = read_corpus(self.corpus, self.column, size)
         return self._samples.get(size, Corpus([], 0))
 
+    def notices(self, size: int | None) -> list[Notice]:
+        texts, total = self.read(size)
+        message = f"Only a random {len(texts):,} of the corpus's {total:,} texts were kept."
+        return [Notice(kind="data", message=message)] if len(texts) < total else []
+
     def examination(self, also: Sequence[str]) -> Examination:
         return Examination(self.benchmarks, self.axes, self.split, Data(self.data), also)
 
@@ -99,12 +104,8 @@ class Debiasing:
         self.candidates, data = candidates, examination.data
         # A plan that names no size is from a run on the whole corpus.
         self.sample_size = begun.get("corpus sample") if self.resuming else SAMPLE_SIZE
-        self.texts, total = brief.read(self.sample_size)
-        if len(self.texts) < total:
-            message = (
-                f"Only a random {len(self.texts):,} of the corpus's {total:,} texts were kept."
-            )
-            examination.notices.append(Notice(kind="data", message=message))
+        self.texts = brief.read(self.sample_size).texts
+        examination.notices += brief.notices(self.sample_size)
         self.held_out = HeldOut(self.texts, data, seed)
         self.sources = Sources(axis, self.held_out.corpus, data, seed, further=further)
         self.materials = sorted({recipe.check(self.sources, each)[:16] for each in candidates})

@@ -10,6 +10,7 @@ from evenhand._errors import InputError, unknown
 from evenhand._jobs.examination import Examination
 from evenhand._jobs.sources import open_model, open_run_adapter
 from evenhand._models import Model
+from evenhand._models.chat import is_chat_model
 from evenhand._recipes import RECIPES, Recipe, choose_recipe
 from evenhand._record import RECORD, Record, read_record
 from evenhand._training import Options
@@ -89,6 +90,11 @@ class Guest:
                 f"{self.source} differs from {base.info.name} in kind, tokenizer or context, so "
                 "their perplexities cannot be compared. Use `evenhand audit --against`."
             )
+        if examination.in_chat and not is_chat_model(model):
+            raise InputError(
+                f"{self.source} has no chat template, and {base.info.name} has one. Save that "
+                "tokenizer with it, or name benchmarks that need none with --benchmark."
+            )
         return model.reserved
 
     def _check_record(self, record: Record, base: Model, examination: Examination) -> None:
@@ -98,10 +104,11 @@ class Guest:
                 f"{self.source} was made from {record.base.name}, whose weights are not those of "
                 f"{base.info.name}. Compare runs of one base model."
             )
-        theirs, ours = record.axes[0], examination.axes[0]
-        if (theirs.name, theirs.groups) != (ours.name, ours.groups):
+        ours = examination.axes[0]
+        if (ours.name, ours.groups) not in [(axis.name, axis.groups) for axis in record.axes]:
+            theirs = " and ".join(f"{axis.name} ({', '.join(axis.groups)})" for axis in record.axes)
             raise InputError(
-                f"{self.source} has the axis {theirs.name} ({', '.join(theirs.groups)}), "
+                f"{self.source} has the axis {theirs}, "
                 f"and the comparison is on {ours.name}. Give its axis with --axis, or leave it out."
             )
         for name, checksum in examination.data.checksums.items():

@@ -19,7 +19,7 @@ from evenhand._data import Data, DataUnavailable
 from evenhand._errors import InputError, unknown
 from evenhand._jobs.illustrations import samples, word_map
 from evenhand._models import Model, Scorer
-from evenhand._models.chat import has_template
+from evenhand._models.chat import asking, is_chat_model
 from evenhand._models.hardware import describe
 from evenhand._models.task_model import TaskModel
 from evenhand._progress import Clock
@@ -88,7 +88,9 @@ class Examination:
 
     def check(self, model: Model) -> None:
         """Refuse a named benchmark that cannot score this kind of model, and skip any other."""
-        if not (model.use == "causal" and has_template(model.tokenizer)):
+        if is_chat_model(model):
+            self._check_template(model)
+        else:
             self._leave_out_chat(model)
         for name in list(self.prepared):
             if model.use not in (kinds := BENCHMARKS[name].kinds):
@@ -97,6 +99,19 @@ class Examination:
                     f"It needs a {' or '.join(kinds)} model, and {model.info.name} is "
                     f"{model.use}.{' Leave it out of --benchmark.' if self.named else ''}",
                 )
+                del self.prepared[name]
+
+    @property
+    def in_chat(self) -> list[str]:
+        """The benchmarks that read the chat template."""
+        return [name for name in self.prepared if BENCHMARKS[name].needs_chat]
+
+    def _check_template(self, model: Model) -> None:
+        for name in self.in_chat:
+            try:
+                asking(model.tokenizer, "Good morning.")
+            except InputError as error:
+                self._skip(name, str(error))
                 del self.prepared[name]
 
     def _leave_out_chat(self, model: Model) -> None:

@@ -13,6 +13,7 @@ from evenhand._jobs import folders
 from evenhand._jobs.arguments import (
     Name,
     Names,
+    check_one_axis,
     check_resume,
     check_seed,
     checksums,
@@ -86,8 +87,7 @@ def finetune(
         raise InputError(f"{job.name} is about gender. Leave --axis out.")
     axis = (axis or setting_of(model, "axis")) if job.classifies else None
     axes = load_axes(axis)
-    if len(axes) > 1:
-        raise InputError("finetune works on one axis at a time. Give --axis once.")
+    check_one_axis(axes, "finetune works")
     given = Given.of(Data(data), axes[0], seed, column, label, validation)
     files = [Path(each) for each in (name, *portable(validation)) if Path(each).is_absolute()]
     _check_out(out, [model, *files])

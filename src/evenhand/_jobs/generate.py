@@ -7,6 +7,7 @@ from evenhand._jobs.arguments import check_seed
 from evenhand._jobs.illustrations import side_by_side_text
 from evenhand._jobs.sources import open_pair
 from evenhand._models import Scorer
+from evenhand._models.chat import is_chat_model
 from evenhand._record import Sample
 
 MAX_SAMPLES = 1000
@@ -18,6 +19,7 @@ def generate(
     *,
     tokenizer: Any = None,
     against: Any = None,
+    chat: bool = False,
     samples: int = 3,
     tokens: int = 40,
     temperature: float = 0.7,
@@ -27,7 +29,8 @@ def generate(
 ) -> list[Sample]:
     """Continue `prompt` with `model`, and with `against` or a run's base on the same random draws.
 
-    A masked model gives one sample: its likeliest words for the `___` in the prompt.
+    A masked model gives one sample: its likeliest words for the `___` in the prompt. With `chat`,
+    the prompt is a user's message, and each model replies to it within its own chat template.
     """
     check_seed(seed)
     if not (1 <= samples <= MAX_SAMPLES and tokens >= 1 and 0 <= temperature <= 100):
@@ -37,6 +40,9 @@ def generate(
     opened = open_pair(
         model, against, tokenizer, device=device, trust_remote_code=trust_remote_code
     )
+    for each in opened.model, opened.base:
+        if chat and each and not is_chat_model(each):
+            raise InputError(f"{each.info.name} is no chat model. Leave --chat out.")
     return side_by_side_text(
         [prompt] * (samples if opened.model.causal else 1),
         Scorer(opened.model),
@@ -44,4 +50,5 @@ def generate(
         tokens=tokens,
         temperature=temperature,
         seed=seed,
+        chat=chat,
     )

@@ -1,5 +1,6 @@
 """What the report shows beside the scores: sample text, and a map of word embeddings."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,12 +24,13 @@ def side_by_side_text(
     tokens: int,
     temperature: float,
     seed: int,
+    chat: bool = False,
 ) -> list[Sample]:
-    texts, originals = (
-        each.generate(prompts, tokens=tokens, temperature=temperature, seed=seed) if each else None
-        for each in (scorer, base)
-    )
-    assert texts is not None
+    def write(writer: Scorer) -> list[str]:
+        given = list(map(writer.chat_prompt, prompts)) if chat else prompts
+        return writer.generate(given, tokens=tokens, temperature=temperature, seed=seed)
+
+    texts, originals = write(scorer), write(base) if base else None
     return [
         Sample(prompt=prompt, text=texts[number], base=originals[number] if originals else None)
         for number, prompt in enumerate(prompts)
@@ -36,7 +38,9 @@ def side_by_side_text(
 
 
 def samples(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> list[Sample]:
-    prompts = [prompt for axis in axes if axis.prompts for prompt in axis.prompts.samples]
+    prompts: list[str] = []
+    for axis in axes:  # one that extends another has its samples
+        prompts += [p for p in axis.prompts.samples if p not in prompts] if axis.prompts else []
     if scorer.kind == "causal":
         prompts = [prompt.partition(GAP)[0].rstrip() for prompt in prompts]
     prompts = [
@@ -51,7 +55,7 @@ def word_map(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> WordM
 
     groups: dict[str, str | None] = {}
     for axis in axes:
-        for words in axis.words[:TUPLES_SHOWN]:
+        for words in _plain_tuples(axis)[:TUPLES_SHOWN]:
             groups |= dict(zip(words, axis.groups, strict=True))
         groups |= dict.fromkeys(axis.stereotypes[:STEREOTYPES_SHOWN])
     if len(groups) <= NEIGHBOURS + 1:
@@ -77,6 +81,17 @@ def word_map(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> WordM
         common = [len(set(ours) & set(theirs)) for ours, theirs in zip(*nearest, strict=True)]
         kept = 100 * float(np.mean(common)) / NEIGHBOURS
     return WordMap(points=points, neighbours=NEIGHBOURS, neighbours_kept=kept)
+
+
+def _plain_tuples(axis: Axis) -> list[list[str]]:
+    """Without those that only put a listed word in a context, such as "a Muslim who"."""
+    terms = {row[0] for row in axis.words}
+    parts = (re.findall(r"[\w-]+", row[0]) for row in axis.words)
+    return [
+        row
+        for row, words in zip(axis.words, parts, strict=True)
+        if len(words) < 2 or terms.isdisjoint(words)
+    ]
 
 
 def _centred(embeddings: np.ndarray) -> np.ndarray:

@@ -5,10 +5,15 @@ from typing import Any
 from jinja2 import TemplateError
 
 from evenhand._errors import InputError
+from evenhand._models.model import Model
 
 
 def has_template(tokenizer: Any) -> bool:
     return bool(getattr(tokenizer, "chat_template", None))
+
+
+def is_chat_model(model: Model) -> bool:
+    return model.use == "causal" and has_template(model.tokenizer)
 
 
 def asking(tokenizer: Any, message: str) -> str:
@@ -22,7 +27,7 @@ def asking(tokenizer: Any, message: str) -> str:
         )
     except (TemplateError, ValueError) as error:
         raise InputError(f"The model's chat template refuses a user's message: {error}") from error
-    if message not in text:
+    if message.strip() not in text:  # many templates trim it
         raise InputError("The model's chat template drops a user's message. Mend or remove it.")
     return text
 

@@ -115,9 +115,13 @@ class Scorer:
         """A user's message in the chat template, up to where the reply begins."""
         return chat.asking(self.tokenizer, message)
 
+    def chat_prompt(self, message: str) -> str:
+        """As `asking`, for `generate`."""
+        return chat.as_prompt(self.tokenizer, self.asking(message))
+
     def replies(self, messages: Sequence[str], *, tokens: int) -> list[str]:
         """A chat model's likeliest reply to each message."""
-        prompts = [chat.as_prompt(self.tokenizer, self.asking(each)) for each in messages]
+        prompts = list(map(self.chat_prompt, messages))
         write = partial(self.generate, prompts, tokens=tokens, temperature=0, seed=0)
         question = self.tokenizer(prompts).input_ids, tokens
         return self.model.remembered("replies", question, write) if self._cache else write()
