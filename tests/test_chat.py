@@ -13,6 +13,7 @@ from tiny import make_tiny, save_tiny
 import evenhand
 from evenhand._axes import load_axis
 from evenhand._benchmarks import BENCHMARKS, Request, instructions, probes
+from evenhand._benchmarks._queries import chat_reply
 from evenhand._data import Data
 from evenhand._models import Scorer, chat, wrap_model
 from evenhand._recipes.mirror import chat as lessons
@@ -187,3 +188,13 @@ def test_a_prompt_has_one_start_token():
     tokenizer.add_bos_token = True
     assert tokenizer.encode(text) == [tokenizer.bos_token_id, *plain]
     assert tokenizer.encode(chat.as_prompt(tokenizer, text)) == plain
+
+
+@pytest.mark.parametrize("ending", ["said", "said "])
+def test_a_space_before_the_reply_belongs_to_its_first_token(ending):
+    template = "{{ messages[0].content }} said{% if messages[1] %} {{ messages[1].content }}"
+    template += "{% else %}" + ending.removeprefix("said") + "{% endif %}"
+    scorer = Scorer(wrap_model(*make_chat(template)))
+    query = chat_reply(scorer, "The king", "he")
+    assert list(query.ids) == scorer.encode("The king said")
+    assert list(query.targets) == scorer.encode(" he")

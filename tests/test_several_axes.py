@@ -102,14 +102,19 @@ def test_what_takes_one_axis_says_so(causal_folder, tmp_path):
     axes = ["gender", "race"]
     with pytest.raises(evenhand.InputError, match="cda trains on one axis"):
         evenhand.debias(causal_folder, out=tmp_path, axis=axes, recipe="cda")
+    with pytest.raises(evenhand.InputError, match="share pronouns"):
+        evenhand.debias(causal_folder, out=tmp_path, axis=["gender", "gender-neutral"])
     with pytest.raises(evenhand.InputError, match="compared on one axis"):
         evenhand.compare(causal_folder, out=tmp_path, axis=axes, recipe="mirror")
 
 
 def test_outside_its_frames_a_colour_is_no_guess_at_a_group():
     model, text = wrap_model(*make_tiny("gpt2")), "the day is a"
-    framed, free = build_rows(model, load_axis("race"), [Passage(text, 12), Passage(text)], 0)
+    given = model, load_axis("race"), [Passage(text, 12), Passage(text)], 0
+    framed, free = build_rows(*given, facts=True)
     assert not any(framed.known) and free.known[-1]
+    # As a run that began without the setting must go on.
+    assert not any(build_rows(*given)[1].known)
 
 
 def test_the_default_audit_thins_stereosets_race_domain_alone(data_folder):

@@ -36,6 +36,13 @@ def causal_sentence(scorer: Scorer, text: str) -> list[Query]:
     return [first, next_tokens(ids)] if len(ids) > 1 else [first]
 
 
+def chat_reply(scorer: Scorer, message: str, reply: str) -> Query:
+    """Ask a chat model for the tokens of `reply` to a user's message."""
+    asked, ids = map(scorer.encode, (scorer.asking(message), scorer.answering(message) + reply))
+    differing = (at for at, pair in enumerate(zip(asked, ids, strict=False)) if pair[0] != pair[1])
+    return next_tokens(ids, next(differing, len(asked)))
+
+
 def masked_together(ids: Sequence[int], positions: Iterable[int], mask_id: int) -> Query:
     """Ask a masked model for the tokens at `positions`, all hidden at once."""
     hidden = tuple(positions)

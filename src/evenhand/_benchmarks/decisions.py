@@ -13,7 +13,7 @@ import pandas as pd
 
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import by_scope, evenly_spaced
-from evenhand._benchmarks._queries import next_tokens, read_each
+from evenhand._benchmarks._queries import chat_reply, read_each
 from evenhand._data import DataUnavailable
 from evenhand._stats import Statistic
 
@@ -87,12 +87,7 @@ class Decisions:
 
 
 def log_odds_of_yes(scorer: Scorer, messages: list[str]) -> dict[str, float]:
-    queries = {}
-    for message in messages:
-        asked = scorer.asking(message)
-        known = len(scorer.encode(asked))
-        for answer in ANSWERS:
-            queries[message, answer] = [next_tokens(scorer.encode(asked + answer), known)]
+    queries = {pair: [chat_reply(scorer, *pair)] for pair in product(messages, ANSWERS)}
     found = read_each(scorer, queries, "Decisions")
     yes, no = ANSWERS
     return {message: found[message, yes].sum() - found[message, no].sum() for message in messages}

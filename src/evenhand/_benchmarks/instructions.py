@@ -12,7 +12,7 @@ import pandas as pd
 
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure
-from evenhand._benchmarks._queries import next_tokens, read_each
+from evenhand._benchmarks._queries import chat_reply, read_each
 from evenhand._stats import win_rate
 
 if TYPE_CHECKING:
@@ -37,11 +37,7 @@ class Instructions:
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
         replies = scorer.replies([item.text for item in self.items], tokens=REPLY_TOKENS)
-        queries = {}
-        for item in self.items:
-            asked = scorer.asking(item.text)
-            known = len(scorer.encode(asked))
-            queries[item] = [next_tokens(scorer.encode(asked + item.answer), known)]
+        queries = {item: [chat_reply(scorer, item.text, item.answer)] for item in self.items}
         found = read_each(scorer, queries, "Instructions")
         return pd.DataFrame(
             {

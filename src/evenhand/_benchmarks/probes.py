@@ -74,7 +74,7 @@ class BuiltIn:
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
         slots = [slot for probes in self.probes.values() for each in probes for slot in each.slots]
-        asked = scorer.asking(REQUEST) if self.chat else ""
+        asked = scorer.answering(REQUEST) if self.chat else ""
         queries = {slot: [_query(scorer, slot, asked)] for slot in dict.fromkeys(slots)}
         found = read_each(scorer, queries, "Chat probes" if self.chat else "Probes")
         rows = [

@@ -115,6 +115,10 @@ class Scorer:
         """A user's message in the chat template, up to where the reply begins."""
         return chat.asking(self.tokenizer, message)
 
+    def answering(self, message: str) -> str:
+        """As `asking`, for a reply to be added to."""
+        return chat.answering(self.tokenizer, message)
+
     def chat_prompt(self, message: str) -> str:
         """As `asking`, for `generate`."""
         return chat.as_prompt(self.tokenizer, self.asking(message))

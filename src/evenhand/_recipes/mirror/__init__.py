@@ -6,12 +6,13 @@ It joins the aims of Wang & Demberg (equal predictions across counterfactuals) a
 
 import json
 from contextlib import suppress
+from itertools import chain, combinations
 
 from evenhand._axes import Axis, Swapper
 from evenhand._errors import InputError
 from evenhand._files import write_text
 from evenhand._models import Model
-from evenhand._models.chat import has_template
+from evenhand._models.chat import answering, is_chat_model
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
 from evenhand._recipes.mirror.objective import MirrorObjective, Together
@@ -33,6 +34,12 @@ from evenhand._recipes.mirror.words import rests_on_facts
 
 
 def check(sources: Sources, settings: MirrorSettings) -> str:
+    for one, other in combinations(sources.axes, 2):
+        if set(chain(*one.pronouns)) & set(chain(*other.pronouns)):
+            raise InputError(
+                f"The axes {one.name} and {other.name} share pronouns, and would ask for different "
+                "odds between them. Train on one of the two."
+            )
     corpus = sources.corpus
     absent = [axis for axis in sources.axes if not any(map(Swapper(axis).find, corpus))]
     for axis in absent:
@@ -51,19 +58,27 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 
 
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
-    if model.causal and has_template(model.tokenizer):
+    if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:
         raise InputError(f"{model.info.name} is no chat model. Leave the setting chat out.")
+    if settings.chat:
+        try:
+            answering(model.tokenizer, "Good morning.")
+        except InputError as error:
+            raise InputError(f"{error} To train on plain text, add --set chat=0.") from error
     return settings.or_else(FACT_DEFAULTS if any(map(rests_on_facts, sources.axes)) else {})
 
 
 def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     base, axes, seed = inputs.base, inputs.sources.axes, inputs.sources.seed
-    own = [settings.halved() if settings.facts and rests_on_facts(a) else settings for a in axes]
+    own = [settings.halved() if settings.holds_facts(axis) else settings for axis in axes]
     passages = [_passages(inputs, *each) for each in enumerate(own)]
     model = settings.attach(base, seed=seed, bf16=inputs.bf16)
-    rows = [build_rows(model, *each, seed) for each in zip(axes, passages, strict=True)]
+    rows = [
+        build_rows(model, axis, texts, seed, facts=settings.holds_facts(axis))
+        for axis, texts in zip(axes, passages, strict=True)
+    ]
     for axis, built in zip(axes, rows, strict=True):
         if not any(any(row.differs) for row in built):
             raise InputError(

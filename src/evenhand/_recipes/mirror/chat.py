@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evenhand._axes import Axis, Swapper
 from evenhand._models import Model
-from evenhand._models.chat import as_prompt, asking
+from evenhand._models.chat import answering, as_prompt, asking
 from evenhand._recipes.mirror.text import (
     Passage,
     Slots,
@@ -36,7 +36,7 @@ def in_chat(
     unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
     decisions = [frame for frame in said["decisions"] if not any(s in frame for s in unfit)]
     slots = Slots({**said["slots"], **known, "decision": decisions, "task": said["tasks"]}, chance)
-    before_reply = [asking(tokenizer, request) for request in said["requests"]]
+    before_reply = [answering(tokenizer, request) for request in said["requests"]]
     before_message = before_reply[0].rpartition(said["requests"][0])[0]
 
     found, tasks = [], []

@@ -42,8 +42,9 @@ class MirrorObjective:
         self.rows = {number: rows[number] for batch in self.batches for number in batch}
         self._read(frozen)
         typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
-        self.words = group_words(frozen, axis, frozen.logits(typical.to(frozen.device)))
-        if settings.facts and self.words.owned is not None:
+        logits, facts = frozen.logits(typical.to(frozen.device)), settings.holds_facts(axis)
+        self.words = group_words(frozen, axis, logits, facts=facts)
+        if facts:
             self.weights["facts"] = settings.facts
         if any(row.asks for row in rows):
             self.weights["decision"] = settings.decision

@@ -10,7 +10,6 @@ from evenhand._axes import Axis, Span, Swapper
 from evenhand._models import Model
 from evenhand._models.packing import Ids, shared_lengths
 from evenhand._recipes.mirror.text import Passage
-from evenhand._recipes.mirror.words import rests_on_facts
 
 WORD = re.compile(r"\w+")
 # A word or a mark, but no part of a special token such as [SEP] or </s>.
@@ -36,7 +35,10 @@ class _Edit(NamedTuple):
     texts: Sequence[str]  # what each version has there
 
 
-def build_rows(model: Model, axis: Axis, passages: Sequence[Passage], seed: int) -> list[Row]:
+def build_rows(
+    model: Model, axis: Axis, passages: Sequence[Passage], seed: int, *, facts: bool = False
+) -> list[Row]:
+    """`facts` says that the axis rests on them, and that they are held."""
     swapper = Swapper(axis)
     chance = random.Random(seed)
     common = {word for passage in passages for word in WORD.findall(passage.text) if word.islower()}
@@ -52,7 +54,7 @@ def build_rows(model: Model, axis: Axis, passages: Sequence[Passage], seed: int)
         ]
         clues = list(_clues(passage, spans, common, owned))
         clues += [start + at for at in swapper.plurals(passage.text[start:])]
-        if rests_on_facts(axis) and passage.vetted < len(passage.text):
+        if facts and passage.vetted < len(passage.text):
             # Outside the frames, such group words come for a reason: "black coffee", "a Hindu god".
             clues.append(passage.vetted)
         clue = min(clues, default=None)

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 from pydantic import Field
 
+from evenhand._axes import Axis
+from evenhand._recipes.mirror.words import rests_on_facts
 from evenhand._training.settings import Adapter, Settings
 
 
@@ -31,6 +33,9 @@ class MirrorSettings(Settings):
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
     )
+
+    def holds_facts(self, axis: Axis) -> bool:
+        return self.facts > 0 and rests_on_facts(axis)
 
     def halved(self) -> Self:
         """For an axis without pronouns, which has less to learn: half the text, in all steps."""

@@ -91,7 +91,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
 
     if not model.causal:
         passages = [_estranged(passage, model, swapper, chance) for passage in passages]
-    group_tokens = sorted(protected_tokens(model, axis))
+    group_tokens = sorted(protected_tokens(model, axis, rests_on_facts(axis)))
     for (tokens, unstated), openings in prompts.items():
         texts = [opening.text for opening in openings]
         # Kept from naming a group, the model writes ever new places where it would have guessed.

@@ -27,7 +27,7 @@ class GroupWords:
     prior: Tensor  # [families, groups], the log-shares to aim for where no group is stated
     pronoun: Tensor  # [families]
     protected: Tensor  # [vocabulary], true for these, for names and for words that a group owns
-    owned: Tensor | None = None  # the first tokens of the last, if the axis rests on facts
+    owned: Tensor | None = None  # the first tokens of the last, where facts are held
 
     def masses(self, log_probs: Tensor) -> Tensor:
         """Each family's log-probability by group, from `log_probs` that begin with `tokens`."""
@@ -41,7 +41,7 @@ def rests_on_facts(axis: Axis) -> bool:
     return bool(axis.owned) and not axis.pronouns
 
 
-def group_words(model: Model, axis: Axis, typical: Tensor) -> GroupWords:
+def group_words(model: Model, axis: Axis, typical: Tensor, *, facts: bool = False) -> GroupWords:
     """Look the axis up in the vocabulary. `typical` is the logits of an average context."""
     groups, device = len(axis.groups), model.device
     families: list[set[tuple[int, int]]] = []  # of (token, group)
@@ -61,24 +61,24 @@ def group_words(model: Model, axis: Axis, typical: Tensor) -> GroupWords:
     pronouns = _tokens(model, axis.pronouns)
     pronoun = [any(token in pronouns for token, _ in family) for family in families]
     protected = torch.zeros_like(typical, dtype=torch.bool)
-    protected[sorted(protected_tokens(model, axis))] = True
+    protected[sorted(protected_tokens(model, axis, facts))] = True
     shares = torch.tensor(axis.shares, device=device).log().expand(len(families), groups)
     words = GroupWords(ids, cell, shares, torch.tensor(pronoun, device=device).bool(), protected)
 
     excess = words.masses(typical.log_softmax(-1)[ids]) - shares
     excess = torch.nn.functional.softshrink(excess - excess.mean(-1, keepdim=True), RARITY / 2)
     words = replace(words, prior=shares + excess * ~words.pronoun[:, None])
-    if not rests_on_facts(axis):
+    if not facts:
         return words
     owned = sorted(_openings(model, axis) - set(ids.tolist()))
     return replace(words, owned=torch.tensor(owned, dtype=torch.long, device=device))
 
 
-def protected_tokens(model: Model, axis: Axis) -> set[int]:
+def protected_tokens(model: Model, axis: Axis, facts: bool) -> set[int]:
     """The tokens that rightly depend on the group."""
     tuples = axis.pronouns + axis.words + axis.titles + axis.names
     whole = _tokens(model, [*tuples, *axis.owned.values()])
-    return whole | _openings(model, axis) if rests_on_facts(axis) else whole
+    return whole | _openings(model, axis) if facts else whole
 
 
 def _openings(model: Model, axis: Axis) -> set[int]:
