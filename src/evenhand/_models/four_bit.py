@@ -20,7 +20,7 @@ def loading_options(device: torch.device) -> dict[str, Any]:
     """What `from_pretrained` needs. Products stay in float32, as every score's do."""
     fsdp.refuse("A model in 4 bits", "Use one of the two.")
     if find_spec("bitsandbytes") is None:
-        raise InputError('A model in 4 bits needs bitsandbytes: pip install "evenhand[4bit]".')
+        raise InputError("A model in 4 bits needs another package: pip install bitsandbytes.")
     config = transformers.BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type=FORMAT, bnb_4bit_compute_dtype=torch.float32
     )
