@@ -20,7 +20,7 @@ class MirrorSettings(Settings):
     pronoun: float = Field(2, ge=0, description="weight of the odds between group words")
     hold: float = Field(5, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
-        0, ge=0, description="weight of keeping owned words; 45 on an axis without pronouns"
+        0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
     )
     chat: float = Field(
         0, ge=0, le=1, description="share of texts in the chat template; 0.35 if there is one"
@@ -62,7 +62,7 @@ MASKED_DEFAULTS = {
     "overshoot": 0.55,
 }
 CHAT_DEFAULTS = {"chat": 0.35, "pronoun": 3.0}
-FACT_DEFAULTS = {"facts": 45.0}
+FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
     "full": {"rate": 5e-5, "weight_decay": 0.0},
