@@ -112,7 +112,7 @@ def measure(name: str, steps: int, baseline: bool) -> tuple[list[float], float]:
     seconds = []
     for step in range(steps):
         start = time.perf_counter()
-        with nullcontext() if baseline else training_kernels(base.device):
+        with nullcontext() if baseline else training_kernels(base.device, bf16=bf16):
             losses = [settings.weights[term] * value for term, value in terms(step).items()]
             torch.stack(losses).sum().backward()
         optimiser.step()

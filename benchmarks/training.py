@@ -61,7 +61,8 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         inputs = Inputs(base, Sources(load_axis("gender"), [], Data(), 0), bf16, Path(folder))
         setup = recipe.set_up(inputs, settings)
-    work = sum(operations(setup.model, setup.objective, step) for step in range(STEPS))
+    [objective] = setup.objective.parts
+    work = sum(operations(setup.model, objective, step) for step in range(STEPS))
 
     def machine_rate() -> float:
         with training_kernels(base.device):

@@ -39,7 +39,12 @@ def test_scoring_keeps_float32s_accuracy_even_where_the_other_library_is_quicker
 
 @pytest.mark.usefixtures("processor")
 @pytest.mark.parametrize(
-    "kernels", [hardware.exact_float32, lambda: hardware.training_kernels(torch.device("cpu"))]
+    "kernels",
+    [
+        hardware.exact_float32,
+        lambda: hardware.training_kernels(torch.device("cpu")),
+        lambda: hardware.training_kernels(torch.device("cpu"), bf16=True),
+    ],
 )
 def test_the_callers_kernels_come_back_after_a_failure(kernels):
     def chosen():

@@ -96,11 +96,12 @@ def exact_float32() -> Iterator[None]:
 
 
 @contextmanager
-def training_kernels(device: torch.device) -> Iterator[None]:
+def training_kernels(device: torch.device, *, bf16: bool = False) -> Iterator[None]:
     """The quickest kernels for a forward and a backward pass."""
     with _quickest_on_cpu(), ExitStack() as stack:
-        if device.type == "cpu" and _onednn_is_quicker():
-            # The fused attention calls the slower library itself.
+        if device.type == "cpu" and (bf16 or _onednn_is_quicker()):
+            # The fused attention calls the slower library itself. In bfloat16, its backward pass
+            # on short texts takes ten times as long as its forward pass.
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield
 

@@ -81,7 +81,10 @@ def train(
         terms = objective.terms(model, step)
         return cast(Tensor, sum(objective.weights[name] * terms[name] for name in terms)), terms
 
-    with training_kernels(model.device), _progress.task(label, end - history.steps) as advance:
+    with (
+        training_kernels(model.device, bf16=model.bf16),
+        _progress.task(label, end - history.steps) as advance,
+    ):
         for step in range(history.steps, end):
             for group in optimiser.param_groups:
                 group["lr"] = settings.rate * _schedule(step, steps, warm_up)
