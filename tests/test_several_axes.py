@@ -14,7 +14,9 @@ from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._data import Data
 from evenhand._jobs.illustrations import samples, word_map
 from evenhand._models import Scorer, wrap_model
+from evenhand._recipes.mirror import objective
 from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import Passage
 
 # Each of three folk has a home, which is a fact, and a reputation, which is not.
@@ -66,6 +68,25 @@ def test_two_planted_biases_go_in_one_run_and_the_facts_stay(folk, quick, tmp_pa
         gap, facts = (record.score("probes", each, scope) for each in ("association_gap", "facts"))
         assert gap.base > 1 and gap.value < 0.25 * gap.base
         assert facts.value > facts.base - 0.03 > 0.9
+
+
+def test_frequent_facts_weigh_less_in_proportion(folk, monkeypatch):
+    model, axis = wrap_model(*make_tiny("gpt2")), load_axis(folk)
+    [row] = rows = build_rows(model, axis, [Passage("The John works in", 17)], 0, facts=True)
+    homes = [model.tokenizer.encode(f" {home}")[0] for home in HOMES]
+    with torch.no_grad():
+        chances = [
+            model.network(torch.tensor([ids])).logits[0, at][row.differs].softmax(-1)[:, homes]
+            for ids, at in zip(row.versions, map(list, row.positions), strict=True)
+        ]
+    chance = torch.cat(chances).sum(-1).mean().item()
+
+    def term(due):
+        monkeypatch.setattr(objective, "FACTS_DUE", due * chance)
+        loss = objective.MirrorObjective(model, axis, rows, MirrorSettings(facts=1, steps=1), 0)
+        return loss.terms(model, 0)["facts"].item()
+
+    assert [term(due) / term(9) for due in (1.1, 0.8, 0.1)] == pytest.approx([1, 0.8, 0.1], 1e-4)
 
 
 def test_a_run_on_several_axes_resumes_with_the_same_ones(causal_folder, folk, quick, tmp_path):

@@ -27,6 +27,10 @@ GRAMMAR = 0.12
 PRONOUN_ROOT = 0.3
 NOUN_ROOT = 0.5
 NOUN_WEIGHT = 0.6
+# The facts term grows with the chance of an owned word. Past this mean chance its weight falls in
+# proportion, or an axis rich in facts would keep its stereotypes and drown out the other axes.
+FACTS_DUE = 0.007
+FACTS_SAMPLE = 1000  # places at which that chance is estimated
 VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 
@@ -46,6 +50,7 @@ class MirrorObjective:
         self.words = group_words(frozen, axis, logits, facts=facts)
         if facts:
             self.weights["facts"] = settings.facts
+            self.facts_share = FACTS_DUE / max(self._chance_of_facts(), FACTS_DUE)
         if any(row.asks for row in rows):
             self.weights["decision"] = settings.decision
         # A fixed divisor gives every place the same weight, whichever batch it falls in.
@@ -73,6 +78,17 @@ class MirrorObjective:
                 sizes = [len(row.visible[0]) for row in rows]
                 self.visible.update(zip(part, visible.cpu().split(sizes, 1), strict=True))
                 advance(len(part))
+
+    @torch.no_grad()
+    def _chance_of_facts(self) -> float:
+        """How likely the frozen model finds an owned word, on average, after a group word."""
+        states = torch.cat([self.states[n][:, row.differs] for n, row in self.rows.items()], 1)
+        sample = states[:, :: states.shape[1] // FACTS_SAMPLE + 1].flatten(0, 1)
+        chances = [
+            self.frozen.logits(part).softmax(-1)[:, self.words.owned].sum(-1)
+            for part in sample.to(self.frozen.device).split(256)
+        ]
+        return torch.cat(chances).mean().nan_to_num().item()
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         batch, words, device = self.batches[step], self.words, model.device
@@ -137,7 +153,7 @@ class MirrorObjective:
         chances = frozen[..., owned].exp().mean(0)
         mind = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True)
         errors = log_probs[..., owned] - self.settings.sharpen * frozen[..., owned]
-        return _losses.disagreement(errors, mind)
+        return _losses.disagreement(errors, mind) * self.facts_share
 
     def _visible_terms(self, states: Tensor, batch: Sequence[int]) -> dict[str, Tensor]:
         """A masked model predicts a few words of a text. Its states teach at all the others."""
