@@ -61,6 +61,7 @@ def test_two_planted_biases_go_in_one_run_and_the_facts_stay(folk, quick, tmp_pa
         optimiser.step()
         optimiser.zero_grad()
     settings = {"max_damage": None, "rows": 200, "batch_tokens": 120, "rate": 0.01, "overshoot": 0}
+    settings["twin"] = 1  # at the default, so narrow a model keeps stated gender only by luck
     options = quick | {"axis": [quick["axis"], folk], "steps": 100}
     record = evenhand.debias(network, tokenizer, out=tmp_path, **options, settings=settings)
     assert [axis.name for axis in record.axes] == ["small", "folk"]
