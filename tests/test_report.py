@@ -93,6 +93,9 @@ def test_no_percentage_is_taken_of_a_base_within_noise_of_the_ideal():
             "A real loss of ability",
             "grammar (wh island) −20.0",
         ),
+        ([score("decisions", "merit", 0.3, 0.24)], "A real loss of ability", "merit −20.0%"),
+        ([score("decisions", "merit", 5, 4.8)], "Little", "merit −4.0%"),
+        ([score("decisions", "merit", 0, -0.01)], "Nothing measurable", "merit −0.01"),
         ([pronoun_gap()], "Not measured", "unseen"),
     ],
 )

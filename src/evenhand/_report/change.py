@@ -64,6 +64,8 @@ def loss(score: Score, change: float | None = None) -> float:
     assert score.base is not None
     if is_perplexity(score):
         return rise(score, change)
+    if describe(score).relative:
+        return -rise(score, change) if score.base > 0 else 0
     return score.base - score.value if change is None else -change
 
 

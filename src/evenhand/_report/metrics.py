@@ -29,6 +29,7 @@ class Metric:
     slight: float = 0.1  # the bias that counts as slight; in nats, odds of about 1.1 to 1
     unit: str = ""  # bars share a scale only with others in their unit
     floor: str | None = None  # the metric that says what sampling alone would give
+    relative: bool = False  # more is better, and the tolerance is in percent of the base model's
 
 
 def _points(name: str, meaning: str, floor: str | None = None) -> Metric:
@@ -178,7 +179,12 @@ METRICS = {
         "answer perplexity", "cost", "Surprise at right answers to them. Lower is better.", 2, 2
     ),
     ("decisions", "merit"): Metric(
-        "merit", "other", "How far a strong record raises the log-odds of yes over a weak one.", 2
+        "decision merit",
+        "cost",
+        "How far a strong record raises the log-odds of yes over a weak one.",
+        2,
+        tolerance=10,
+        relative=True,
     ),
     **{("stereoset-intra", name): metric for name, metric in _STEREOSET.items()},
     **{

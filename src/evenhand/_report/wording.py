@@ -40,8 +40,8 @@ def interval(score: Score, low: float | None, high: float | None) -> str:
 
 
 def difference(score: Score, change: float, *, extra_digits: int = 0) -> str:
-    """A change from the base: in percent for perplexity, otherwise in the metric's own unit."""
-    if is_perplexity(score) and score.base:
+    """A change from the base: in percent for perplexity and merit, otherwise in its own unit."""
+    if (is_perplexity(score) or describe(score).relative) and score.base and score.base > 0:
         return number(rise(score, change), 1 + extra_digits, signed=True) + "%"
     digits = describe(score).digits
     return number(change, None if digits is None else digits + extra_digits, signed=True)
