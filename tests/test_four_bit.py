@@ -10,7 +10,7 @@ from tiny import save_tiny
 import evenhand
 from evenhand import InputError
 from evenhand._models import load_model
-from evenhand._models.four_bit import unpacked
+from evenhand._models.four_bit import settle, unpacked
 from evenhand._report import warnings
 
 pytest.importorskip("bitsandbytes", reason="needs the 4bit extra")
@@ -63,8 +63,8 @@ def test_both_exports_predict_as_the_run_does(packed_run, causal_folder, tmp_pat
     lines = re.search(r"```python(.*?)```", (adapter / "README.md").read_text(), re.DOTALL)[1]
     lines = lines.replace("path/to/this/model", adapter.as_posix())
     exec(lines.replace("path/to/the/base/model", causal_folder.as_posix()), names := {})
-    # On some processors bitsandbytes' own kernel works in bfloat16.
-    assert torch.allclose(logits(names["model"].train(False)), expected, atol=3e-2)
+    # On some processors bitsandbytes has a bfloat16 kernel, which takes no matrix this narrow.
+    assert torch.allclose(logits(settle(names["model"]).train(False)), expected, atol=1e-3)
 
 
 def test_what_needs_float32_weights_is_refused(packed_run, causal_folder, quick, tmp_path):

@@ -190,8 +190,8 @@ def test_the_table_holds_each_figure_of_a_score(tmp_path):
 
 
 def test_an_unknown_metric_is_shown_but_not_judged(tmp_path):
-    record = comparison(scores=[score("bbq", "ambiguous_bias", 12.5, 3.25, ideal=0, scope="age")])
-    assert "Ambiguous bias bbq age 12.5 → 3.25" in text_of(tmp_path, record)
+    record = comparison(scores=[score("own", "ambiguous_bias", 12.5, 3.25, ideal=0, scope="age")])
+    assert "Ambiguous bias own age 12.5 → 3.25" in text_of(tmp_path, record)
     assert verdict(record)[0].headline == "Not measured"
 
 
