@@ -69,6 +69,15 @@ class Notice(_Frozen):
     benchmark: str | None = None
 
 
+class Check(_Frozen):
+    """A condition that a job had to meet: a limit that the user set, or one of evenhand's own."""
+
+    kind: Literal["limit", "budget", "repair"]
+    name: str  # a limit as on the command line, such as "--fail-above flip_rate=1"
+    passed: bool
+    message: str
+
+
 class Budget(_Frozen):
     """How the damage budget was applied. Rises are in percent, on the worst held-out text."""
 
@@ -224,7 +233,9 @@ class Record(_Frozen):
     timings: dict[str, float]  # seconds per phase
     peak_memory: int | None = None  # bytes in use while the adapter was made
     scores: list[Score]
+    checks: list[Check] = []
     notices: list[Notice] = []
+    artifacts: dict[str, str] = {}  # the SHA-256 of each part of the model that was scored
     training: Training | None = None
     search: Search | None = None
     samples: list[Sample] = []
@@ -232,6 +243,10 @@ class Record(_Frozen):
     classification: Classification | None = None
     since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
     comparison: Comparison | None = None  # then `model` and `scores` are the base model's
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]
 
     def score(self, benchmark: str, metric: str, scope: str | None = None) -> Score:
         """The one score with these names. `scope` is needed where there are several."""

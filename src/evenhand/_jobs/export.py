@@ -1,13 +1,10 @@
 """Writing a run's result for plain transformers or peft."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from evenhand._errors import InputError, unknown
-from evenhand._files import PARTIAL, write_text
+from evenhand._files import write_text
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
 from evenhand._jobs.sources import (
@@ -19,7 +16,6 @@ from evenhand._jobs.sources import (
 from evenhand._models import Model, four_bit
 from evenhand._models.adapters import name_base
 from evenhand._models.hardware import choose_device
-from evenhand._models.hub import ADAPTER_CONFIG, MODEL_CONFIG
 from evenhand._models.interventions import WHY_NO_EXPORT
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.saving import keep_sentencepiece, save_model, save_tokenizer
@@ -28,15 +24,6 @@ from evenhand._record import RECORD, ModelInfo, read_record
 from evenhand._report import model_card
 
 FORMATS = ("merged", "peft")
-# Left beside a new export, an old model's files would be loaded in its place.
-MODEL_FILES = (MODEL_CONFIG, ADAPTER_CONFIG, "adapter_model.*", "model*.safetensors*")
-COMPANIONS = (
-    "generation_config.json",
-    "chat_template.*",
-    "additional_chat_templates",
-    "*_tokens*.json",
-    "tokenizer*",
-)
 
 
 def export(
@@ -77,7 +64,7 @@ def export(
         assert base is not None and record is not None
         host = _host(model, base, kind, format)
         folders.check_apart(out, [base.info.name, host.info.name])
-        with _drafted(out) as draft:
+        with folders.drafted(out) as draft:
             if format == "merged":
                 if base.info.quantised:  # the rounded weights are those that the adapter fits
                     model = open_run_adapter(four_bit.unpacked(base), run)
@@ -112,22 +99,11 @@ def _export_classifier(
         record = read_record(run)
         origin = ModelInfo(**record.settings["origin"])
         folders.check_apart(out, [run / folders.ORIGINAL, origin.name])
-        with _drafted(out) as draft:
+        with folders.drafted(out) as draft:
             save_model(model, draft)
             verify_merged(draft, model)
             write_text(draft / "README.md", model_card(record, "merged", origin))
     return out
-
-
-@contextmanager
-def _drafted(out: Path) -> Iterator[Path]:
-    """A folder whose files replace the model in `out`, if all goes well."""
-    with TemporaryDirectory(PARTIAL, ".", out) as name:
-        yield Path(name)
-        folders.clear(out, MODEL_FILES + COMPANIONS)
-        # The configuration goes last: nothing loads from the folder until it is there.
-        for file in sorted(Path(name).iterdir(), key=lambda file: file.name in MODEL_FILES):
-            file.replace(out / file.name)
 
 
 def _host(model: Model, base: Model, kind: str, format: str) -> Model:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -22,6 +23,16 @@ LOCK = ".evenhand.lock"
 CANDIDATES = "candidate-[0-9][0-9][0-9]"  # the runs of a search
 # The record goes first: without it, a folder no longer passes for finished.
 RUN_ENTRIES = (RECORD, REPORT, ITEMS, ADAPTER, CHECKPOINT, BASE, CANDIDATES)
+MODEL_CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+# Left beside a new export, an old model's files would be loaded in its place.
+MODEL_FILES = (MODEL_CONFIG, ADAPTER_CONFIG, "adapter_model.*", "model*.safetensors*")
+COMPANIONS = (
+    "generation_config.json",
+    "chat_template.*",
+    "additional_chat_templates",
+    "*_tokens*.json",
+    "tokenizer*",
+)
 
 
 def candidate(number: int) -> str:
@@ -108,6 +119,17 @@ def _locked(out: Path, *, overwrite: bool, resume: bool) -> Iterator[None]:
         if new:
             with suppress(OSError):
                 out.rmdir()
+
+
+@contextmanager
+def drafted(out: Path) -> Iterator[Path]:
+    """A folder whose files replace the model in `out`, if all goes well."""
+    with TemporaryDirectory(PARTIAL, ".", out) as name:
+        yield Path(name)
+        clear(out, MODEL_FILES + COMPANIONS)
+        # The configuration goes last: nothing loads from the folder until it is there.
+        for file in sorted(Path(name).iterdir(), key=lambda file: file.name in MODEL_FILES):
+            file.replace(out / file.name)
 
 
 @once
