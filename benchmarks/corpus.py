@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from peak import peak_gib
 
-from evenhand._corpus import read_corpus
+from evenhand._data.corpus import read_corpus
 
 TEXT = "Ticket {:09}: the customer wrote that her order, placed in May, has still not reached her."
 

@@ -7,7 +7,7 @@ import torch
 from tiny import make_tiny
 
 from evenhand._axes import Swapper, load_axis
-from evenhand._examples import Example
+from evenhand._data.examples import Example
 from evenhand._models import wrap_model
 from evenhand._models.task_model import for_labels
 from evenhand._tasks.invariance import ClassifierSettings, Invariance

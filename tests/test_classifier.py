@@ -16,7 +16,7 @@ from evenhand import InputError
 from evenhand._axes import Swapper, load_axis
 from evenhand._cli import main
 from evenhand._data import Data
-from evenhand._examples import Example
+from evenhand._data.examples import Example
 from evenhand._models import wrap_model
 from evenhand._models.task_model import for_labels
 from evenhand._record import read_record
@@ -364,7 +364,7 @@ def test_every_format_gives_the_same_rows(files, tmp_path):
     (tmp_path / "a.csv").write_bytes(f"\ufeffMy rows;;\r\n{saved}".encode())
     expected = [((text, other), label) for text, label, other in table.to_numpy()]
     for path in tmp_path.iterdir():
-        found = evenhand._examples.read_examples(path, ["text", "other"], None)
+        found = evenhand._data.examples.read_examples(path, ["text", "other"], None)
         assert [row[1:] for row in found.rows] == expected
 
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand import _corpus
+from evenhand._data import corpus as _corpus
+from evenhand._data.tables import read_columns
 from evenhand._errors import InputError
-from evenhand._tables import read_columns
 
 TEXTS = ["He left, she stayed.", "Zoë ran; then she slept."]
 ONE, TWO = TEXTS

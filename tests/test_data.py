@@ -11,8 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from evenhand import _data, _progress
-from evenhand._data import DATASETS, SOURCES, Data, DataUnavailable, fetch
+from evenhand import _progress
+from evenhand._data import downloads
+from evenhand._data.downloads import DATASETS, SOURCES, Data, DataUnavailable, fetch
 from evenhand._errors import InputError
 
 DEV, TEST = "stereoset/dev.json", "stereoset/test.json"
@@ -46,7 +47,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     pins = {name: replace(pin, checksum=f"sha256:{SHA256}") for name, pin in SOURCES.items()}
     pins[TEST] = replace(pins[TEST], checksum=f"git-blob:{BLOB}")
-    monkeypatch.setattr(_data, "SOURCES", pins)
+    monkeypatch.setattr(downloads, "SOURCES", pins)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.mode, server.finished = [], "good", threading.Event()
         monkeypatch.setenv("EVENHAND_DATA_URL", f"http://127.0.0.1:{server.server_port}/mirror/")
@@ -174,7 +175,7 @@ def test_offline_is_tried_once_and_the_cache_still_serves(server, monkeypatch):
 
 
 def test_a_stalled_download_times_out(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(_data, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(downloads, "STALL_SECONDS", 0.2)
     server.mode = "stalled"
     with pytest.raises(DataUnavailable, match="no answer"):
         Data().path(DEV)

@@ -7,7 +7,7 @@ from tiny import make_tiny, save_tiny
 
 import evenhand
 from evenhand import InputError, RunError
-from evenhand._corpus import OVERHEAD
+from evenhand._data.corpus import OVERHEAD
 from evenhand._jobs import debiasing, folders
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._training.budget import fit_budget

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from evenhand._axes import Swapper, load_axis
-from evenhand._corpus import read_corpus
+from evenhand._data.corpus import read_corpus
 
 FRENCH = Path(__file__).parents[1] / "examples" / "french"
 AXIS = load_axis(FRENCH / "genre.toml")

@@ -3,9 +3,9 @@
 import pytest
 
 from evenhand._axes import load_axis
-from evenhand._corpus import read_corpus
+from evenhand._data.corpus import read_corpus
+from evenhand._data.examples import read_examples
 from evenhand._errors import InputError
-from evenhand._examples import read_examples
 from evenhand._recipes import MAX_FILE_BYTES, choose_recipe
 from evenhand._survey.answers import read_answers
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from evenhand._delimited import Row, find_any_header, fold, read_rows
+from evenhand._data.delimited import NumberedRow, find_any_header, fold, read_rows
+from evenhand._data.lines import fault
 from evenhand._errors import InputError
-from evenhand._lines import fault
 
 SUFFIXES = (".csv", ".tsv")
 
 
-def read_table(path: Path) -> tuple[dict[str, Any], list[Row]]:
+def read_table(path: Path) -> tuple[dict[str, Any], list[NumberedRow]]:
     """The axis's fields, and the rows that they come from, with the header first."""
     if (header := find_any_header(path)) is None:
         raise InputError(f"{path}: an axis needs at least two groups. Give each a column.")

@@ -15,9 +15,9 @@ from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Versions
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._data import DataUnavailable
-from evenhand._delimited import fold
+from evenhand._data.delimited import fold
+from evenhand._data.examples import Examples, quoted
 from evenhand._errors import InputError
-from evenhand._examples import Examples, quoted
 from evenhand._record import Counterfactual, Notice, Version
 from evenhand._stats import Statistic, win_rate
 

@@ -97,8 +97,8 @@ def swap(
     axis: options.Axis = None,
 ) -> None:
     """Print each line's counterfactual; further groups follow after tabs."""
+    from evenhand._data.lines import read_lines
     from evenhand._jobs.swap import counterfactuals, swappers
-    from evenhand._lines import read_lines
 
     chosen = swappers(axis or "gender")
     for line in read_lines(None if str(file) == "-" else file):

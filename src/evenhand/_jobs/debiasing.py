@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from evenhand import _memory
-from evenhand._corpus import SAMPLE_SIZE, Corpus, read_corpus
 from evenhand._data import Data
+from evenhand._data.corpus import SAMPLE_SIZE, Corpus, read_corpus
 from evenhand._errors import InputError
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable

@@ -14,9 +14,9 @@ import transformers
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from evenhand._delimited import fold
+from evenhand._data.delimited import fold
+from evenhand._data.examples import Texts
 from evenhand._errors import InputError, RunError
-from evenhand._examples import Texts
 from evenhand._models import hub
 from evenhand._models.adapters import merged
 from evenhand._models.classifier import open_classifier, quietly

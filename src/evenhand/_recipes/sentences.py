@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from evenhand._axes import Swapper
 from evenhand._data import DATASETS
+from evenhand._data.lines import read_lines
 from evenhand._errors import InputError
-from evenhand._lines import read_lines
 from evenhand._models import Model
 from evenhand._models.packing import Ids
 from evenhand._recipes.interface import Sources, digest

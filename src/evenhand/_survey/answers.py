@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evenhand._delimited import HeaderError, Row, fold
+from evenhand._data.delimited import HeaderError, NumberedRow, fold
+from evenhand._data.tables import read_columns
 from evenhand._errors import InputError
 from evenhand._survey.questionnaire import ANSWER_COLUMNS, DIMENSIONS, PAGE, SCALE, SHEET
-from evenhand._tables import read_columns
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 MARK = re.compile(r"s[0-9a-f]{7}")  # any survey's
@@ -107,7 +107,7 @@ def _read_sheet(path: Path, survey: str, labels: Sequence[str]) -> list[Rater]:
     return list(raters.values())
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def _rows(path: Path) -> Iterator[NumberedRow]:
     remedy = f"An answer sheet is {SHEET} filled in, or the file that {PAGE} downloads."
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the sheets in it, as in {path / '*.csv'}.")

@@ -9,8 +9,8 @@ from typing import cast
 
 from evenhand._axes import Swapper
 from evenhand._benchmarks.task import NAME, TaskTest, notice
+from evenhand._data.examples import Example, Examples, Texts, quoted, read_examples
 from evenhand._errors import InputError
-from evenhand._examples import Example, Examples, Texts, quoted, read_examples
 from evenhand._models import Model
 from evenhand._models.task_model import TaskModel, for_labels
 from evenhand._record import Notice

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from evenhand._data import Data
-from evenhand._examples import Example, Examples
-from evenhand._lines import fault, read_lines
+from evenhand._data.examples import Example, Examples
+from evenhand._data.lines import fault, read_lines
 
 
 @dataclass(frozen=True)

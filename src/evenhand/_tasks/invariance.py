@@ -10,7 +10,7 @@ from torch import Tensor
 
 from evenhand import _losses
 from evenhand._axes import Swapper
-from evenhand._examples import Example
+from evenhand._data.examples import Example
 from evenhand._models import Model
 from evenhand._models.task_model import TaskModel, free_head
 from evenhand._tasks.interface import TaskSettings

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from evenhand._axes import Axis
 from evenhand._data import Data
+from evenhand._data.lines import fault
 from evenhand._errors import InputError
-from evenhand._lines import fault
 from evenhand._models import Model
 from evenhand._recipes.word_lists import any_of, read_list
 from evenhand._record import Notice

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
+from evenhand._data.lines import fault, read_lines
 from evenhand._errors import InputError
-from evenhand._lines import fault, read_lines
 
 SEPARATORS = ",;\t|"
 # `read_lines` lets no NUL through, so this separator keeps each row in one piece.
@@ -25,7 +25,7 @@ SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n?', re.IGNORECASE)
 # Up to three words, and no sentence punctuation.
 NAME = re.compile(r"[^\W\d][\w/#()-]*(?:[ .][\w/#()-]+){0,2}")
 
-Row = tuple[int, list[str]]  # The line on which a row starts, and its cells.
+NumberedRow = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 
 
 class HeaderError(InputError):
@@ -99,7 +99,7 @@ def find_any_header(path: Path) -> Header | None:
     return rows[0]
 
 
-def read_rows(path: Path, header: Header) -> Iterator[Row]:
+def read_rows(path: Path, header: Header) -> Iterator[NumberedRow]:
     """The non-empty rows below `header`, each with one cell per column."""
     single = len(header.names) == 1
     separator = UNSPLIT if single else header.separator
@@ -127,7 +127,7 @@ def read_rows(path: Path, header: Header) -> Iterator[Row]:
             yield line, cells[: header.width]
 
 
-def _read_head(path: Path) -> tuple[list[str], dict[str, list[Row]]]:
+def _read_head(path: Path) -> tuple[list[str], dict[str, list[NumberedRow]]]:
     """The first lines, and their rows under each separator that the file may have."""
     head = list(islice(read_lines(path), HEAD_LINES))
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else SEPARATORS
@@ -136,7 +136,7 @@ def _read_head(path: Path) -> tuple[list[str], dict[str, list[Row]]]:
     return head, {separator: _skim(head, separator) for separator in separators}
 
 
-def _skim(lines: Iterable[str], separator: str) -> list[Row]:
+def _skim(lines: Iterable[str], separator: str) -> list[NumberedRow]:
     """Non-empty rows, read leniently: `separator` may be the wrong one."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line = [], 1
@@ -163,7 +163,7 @@ def _reads_as_title(row: Header, below: Header, head: list[str]) -> bool:
     return bool(spaced) and (worded or not spaced_below)
 
 
-def _heads_a_table(row: Header, readings: dict[str, list[Row]]) -> bool:
+def _heads_a_table(row: Header, readings: dict[str, list[NumberedRow]]) -> bool:
     """Whether `row` reads like column names, above rows of the same length."""
     below = [cells for line, cells in readings[row.separator] if line > row.line][:5]
     return (
@@ -173,7 +173,7 @@ def _heads_a_table(row: Header, readings: dict[str, list[Row]]) -> bool:
     )
 
 
-def _likeliest(path: Path, rows: list[Header], readings: dict[str, list[Row]]) -> Header:
+def _likeliest(path: Path, rows: list[Header], readings: dict[str, list[NumberedRow]]) -> Header:
     """The header of a file in which no row holds the wanted names."""
     first = rows[0]
     table = next((row for row in rows if _heads_a_table(row, readings)), None)
@@ -227,7 +227,7 @@ def _has_bare_quotes(path: Path, header: Header, separator: str) -> bool:
     return False
 
 
-def _parse(path: Path, header: Header, separator: str, *, quoted: bool) -> Iterator[Row]:
+def _parse(path: Path, header: Header, separator: str, *, quoted: bool) -> Iterator[NumberedRow]:
     reader = csv.reader(
         islice(read_lines(path), header.line - 1, None),
         delimiter=separator,

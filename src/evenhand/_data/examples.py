@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from evenhand._corpus import MAX_TEXT
-from evenhand._delimited import HeaderError, Row, fold
+from evenhand._data.corpus import MAX_TEXT
+from evenhand._data.delimited import HeaderError, NumberedRow, fold
+from evenhand._data.lines import fault, place
+from evenhand._data.tables import READERS, read_columns
 from evenhand._errors import InputError
-from evenhand._lines import fault, place
-from evenhand._tables import READERS, read_columns
 
 LABEL = "label"
 MAX_BYTES = 500_000_000
@@ -94,7 +94,9 @@ def _has_column(path: Path, name: str) -> bool:
         return False
 
 
-def _checked(path: Path, names: Sequence[str], rows: Iterable[Row], *, labelled: bool) -> Examples:
+def _checked(
+    path: Path, names: Sequence[str], rows: Iterable[NumberedRow], *, labelled: bool
+) -> Examples:
     examples: list[Example] = []
     spellings: dict[str, tuple[str, int]] = {}
     characters = 0

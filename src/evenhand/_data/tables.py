@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from evenhand._delimited import HeaderError, Row, find_header, fold, read_rows
+from evenhand._data.delimited import HeaderError, NumberedRow, find_header, fold, read_rows
+from evenhand._data.lines import NOT_TEXT, fault, read_lines
 from evenhand._errors import InputError
-from evenhand._lines import NOT_TEXT, fault, read_lines
 
 DEFAULT_COLUMN = "text"
 
@@ -14,7 +14,7 @@ DEFAULT_COLUMN = "text"
 Columns = Sequence[str | None]
 
 
-def read_columns(path: Path, columns: Columns) -> Iterator[Row]:
+def read_columns(path: Path, columns: Columns) -> Iterator[NumberedRow]:
     """Yield each row's line number and its cells in `columns`, without surrounding spaces.
 
     A cell without a value is an empty string: what that means is for the caller to decide. A file
@@ -41,7 +41,7 @@ def _choose(where: str, found: Sequence[str], column: str | None) -> int:
     )
 
 
-def _read_delimited(path: Path, columns: Columns) -> Iterator[Row]:
+def _read_delimited(path: Path, columns: Columns) -> Iterator[NumberedRow]:
     header = find_header(path, [DEFAULT_COLUMN if name is None else name for name in columns])
     if header is None:
         return
@@ -50,7 +50,7 @@ def _read_delimited(path: Path, columns: Columns) -> Iterator[Row]:
         yield line, [cells[index] for index in chosen]
 
 
-def _read_jsonl(path: Path, columns: Columns) -> Iterator[Row]:
+def _read_jsonl(path: Path, columns: Columns) -> Iterator[NumberedRow]:
     # Objects become tuples of pairs so that a repeated key shows; numbers keep their spelling.
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
     for line, text in enumerate(read_lines(path), 1):
@@ -83,7 +83,7 @@ def _json_cell(path: Path, line: int, key: str, value: object) -> str:
     return value.strip()
 
 
-def _read_parquet(path: Path, columns: Columns) -> Iterator[Row]:
+def _read_parquet(path: Path, columns: Columns) -> Iterator[NumberedRow]:
     import pyarrow as pa  # Late, to keep --help quick.
     import pyarrow.parquet as pq
 
@@ -112,7 +112,7 @@ def _read_parquet(path: Path, columns: Columns) -> Iterator[Row]:
         raise InputError(f"Cannot read {path} as Parquet ({reason}). Save it again.") from error
 
 
-READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
+READERS: dict[str, Callable[[Path, Columns], Iterator[NumberedRow]]] = {
     ".csv": _read_delimited,
     ".tsv": _read_delimited,
     ".jsonl": _read_jsonl,

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from evenhand._data.lines import fault, read_lines
+from evenhand._data.tables import READERS, read_columns
 from evenhand._errors import InputError
-from evenhand._lines import fault, read_lines
-from evenhand._tables import READERS, read_columns
 
 SUFFIXES = (".txt", *READERS)
 MAX_BYTES = 20_000_000_000

@@ -62,7 +62,7 @@ class Dataset:
 
 
 def _read_sources() -> dict[str, Source]:
-    lines = (files("evenhand") / "_data_sources.tsv").read_text(encoding="utf-8").splitlines()
+    lines = (files("evenhand._data") / "sources.tsv").read_text(encoding="utf-8").splitlines()
     return {row["name"]: Source(**row) for row in csv.DictReader(lines, delimiter="\t")}
 
 
