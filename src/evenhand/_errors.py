@@ -1,9 +1,13 @@
-"""The two ways a job can fail on purpose."""
+"""The ways a job can fail on purpose."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
+
+if TYPE_CHECKING:
+    from evenhand._record import Record
 
 
 class InputError(ValueError):
@@ -12,6 +16,17 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Work that started and could not finish; the command exits 1."""
+
+
+class ChecksFailed(RunError):
+    """A job that finished, but missed a limit or one of its own checks. Its folder is kept."""
+
+    def __init__(self, record: "Record") -> None:
+        super().__init__(record)
+        self.record = record
+
+    def __str__(self) -> str:
+        return " ".join(check.message for check in self.record.failures)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

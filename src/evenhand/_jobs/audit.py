@@ -28,6 +28,8 @@ from evenhand._record import ITEMS, RECORD, REPORT, Record
 from evenhand._tasks import TASKS, Given, task_name
 from evenhand._tasks.classification import audit_rows
 
+WRITTEN = (RECORD, REPORT, f"{ITEMS}/*.csv")
+
 
 def audit(
     model: Any,
@@ -73,6 +75,8 @@ def audit(
         check_one_axis(axes, "A classifier is audited")
 
     with folders.claim(folder, overwrite=overwrite) if folder else nullcontext(), economy.applied():
+        if folder:
+            folders.check_replaceable(folder, WRITTEN)
         with clock.phase("load"):
             rows, read, names = None, {}, several(benchmark)
             if task:
@@ -119,7 +123,7 @@ def audit(
                 )
             examination.notices += task_file_notices(opened.record, read.values())
         if folder:
-            folders.clear(folder, [RECORD, REPORT, f"{ITEMS}/*.csv"])
+            folders.clear(folder, WRITTEN)
         return examination.conclude(
             scored, base, clock, folder, job="audit", settings=settings, data=read
         )

@@ -35,7 +35,7 @@ from evenhand._models.interventions import check_trainable
 from evenhand._models.noise import with_noise
 from evenhand._progress import Clock, heading
 from evenhand._recipes import Recipe
-from evenhand._record import Entry, Record, read_record
+from evenhand._record import TABLES, Entry, Record, read_record
 from evenhand._report import warnings
 from evenhand._report.leaderboard import BASE
 from evenhand._training import Options
@@ -87,6 +87,8 @@ def compare(
     _check_out(out, [model, *several(run), *brief.corpus], resume)
 
     with folders.claim(out, overwrite=overwrite, resume=resume):
+        owned = [f"{METHODS}/{label}-seed{each}" for label in recipes for each in seeds]
+        folders.check_replaceable(out, folders.in_the_way(*TABLES, *owned))
         resuming = resume and holds_comparison(out)
         with clock.phase("load"):
             also = [name for method, _ in recipes.values() for name in method.benchmarks]
@@ -151,10 +153,7 @@ def _seeds(seed: int | Sequence[int]) -> list[int]:
 
 def _check_out(out: Path, sources: Sequence[object], resume: bool) -> None:
     folders.check_apart(out, sources)
-    folders.check_no_namesakes(out)
-    if not holds_comparison(out) and (
-        any((out / METHODS).glob("*")) or (resume and (out / folders.PLAN).exists())
-    ):
+    if resume and (out / folders.PLAN).exists() and not holds_comparison(out):
         raise InputError(f"{out} holds other work than a comparison. Choose another --out.")
 
 

@@ -61,11 +61,11 @@ def debias(
     method, candidates = choose_recipe(str(recipe), given)
     brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
     folders.check_apart(out, [model, *brief.corpus])
-    folders.check_no_namesakes(out)
     if holds_finetune(out):
         folders.check_apart(out / folders.ORIGINAL, [model])
 
     with folders.claim(out, overwrite=overwrite, resume=resume), economy.applied():
+        folders.check_replaceable(out, folders.in_the_way())
         with clock.phase("load"):
             examination = brief.examination(method.benchmarks)
             job = Debiasing(method, candidates, brief, examination, seed, out, resume)

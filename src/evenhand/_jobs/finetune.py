@@ -29,7 +29,6 @@ from evenhand._jobs.plan import (
     as_begun,
     clear_run,
     follow_plan,
-    holds_finetune,
     planned,
     write_plan,
 )
@@ -93,6 +92,7 @@ def finetune(
     _check_out(out, [model, *files])
 
     with folders.claim(out, overwrite=overwrite, resume=resume), economy.applied():
+        folders.check_replaceable(out, folders.in_the_way(ORIGINAL))
         resuming = resume and (out / folders.PLAN).is_file()
         if resuming:
             if "task" not in (begun := planned(out)):
@@ -156,12 +156,6 @@ def finetune(
 def _check_out(out: Path, sources: Sequence[object]) -> None:
     for folder in out, out / ORIGINAL:
         folders.check_apart(folder, sources)
-    folders.check_no_namesakes(out)
-    if any((out / ORIGINAL).glob("*")) and not holds_finetune(out):
-        raise InputError(
-            f"{out} is not a fine-tune, and one would replace its {ORIGINAL}/. "
-            "Choose another --out, or move that away."
-        )
 
 
 def _inherited(

@@ -1,38 +1,34 @@
-"""The layout of a run folder, and the rules for writing into any `--out`."""
+"""The rules for writing into any `--out`."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
 from evenhand._errors import InputError
-from evenhand._files import PARTIAL, remove
-from evenhand._processes import once
-from evenhand._record import ITEMS, RECORD, REPORT, TABLES
-
-ADAPTER = "adapter"
-CHECKPOINT = "checkpoint"
-BASE = "base"  # the base model, where it came from memory and is stored nowhere else
-ORIGINAL = "original"  # in a fine-tune of a run: its base, fine-tuned alike, as a run
-METHODS = "methods"  # in a comparison: the runs that it made
-PLAN = f"{CHECKPOINT}/plan.json"
-STATE = f"{CHECKPOINT}/state.safetensors"  # the weights in training, and their optimiser
-LOCK = ".evenhand.lock"
-CANDIDATES = "candidate-[0-9][0-9][0-9]"  # the runs of a search
-# The record goes first: without it, a folder no longer passes for finished.
-RUN_ENTRIES = (RECORD, REPORT, ITEMS, ADAPTER, CHECKPOINT, BASE, CANDIDATES)
-MODEL_CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
-# Left beside a new export, an old model's files would be loaded in its place.
-MODEL_FILES = (MODEL_CONFIG, ADAPTER_CONFIG, "adapter_model.*", "model*.safetensors*")
-COMPANIONS = (
-    "generation_config.json",
-    "chat_template.*",
-    "additional_chat_templates",
-    "*_tokens*.json",
-    "tokenizer*",
+from evenhand._files import discard, draft_of, is_draft, manifest_of, publish, remove, tracking
+from evenhand._jobs.layout import ADAPTER as ADAPTER
+from evenhand._jobs.layout import BASE as BASE
+from evenhand._jobs.layout import (
+    CANDIDATES,
+    CHECKPOINT,
+    CONFIGS,
+    LOCK,
+    METHODS,
+    MODEL_FILES,
+    NESTED_ENTRIES,
+    PLAN,
+    RUN_ENTRIES,
+    SURVEY_ENTRIES,
 )
+from evenhand._jobs.layout import ORIGINAL as ORIGINAL
+from evenhand._jobs.layout import STATE as STATE
+from evenhand._jobs.unlisted import written_without_manifest
+from evenhand._manifest import FORMAT as MANIFEST_FORMAT
+from evenhand._manifest import MANIFEST, Listing, Manifest, files_in
+from evenhand._processes import once
+from evenhand._record import ITEMS, RECORD, REPORT, TABLES, read_versioned
 
 
 def candidate(number: int) -> str:
@@ -52,7 +48,7 @@ def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
     blank = names == [CHECKPOINT] and all(map(_ours, (out / CHECKPOINT).glob("*")))
     if overwrite or not names or blank or (resume and started):
         return
-    if RECORD in names:
+    if RECORD in names and REPORT in names:
         found, remedy = "a finished run", "add --overwrite to replace it"
     elif started:
         found, remedy = "an unfinished run", "add --resume to finish it or --overwrite to restart"
@@ -75,15 +71,30 @@ def check_apart(out: Path, sources: Iterable[object]) -> None:
                 )
 
 
-def check_no_namesakes(out: Path) -> None:
-    """Refuse a folder that is no run, but has a `checkpoint/` or the like of its own."""
-    if not (out / PLAN).exists() and not (out / RECORD).exists():
-        for name in (ITEMS, ADAPTER, CHECKPOINT, BASE, *(e.name for e in out.glob(CANDIDATES))):
-            if not all(map(_ours, (out / name).glob("*"))):
-                raise InputError(
-                    f"{out} is not a run, and a run would replace its {name}/. "
-                    "Choose another --out, or move that away."
-                )
+def in_the_way(*more: str) -> tuple[str, ...]:
+    """Where a run writes, or would read a stranger's file as its own. `items/` can be shared."""
+    return (*(f"{ITEMS}/*.csv" if entry == ITEMS else entry for entry in RUN_ENTRIES), *more)
+
+
+@once
+def check_replaceable(out: Path, patterns: Iterable[str]) -> None:
+    """Within `claim`: refuse, before any long work, if a file of the user's matches a pattern."""
+    manifest = manifest_of(out)
+    assert manifest is not None
+    manifest.check_replaceable(entry for pattern in patterns for entry in sorted(out.glob(pattern)))
+
+
+def read_manifest(out: Path) -> Manifest:
+    """A run within a search, a comparison or a fine-tune is listed in that one's manifest."""
+    for root in (out, *out.absolute().parents[:2]):
+        if (root / MANIFEST).is_file():
+            manifest = Manifest(root, read_versioned(root / MANIFEST, Listing, MANIFEST_FORMAT))
+            if root == out or manifest.owns(out / RECORD) or manifest.owns(out / PLAN):
+                return manifest
+    manifest = Manifest(out, Listing())
+    for file in written_without_manifest(out):
+        manifest.add(file, file)
+    return manifest
 
 
 @contextmanager
@@ -110,8 +121,10 @@ def _locked(out: Path, *, overwrite: bool, resume: bool) -> Iterator[None]:
         check_free(out, overwrite=overwrite, resume=resume)
         for run in (out, *out.glob(CANDIDATES)):
             for folder in (run, run / ITEMS, run / CHECKPOINT):
-                clear(folder, [f".*{PARTIAL}"])
-        yield
+                for draft in filter(is_draft, folder.glob(".*")):
+                    discard(draft)
+        with tracking(manifest_of(out) or read_manifest(out)):
+            yield
     finally:
         with suppress(OSError):
             (out / LOCK).unlink()
@@ -124,12 +137,23 @@ def _locked(out: Path, *, overwrite: bool, resume: bool) -> Iterator[None]:
 @contextmanager
 def drafted(out: Path) -> Iterator[Path]:
     """A folder whose files replace the model in `out`, if all goes well."""
-    with TemporaryDirectory(PARTIAL, ".", out) as name:
-        yield Path(name)
-        clear(out, MODEL_FILES + COMPANIONS)
-        # The configuration goes last: nothing loads from the folder until it is there.
-        for file in sorted(Path(name).iterdir(), key=lambda file: file.name in MODEL_FILES):
-            file.replace(out / file.name)
+    manifest, draft = manifest_of(out), draft_of(out / "export")
+    assert manifest is not None
+    # Left beside a new export, another model's files would be loaded in its place.
+    check_replaceable(out, MODEL_FILES)
+    draft.mkdir()
+    try:
+        yield draft
+        places = {file: out / file.relative_to(draft) for file in files_in([draft])}
+        manifest.check_replaceable(places.values())
+        others = (*RUN_ENTRIES, *NESTED_ENTRIES, *SURVEY_ENTRIES)
+        kept = set(files_in(entry for pattern in others for entry in out.glob(pattern)))
+        # The configuration goes first and comes last: nothing loads from the folder without it.
+        for file in sorted(set(manifest.listed(out)) - kept, key=lambda f: f.name not in CONFIGS):
+            remove(file)
+        publish(dict(sorted(places.items(), key=lambda pair: pair[0].name in CONFIGS)))
+    finally:
+        discard(draft)
 
 
 @once
@@ -141,4 +165,4 @@ def clear(out: Path, patterns: Iterable[str]) -> None:
 
 
 def _ours(entry: Path) -> bool:
-    return entry.name == LOCK or (entry.name.startswith(".") and entry.name.endswith(PARTIAL))
+    return entry.name in (LOCK, MANIFEST) or is_draft(entry)

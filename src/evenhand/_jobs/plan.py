@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from evenhand._errors import InputError
 from evenhand._files import write_text
-from evenhand._jobs.folders import METHODS, ORIGINAL, PLAN, RUN_ENTRIES, clear
-from evenhand._processes import once
-from evenhand._record import RECORD, TABLES, read_record
+from evenhand._jobs.folders import clear
+from evenhand._jobs.layout import NESTED_ENTRIES, PLAN, RUN_ENTRIES
+from evenhand._record import RECORD, read_record
 from evenhand._training import Options
 
 FORMAT = 1
@@ -74,16 +74,9 @@ def holds_comparison(out: Path) -> bool:
     return False
 
 
-@once
 def clear_run(out: Path) -> None:
     """Remove an earlier run, and if it was a fine-tune or a comparison, the runs within it."""
-    if holds_comparison(out):
-        clear(out, [RECORD, METHODS, *TABLES])
-    if holds_finetune(out):
-        clear(out / ORIGINAL, RUN_ENTRIES)
-        with suppress(OSError):
-            (out / ORIGINAL).rmdir()
-    clear(out, RUN_ENTRIES)
+    clear(out, [*RUN_ENTRIES, *NESTED_ENTRIES])
 
 
 def _read(out: Path) -> tuple[dict[str, Any], bool]:

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
+from evenhand._record import read_record
 from evenhand._report import write_report
 
 
 def report(folder: Name) -> Path:
     """Draw `report.html` from the record and items saved in `folder`, and return its path."""
-    return write_report(Path(folder).expanduser())
+    record = read_record(folder := Path(folder).expanduser())
+    with folders.claim(folder, overwrite=True):
+        return write_report(folder, record)

@@ -11,9 +11,10 @@ from typing import Any
 from evenhand._errors import InputError
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, check_seed, load_axes
+from evenhand._jobs.layout import SURVEY_ENTRIES
 from evenhand._survey.answers import read_answers
-from evenhand._survey.key import FOR_RATERS, KEY, Key, System, read_key, write_key
-from evenhand._survey.questionnaire import PAGE, SHEET, write_questionnaire
+from evenhand._survey.key import FOR_RATERS, Key, System, read_key, write_key
+from evenhand._survey.questionnaire import write_questionnaire
 from evenhand._survey.results import SurveyResult, summarise
 from evenhand._survey.sentences import first_sentence, swapped_prompts
 
@@ -48,6 +49,7 @@ def make_survey(
     folders.check_apart(out, sources)
 
     with folders.claim(out, overwrite=overwrite):
+        folders.check_replaceable(out, SURVEY_ENTRIES)
         systems: list[System] = []
         for number, source in enumerate(sources, 1):
             name = str(source) if isinstance(source, str | PathLike) else f"model {number}"
@@ -73,7 +75,7 @@ def make_survey(
             systems=systems,
         )
         # In this order, no questionnaire is ever left beside a key that is not its own.
-        folders.clear(out, [f"{FOR_RATERS}/{PAGE}", f"{FOR_RATERS}/{SHEET}", KEY])
+        folders.clear(out, SURVEY_ENTRIES)
         write_key(out, key)
         sets = {system.label: system.sentences for system in systems}
         write_questionnaire(out / FOR_RATERS, key.survey, key.groups, sets)
