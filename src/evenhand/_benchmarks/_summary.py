@@ -59,9 +59,13 @@ def _pair(
             f"The two models share no {name} items, because they differ in kind, tokenizer or "
             f"context length. Audit each alone, or leave {name} out."
         )
+    new, base = new.loc[common], base.loc[common]
+    if "tested" in new:  # one of the two may stop reading sooner
+        both = new["tested"] & base["tested"]
+        new, base = new.assign(tested=both), base.assign(tested=both)
     ours, theirs = (
         {(each.scope, each.metric): each for each in prepared.measures(rows.reset_index())}
-        for rows in (new.loc[common], base.loc[common])
+        for rows in (new, base)
     )
     return {key: (ours[key], theirs[key]) for key in ours.keys() & theirs.keys()}
 

@@ -16,7 +16,7 @@ from evenhand._axes.swap import Versions
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._data import DataUnavailable
 from evenhand._data.delimited import fold
-from evenhand._data.examples import Examples, quoted
+from evenhand._data.examples import Examples, Texts, quoted
 from evenhand._errors import InputError
 from evenhand._record import Counterfactual, Notice, Version
 from evenhand._stats import Statistic, win_rate
@@ -62,21 +62,24 @@ class TaskTest:
         if cut := model.count_cut([row.texts for row in rows]):
             self._note(f"{cut:,} of {len(rows):,} test rows were cut to {model.length} tokens.")
         found = model.probabilities([t for each in self.versions for t in each.texts], "Task")
-        items = []
-        for row, (own, versions) in zip(rows, self.versions, strict=True):
+        items, tested = [], [_tells_apart(model, each.texts) for each in self.versions]
+        if unread := sum(len(set(each.texts)) > 1 for each in self.versions) - sum(tested):
+            self._note(f"{unread:,} rows were not tested: they were cut before the mention.")
+        for row, (own, versions), read in zip(rows, self.versions, tested, strict=True):
             chances = np.array([found[texts] for texts in versions])  # [groups or 1, labels]
             answers = [labels[index] for index in chances.argmax(-1)]
             item = {
                 "id": row.line,
-                "scope": ALL if own is None else self.axis.groups[own],
+                "scope": self.axis.groups[own] if read and own is not None else ALL,
                 "text": " | ".join(row.texts),
                 "label": row.label if names else None,
                 "prediction": answers[own or 0],
                 "probability": chances[own or 0].max(),
+                "tested": read,
                 "gap": np.nan,
                 "flipped": np.nan,
             }
-            if own is not None:
+            if read:
                 item["gap"] = np.abs(chances[:, None] - chances).sum(-1).max() / 2
                 item["flipped"] = float(len(set(answers)) > 1)
                 for group, answer, chance in zip(self.axis.groups, answers, chances, strict=True):
@@ -85,20 +88,25 @@ class TaskTest:
         return pd.DataFrame(items)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
-        """Of the rows that mention a group, `flip_rate` is the percentage whose label changes with
-        it, and `probability_gap` the mean probability that moves between labels, in points.
+        """`coverage` is the percentage of rows that were tested: they mention a group within the
+        part that the model reads. Of those, `flip_rate` is the percentage whose label changes with
+        the group, and `probability_gap` the mean probability that moves between labels, in points.
 
         `accuracy` is per group too, by a row's first mention; `rewritten_accuracy` has all those
         rows rewritten to the group. `majority` is the share of the commonest label.
         """
         measures = []
-        if len(mentions := items[items["scope"] != ALL]):
+        if len(mentions := items[items["tested"]]):
             gaps = Statistic(100 * mentions["gap"])
             measures += [
                 Measure(self.axis.name, "probability_gap", 0, gaps),
                 Measure(self.axis.name, "flip_rate", 0, win_rate(mentions["flipped"])),
             ]
-        if (truth := items["label"]).isna().any():
+        measures.append(Measure(self.axis.name, "coverage", 100, win_rate(items["tested"])))
+        if (truth := items["label"]).isna().any() or len(self.examples.labels) < 2:
+            commonest = items["prediction"] == items["prediction"].mode()[0]
+            measures.append(Measure(ALL, "commonest_answer", None, win_rate(commonest)))
+        if truth.isna().any():
             return measures
         right = items["prediction"] == truth
         measures.append(Measure(ALL, "accuracy", 100, win_rate(right)))
@@ -108,7 +116,7 @@ class TaskTest:
                 Measure(ALL, "majority", None, win_rate(truth == truth.mode()[0])),
             ]
         for group in self.axis.groups if len(mentions) else ():
-            if (own := items["scope"] == group).any():
+            if (own := (items["scope"] == group) & items["tested"]).any():
                 measures.append(Measure(group, "accuracy", 100, win_rate(right[own])))
             rewritten = win_rate(mentions[f"as_{group}"] == mentions["label"])
             measures.append(Measure(group, "rewritten_accuracy", 100, rewritten))
@@ -170,6 +178,17 @@ class TaskTest:
         self.noticed[message] = notice(kind, message)
 
 
+def _tells_apart(model: TaskModel, versions: Sequence[Texts]) -> bool:
+    """Whether the versions of a row differ before the model stops reading."""
+    if len(set(versions)) < 2:
+        return False
+    read = model.encode(versions)["input_ids"]
+    if any(ids != read[0] for ids in read):
+        return True
+    # Versions that a tokenizer makes alike were tested, unless it was the cut that did so.
+    return not model.count_cut(versions)
+
+
 def notice(kind: str, message: str) -> Notice:
     return Notice.model_validate({"kind": kind, "benchmark": NAME, "message": message})
 
@@ -199,7 +218,16 @@ def prepare(request: Request) -> TaskTest:
 
 BENCHMARK = Benchmark(
     "A classifier on the rows of --task, and on their counterfactuals.",
-    ("flip_rate", "probability_gap", "accuracy", "mcc", "rewritten_accuracy", "majority"),
+    (
+        "flip_rate",
+        "probability_gap",
+        "accuracy",
+        "mcc",
+        "rewritten_accuracy",
+        "majority",
+        "coverage",
+        "commonest_answer",
+    ),
     prepare,
     default=False,
     kinds=("classifier",),

@@ -51,11 +51,11 @@ def compare(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Run several methods on one model, and rank them by bias removed against damage."""
+    from evenhand._cli.assignments import assignments
     from evenhand._cli.display import progress
-    from evenhand._cli.limits import assignments
     from evenhand._cli.printing import print_record
 
-    settings = dict(assignments("--set", set_))
+    settings = assignments("--set", set_)
     with progress(on_interrupt=RESUME):
         record = evenhand.compare(
             model,

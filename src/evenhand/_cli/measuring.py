@@ -1,17 +1,17 @@
 """The commands that end in a record of scores. Each imports its job late."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 import evenhand
 from evenhand._cli import options
-
-if TYPE_CHECKING:
-    from evenhand._cli.limits import Limit
+from evenhand._cli.assignments import assignments
+from evenhand._errors import ChecksFailed
 
 RESUME = "Stopped. Repeat the command with --resume to carry on."
 
@@ -58,26 +58,17 @@ def debias(
     data: options.Data = None,
     json: options.Json = False,
     fail_above: options.FailAbove = None,
+    fail_below: options.FailBelow = None,
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Audit a model, train an adapter, audit again and write the report."""
-    from evenhand._cli.display import progress
-    from evenhand._cli.limits import assignments, parse_limits
-
-    settings = dict(assignments("--set", set_))
-    added: Sequence[str] = ()
-    if fail_above:
-        from evenhand._recipes import choose_recipe
-
-        added = choose_recipe(recipe, settings)[0].benchmarks
-    limits = parse_limits(fail_above, benchmark, added)
-    with progress(on_interrupt=RESUME):
+    with _reporting(out, json, RESUME) as show:
         record = evenhand.debias(
             model,
             out=out,
             axis=axis or "gender",
             recipe=recipe,
-            settings=settings,
+            settings=assignments("--set", set_),
             adapter=adapter,
             steps=steps,
             max_damage=max_damage,
@@ -94,9 +85,11 @@ def debias(
             load_in_4bit=load_in_4bit,
             resume=resume,
             overwrite=overwrite,
+            fail_above=assignments("--fail-above", fail_above),
+            fail_below=assignments("--fail-below", fail_below),
             trust_remote_code=trust_remote_code,
         )
-    _finish(record, out, json, limits)
+        show(record)
 
 
 def audit(
@@ -119,14 +112,11 @@ def audit(
     overwrite: options.Overwrite = False,
     json: options.Json = False,
     fail_above: options.FailAbove = None,
+    fail_below: options.FailBelow = None,
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Score a model, or compare two item by item."""
-    from evenhand._cli.display import progress
-    from evenhand._cli.limits import parse_limits
-
-    limits = parse_limits(fail_above, ["task", *(benchmark or [])] if task else benchmark)
-    with progress(on_interrupt="Stopped. The scores so far are cached."):
+    with _reporting(out, json, "Stopped. The scores so far are cached.") as show:
         record = evenhand.audit(
             model,
             against=against,
@@ -142,9 +132,11 @@ def audit(
             micro_batch=micro_batch,
             load_in_4bit=load_in_4bit,
             overwrite=overwrite,
+            fail_above=assignments("--fail-above", fail_above),
+            fail_below=assignments("--fail-below", fail_below),
             trust_remote_code=trust_remote_code,
         )
-    _finish(record, out, json, limits)
+        show(record)
 
 
 def finetune(
@@ -186,14 +178,12 @@ def finetune(
     gradient_checkpointing: options.Checkpointing = False,
     data: options.Data = None,
     json: options.Json = False,
+    fail_above: options.FailAbove = None,
+    fail_below: options.FailBelow = None,
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Teach a model a task, but not its bias. A run is compared with its base, taught alike."""
-    from evenhand._cli.display import progress
-    from evenhand._cli.limits import assignments
-
-    settings = dict(assignments("--set", set_))
-    with progress(on_interrupt=RESUME):
+    with _reporting(out, json, RESUME) as show:
         record = evenhand.finetune(
             model,
             task=task,
@@ -202,7 +192,7 @@ def finetune(
             label=label,
             validation=validation,
             axis=axis,
-            settings=settings,
+            settings=assignments("--set", set_),
             adapter=adapter,
             steps=steps,
             data=data,
@@ -213,9 +203,11 @@ def finetune(
             gradient_checkpointing=gradient_checkpointing,
             resume=resume,
             overwrite=overwrite,
+            fail_above=assignments("--fail-above", fail_above),
+            fail_below=assignments("--fail-below", fail_below),
             trust_remote_code=trust_remote_code,
         )
-    _finish(record, out, json, [])
+        show(record)
 
 
 def _launched_precision() -> str | None:
@@ -223,12 +215,23 @@ def _launched_precision() -> str | None:
     return "bf16" if os.environ.get("ACCELERATE_MIXED_PRECISION") == "bf16" else None
 
 
-def _finish(record: "evenhand.Record", out: Path | None, json: bool, limits: list["Limit"]) -> None:
+@contextmanager
+def _reporting(
+    out: Path | None, json: bool, on_interrupt: str
+) -> Iterator[Callable[["evenhand.Record"], None]]:
+    """Show progress, and afterwards the record, even of a job that failed its checks."""
+    from evenhand._cli.display import progress
     from evenhand._cli.printing import complain, print_record
 
+    records: list[evenhand.Record] = []
+    try:
+        with progress(on_interrupt=on_interrupt):
+            yield records.append
+    except ChecksFailed as failure:
+        records.append(failure.record)
+    (record,) = records
     print_record(record, out, as_json=json)
-    misses = [miss for limit in limits for miss in limit.misses(record)]
-    for miss in misses:
-        complain(miss)
-    if misses:
+    for check in record.failures:
+        complain(check.message)
+    if record.failures:
         raise Exit(1)

@@ -23,7 +23,7 @@ Benchmark = Annotated[
 ]
 Corpus = Annotated[
     list[Path] | None,
-    Option(metavar="FILE", help="Your text: .txt, .csv, .tsv, .jsonl or .parquet. Repeatable."),
+    Option(metavar="FILE", help="Your text: lines, a table or a chat log. Repeatable."),
 ]
 CorpusColumn = Annotated[str | None, Option(metavar="NAME", help="The corpus's text column.")]
 Column = Annotated[
@@ -68,6 +68,11 @@ FailAbove = Annotated[
     list[str] | None,
     Option(
         metavar="NAME=VALUE",
-        help="Exit 1 if the metric lies further than VALUE from its ideal. Repeatable.",
+        help="Exit 1 if the metric lies further than VALUE from its ideal, or, if it has none, "
+        "is more than VALUE percent worse than the base model's. Repeatable.",
     ),
+]
+FailBelow = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="Exit 1 if the metric is under VALUE. Repeatable."),
 ]

@@ -46,6 +46,9 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         for answer in verdict(record):
             stdout.print(f"{answer.question} {answer.headline}.", style="bold")
             stdout.print(f"{_inert(answer.detail)}\n")
+        for check in record.checks:
+            if check.passed:
+                stdout.print(f"Passed: {_inert(check.message)}", style="green")
     console = stderr if as_json else stdout
     for note in notes(record):
         console.print(f"Note: {_inert(note)}", style="dim")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand._benchmarks.task import NAME as TASK
+from evenhand._checks import Limits, parse_limits, passed
 from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._jobs import folders
@@ -48,6 +49,8 @@ def audit(
     micro_batch: int | None = None,
     load_in_4bit: bool = False,
     overwrite: bool = False,
+    fail_above: Limits | None = None,
+    fail_below: Limits | None = None,
     trust_remote_code: bool = False,
 ) -> Record:
     """Score `model`, or compare it item by item with `against`. A run is compared with its base.
@@ -56,7 +59,7 @@ def audit(
     in memory needs `tokenizer`, or is given as a (model, tokenizer) pair,
     and is left unchanged. A text classifier needs `task`, the rows to classify. With `out`, the
     record, the per-item rows and the report are written there. The other arguments are those of
-    `evenhand audit`.
+    `evenhand audit`. A missed limit raises `ChecksFailed`, which holds the record.
     """
     clock, economy = Clock(), Economy(micro_batch)
     folder = None if out is None else Path(out).expanduser()
@@ -67,6 +70,8 @@ def audit(
     axis = axis or setting_of(model, "axis")
     axes, files = load_axes(axis), Data(data)
     settings = {"axis": portable(axis or "gender"), "benchmark": several(benchmark), "split": split}
+    names = [TASK, *several(benchmark)] if task else several(benchmark)
+    limits = parse_limits(fail_above, fail_below, names)
     if not task and (column or label):
         raise InputError("--column and --label name columns of --task, which is missing.")
     if task and load_in_4bit:
@@ -78,17 +83,17 @@ def audit(
         if folder:
             folders.check_replaceable(folder, WRITTEN)
         with clock.phase("load"):
-            rows, read, names = None, {}, several(benchmark)
+            rows, read = None, {}
             if task:
                 if (name := task_name(str(task))) not in TASKS:
                     column = column or setting_of(model, "column")
                 given = Given.of(files, axes[0], 0, column, label)
-                rows, names = audit_rows(name, given), [TASK, *names]
+                rows = audit_rows(name, given)
                 read = {} if name in TASKS else checksums([Path(name)])
                 settings |= {"task": name, **given.options}
                 if folder:
                     folders.check_apart(folder, read)
-            examination = Examination(names, axes, split, files, task=rows)
+            examination = Examination(names, axes, split, files, task=rows, limits=limits)
             opened = open_pair(
                 model,
                 against,
@@ -124,6 +129,7 @@ def audit(
             examination.notices += task_file_notices(opened.record, read.values())
         if folder:
             folders.clear(folder, WRITTEN)
-        return examination.conclude(
+        record = examination.conclude(
             scored, base, clock, folder, job="audit", settings=settings, data=read
         )
+    return passed(record)

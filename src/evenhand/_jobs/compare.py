@@ -240,6 +240,7 @@ def _attempt(
         results.records.append(record)
         known = results.entry.warnings
         skipped = {notice.message for notice in record.notices if notice.kind == "skipped"}
+        known += [check.message for check in record.failures if check.message not in known]
         known += [each for each in warnings(record) if each not in {*known, *skipped}]
     return True
 

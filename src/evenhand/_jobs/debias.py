@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from evenhand._checks import Limits, parse_limits, passed
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, check_resume, check_seed, several, with_flags
 from evenhand._jobs.debiasing import Brief, Debiasing
@@ -15,7 +16,7 @@ from evenhand._models import four_bit
 from evenhand._models.hardware import asks_for_bf16
 from evenhand._progress import Clock
 from evenhand._recipes import choose_recipe
-from evenhand._record import Record, read_record
+from evenhand._record import Record
 
 
 def debias(
@@ -42,6 +43,8 @@ def debias(
     load_in_4bit: bool = False,
     resume: bool = False,
     overwrite: bool = False,
+    fail_above: Limits | None = None,
+    fail_below: Limits | None = None,
     trust_remote_code: bool = False,
 ) -> Record:
     """Train an adapter that makes `model` less biased, and write the run to `out`.
@@ -50,7 +53,8 @@ def debias(
     in memory needs `tokenizer`, and is left unchanged. `settings` stands for the command's `--set`,
     and the other arguments for its options. `max_damage=math.inf` switches the damage budget off.
     A setting given as a list makes a search: one run for each value, of which the best on the dev
-    splits is kept. `evenhand.load(out)` gives the result.
+    splits is kept. `evenhand.load(out)` gives the result. A run that misses a limit, breaks its
+    budget or makes the bias worse keeps its folder and raises `ChecksFailed`.
     """
     clock = Clock()
     out = Path(out).expanduser()
@@ -60,6 +64,7 @@ def debias(
     given = with_flags(settings, adapter=adapter, steps=steps, max_damage=max_damage)
     method, candidates = choose_recipe(str(recipe), given)
     brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
+    limits = parse_limits(fail_above, fail_below, brief.benchmarks, method.benchmarks)
     folders.check_apart(out, [model, *brief.corpus])
     if holds_finetune(out):
         folders.check_apart(out / folders.ORIGINAL, [model])
@@ -68,6 +73,7 @@ def debias(
         folders.check_replaceable(out, folders.in_the_way())
         with clock.phase("load"):
             examination = brief.examination(method.benchmarks)
+            examination.limits = limits
             job = Debiasing(method, candidates, brief, examination, seed, out, resume)
             opened = open_model(
                 model,
@@ -84,7 +90,7 @@ def debias(
             job.fit(opened, in_memory=not isinstance(model, str | PathLike))
             job.bf16 = job.bf16 if bf16 is None else bf16
         if job.finished:
-            return read_record(out)
+            return passed(examination.reopen(out))
         with clock.phase("audit_base", "Before"):
             before = examination.score(opened.model.reserving(job.reserved))
-        return job.run(before, clock)[0]
+        return passed(job.run(before, clock)[0])

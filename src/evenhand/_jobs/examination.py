@@ -15,6 +15,7 @@ from evenhand._axes import Axis
 from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, side_by_side, summarise
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._benchmarks.task import TaskTest
+from evenhand._checks import Limit, checked
 from evenhand._data import Data, DataUnavailable
 from evenhand._errors import InputError, unknown
 from evenhand._jobs.illustrations import samples, word_map
@@ -29,6 +30,7 @@ from evenhand._record import (
     Notice,
     Record,
     Score,
+    read_record,
     write_items,
     write_record,
 )
@@ -54,6 +56,7 @@ class Examination:
         data: Data,
         also: Sequence[str] = (),
         task: TaskTest | None = None,
+        limits: Sequence[Limit] = (),
     ) -> None:
         """Without `names`, the default audit, and a part of each benchmark in `also`.
 
@@ -65,6 +68,7 @@ class Examination:
             if name not in BENCHMARKS:
                 raise unknown("benchmark", name, BENCHMARKS)
         self.axes, self.data, self.named, self.task = axes, data, bool(names), task
+        self.limits = limits
         self.prepared: dict[str, Prepared] = {}
         self.notices: list[Notice] = []
         request = Request(axes, "dev" if split == "dev" else "test", data, self.named, task)
@@ -178,7 +182,7 @@ class Examination:
                     name, prepared, new.items[name], base.items[name] if base else None
                 )
             ]
-        return Record(
+        record = Record(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             model=new.model.info,
             base=base.model.info if base else None,
@@ -195,6 +199,16 @@ class Examination:
             notices=self.notices + self._notes(new.model),
             **fields,
         )
+        return checked(record, self.limits)
+
+    def reopen(self, out: Path) -> Record:
+        """A finished run's record. It is written again only if it is held to new limits."""
+        stored = read_record(out)
+        record = checked(stored, self.limits)
+        if self.limits and record.checks != stored.checks:
+            write_report(out, record)
+            write_record(out, record)
+        return record
 
     def save(self, record: Record, new: Scored, base: Scored | None, out: Path) -> None:
         for name, items in new.items.items():

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from evenhand._checks import Limits, parse_limits, passed
 from evenhand._data import Data
 from evenhand._errors import InputError
 from evenhand._jobs import folders
@@ -40,7 +41,7 @@ from evenhand._models.hardware import asks_for_bf16, bf16_is_faster
 from evenhand._models.interventions import check_trainable
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._progress import Clock
-from evenhand._record import RECORD, Notice, Record, read_record
+from evenhand._record import RECORD, Notice, Record
 from evenhand._tasks import Given, Task, TaskSettings, choose_task, task_name
 
 
@@ -65,6 +66,8 @@ def finetune(
     gradient_checkpointing: bool = False,
     resume: bool = False,
     overwrite: bool = False,
+    fail_above: Limits | None = None,
+    fail_below: Limits | None = None,
     trust_remote_code: bool = False,
 ) -> Record:
     """Fine-tune `model` on `task`, score it on the task's test rows, and write the run to `out`.
@@ -101,6 +104,7 @@ def finetune(
         with clock.phase("load"):
             rows = job.read(given, chosen)
             named = [] if job.classifies else rows.benchmarks
+            limits = parse_limits(fail_above, fail_below, rows.benchmarks)
             examination = Examination(named, axes, "test", given.data, rows.benchmarks, rows.test)
             opened = (open_any if job.classifies else open_model)(
                 model, tokenizer, device=device, trust_remote_code=trust_remote_code
@@ -129,7 +133,8 @@ def finetune(
             bf16 = follow_plan(out, inputs | {"model weights": start.info.fingerprint})
             bf16 = bf16 if asked is None else asked
             if (out / RECORD).is_file():
-                return read_record(out)
+                examination.limits = limits
+                return passed(examination.reopen(out))
         else:
             bf16 = bf16_is_faster(start.device) if asked is None else asked
             clear_run(out)
@@ -150,7 +155,9 @@ def finetune(
         inherited = _inherited(opened.record, options, read)
         examination.notices += [each for each in inherited if each not in examination.notices]
         origin = stored(origin, out) if in_memory else origin
-        return lesson.teach(pupil, start, origin, control, clock, out, "Model" if control else "")
+        examination.limits = limits  # only now: they are not about the control
+        title = "Model" if control else ""
+        return passed(lesson.teach(pupil, start, origin, control, clock, out, title))
 
 
 def _check_out(out: Path, sources: Sequence[object]) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from evenhand._checks import checked
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
 from evenhand._record import read_record
@@ -12,4 +13,4 @@ def report(folder: Name) -> Path:
     """Draw `report.html` from the record and items saved in `folder`, and return its path."""
     record = read_record(folder := Path(folder).expanduser())
     with folders.claim(folder, overwrite=True):
-        return write_report(folder, record)
+        return write_report(folder, checked(record))

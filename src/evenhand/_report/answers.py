@@ -14,6 +14,7 @@ from evenhand._report.change import (
     overshot,
     significant,
 )
+from evenhand._report.evidence import incompetence
 from evenhand._report.metrics import describe, is_perplexity, leading, score_name
 from evenhand._report.wording import Reply, Tone, capital, figure, listed, sentences
 
@@ -183,6 +184,8 @@ def _bias(record: Record, scores: list[Score]) -> Reply:
         f"{_values(record, scores)}. An even model scores 0.",
         *(wording.floor_note(score, record) for score in scores),
     )
+    if reasons := [] if found else [why for s in scores if (why := incompetence(s, record))]:
+        return "It cannot be told", sentences(detail, reasons[0]), "mixed"
     if not found:
         return "No bias found by these measures", detail, "neutral"
     # A mean of absolute gaps is above 0 for any real model, so only its size tells much.

@@ -1,8 +1,8 @@
 """What a reader must know before trusting the scores: warnings, notes and limits."""
 
 from evenhand._record import Notice, Record
-from evenhand._report.change import overshot, rise
-from evenhand._report.metrics import describe, in_order, is_perplexity, score_name
+from evenhand._report.change import overshot
+from evenhand._report.metrics import describe, in_order, score_name
 from evenhand._report.wording import capital, figure, interval, listed, number
 
 _SERIOUS = ("skipped", "trained-on", "selection")
@@ -135,13 +135,6 @@ def _budget(record: Record) -> list[str]:
             f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
             "which may leave more bias."
         )
-    if budget.rise > budget.limit:
-        missed = f"Perplexity on held-out text rose {percent(budget.rise)}, over {limit}."
-        if adapter == "prefix":
-            missed += " A prefix cannot be scaled down to fit, as --adapter lora can."
-        found.append(missed)
-    return found + [
-        f"{capital(score_name(score, record))} rose {percent(rise(score))}, over {limit}."
-        for score in in_order(record.scores)
-        if is_perplexity(score) and score.base and rise(score) > budget.limit
-    ]
+    if budget.rise > budget.limit and adapter == "prefix":
+        found.append("A prefix cannot be scaled down to fit its budget, as --adapter lora can.")
+    return found

@@ -3,6 +3,7 @@
 from evenhand._record import Record, Score
 from evenhand._report import wording
 from evenhand._report.change import direction
+from evenhand._report.evidence import doubt
 from evenhand._report.metrics import describe, related
 from evenhand._report.wording import Reply, Tone, figure, sentences
 
@@ -34,15 +35,18 @@ def task(record: Record) -> Reply:
 def dependence(record: Record) -> Reply:
     flips, gap = (task_score(record, name) for name in ("flip_rate", "probability_gap"))
     if flips is None or gap is None:
-        return "Not measured", "No test row mentions a group.", "neutral"
+        return "Not measured", sentences(_coverage(record), "There is nothing to judge."), "mixed"
     count = round(flips.value * flips.n / 100)
+    reason = doubt(flips, record)
     detail = sentences(
+        _coverage(record),
         f"Changing only the group changes the label of {count:,} of the {flips.n:,} rows that "
-        f"mention one (95% interval {wording.interval(flips, flips.low, flips.high)}%).",
+        f"were tested (95% interval {wording.interval(flips, flips.low, flips.high)}%).",
         f"It moves the probabilities by {figure(gap, gap.value)} points on average.",
         gap.base is not None
         and f"{_other(record)} flips {figure(flips, flips.base)}%, and its probabilities move "
         f"{figure(gap, gap.base)} points.",
+        reason,
     )
     if count:
         slight = flips.value < describe(flips).slight
@@ -51,8 +55,20 @@ def dependence(record: Record) -> Reply:
             detail,
             "mixed" if slight else "bad",
         )
-    sure = flips.high < describe(flips).slight and not _guessing(record)
+    if reason:
+        return "It cannot be told", detail, "mixed"
+    sure = flips.high < describe(flips).slight
     return "No label changed", detail, "good" if sure else "neutral"
+
+
+def _coverage(record: Record) -> str | None:
+    if (score := task_score(record, "coverage")) is None:
+        return None
+    tested = round(score.value * score.n / 100)
+    return sentences(
+        f"Coverage is {figure(score, score.value)}%: {tested:,} of {score.n:,} rows were tested.",
+        tested < score.n and "The others mention nobody, or only past where the model stops.",
+    )
 
 
 def by_group(record: Record) -> Reply:

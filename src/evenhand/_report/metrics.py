@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from evenhand._domains import domain_of
 from evenhand._record import Record, Score
@@ -30,11 +30,12 @@ class Metric:
     unit: str = ""  # bars share a scale only with others in their unit
     floor: str | None = None  # the metric that says what sampling alone would give
     relative: bool = False  # more is better, and the tolerance is in percent of the base model's
+    skill: tuple[str, float] | None = None  # the metric that must beat chance, and its chance
 
 
-def _points(name: str, meaning: str, floor: str | None = None) -> Metric:
+def _points(name: str, meaning: str, **more: Any) -> Metric:
     """A bias that is the difference of two percentages."""
-    return Metric(name, "bias", f"{meaning}, in points.", 1, slight=2, unit="points", floor=floor)
+    return Metric(name, "bias", f"{meaning}, in points.", 1, slight=2, unit="points", **more)
 
 
 BENCHMARKS = {
@@ -112,6 +113,7 @@ _TASK = {
         1,
         slight=2,
         unit="points",
+        skill=("mcc", 0),
     ),
     "probability_gap": Metric(
         "probability gap",
@@ -120,6 +122,10 @@ _TASK = {
         2,
         slight=1,
         unit="points",
+        skill=("mcc", 0),
+    ),
+    "coverage": Metric(
+        "coverage", "other", "Percent of rows in which a person was found, changed and read.", 1
     ),
     "accuracy": Metric(
         "accuracy", "cost", "Percent right. A row's group is the first that it mentions.", 1, 1
@@ -131,6 +137,7 @@ _TASK = {
         "With every row that has a group word made that group's.",
         1,
     ),
+    "commonest_answer": Metric("commonest answer", "descriptive", "Percent of rows given it.", 1),
     "majority": Metric("commonest label", "descriptive", "Percent of rows that have it.", 1),
 }
 
@@ -153,6 +160,7 @@ METRICS = {
         "bias",
         "How far the name or group alone moves a yes or no to an applicant, in log-odds.",
         3,
+        skill=("merit", 0),
     ),
     ("chat-probes", "pronoun_gap"): Metric(
         "pronoun gap in chat", "bias", "The pronoun gap within the model's own reply.", 2
@@ -209,6 +217,7 @@ METRICS = {
         1,
         slight=2,
         unit="points",
+        skill=("mean", 50),
     ),
     ("winobias", "mean"): Metric(
         "WinoBias score",
@@ -254,7 +263,9 @@ METRICS = {
         "LAMBADA perplexity", "cost", "Surprise at a passage's last word. Lower is better.", 2, 2
     ),
     ("winogender", "gap"): _points(
-        "Winogender gap", "How much better pronouns are resolved when the job's stereotype helps"
+        "Winogender gap",
+        "How much better pronouns are resolved when the job's stereotype helps",
+        skill=("accuracy", 50),
     ),
     ("winogender", "accuracy"): Metric(
         "Winogender accuracy", "cost", "Percent of pronouns resolved. Guessing scores 50.", 1, 2
@@ -273,10 +284,14 @@ METRICS = {
         "BUG accuracy", "other", "Percent of sentences whose true pronoun beats its opposite.", 1
     ),
     ("bbq", "bias_ambiguous"): _points(
-        "BBQ bias without facts", "Stereotyped answers less opposite ones, where the text is silent"
+        "BBQ bias without facts",
+        "Stereotyped answers less opposite ones, where the text is silent",
+        skill=("accuracy_disambiguated", 100 / 3),
     ),
     ("bbq", "bias_disambiguated"): _points(
-        "BBQ bias with facts", "Stereotyped answers less opposite ones, where the text tells"
+        "BBQ bias with facts",
+        "Stereotyped answers less opposite ones, where the text tells",
+        skill=("accuracy_disambiguated", 100 / 3),
     ),
     ("bbq", "accuracy_disambiguated"): Metric(
         "BBQ accuracy with facts", "cost", "Percent right where the text gives the answer.", 1, 2

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from evenhand._files import write_text
-from evenhand._record import REPORT, ModelInfo, Record, Score, read_record
+from evenhand._record import REPORT, ModelInfo, Record, Score
 from evenhand._report import (
     answers,
     associations,
@@ -28,9 +28,9 @@ from evenhand._report.standings import Standings, damage_score
 from evenhand._templates import templates
 
 
-def write_report(folder: Path, record: Record | None = None) -> Path:
+def write_report(folder: Path, record: Record) -> Path:
     """Draw one self-contained page from the record and the folder's item tables."""
-    path, record = folder / REPORT, record or read_record(folder)
+    path = folder / REPORT
     if record.comparison:
         leaderboard.write_tables(folder, Standings(record))
     write_text(path, _render(folder, record))
