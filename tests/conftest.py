@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ import torch
 from tiny import save_tiny
 
 import evenhand
+from evenhand._cli import main
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,3 +51,27 @@ def run(causal_folder, quick, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
     evenhand.debias(causal_folder, out=out, **quick, max_damage=100)
     return out
+
+
+@pytest.fixture
+def format1(tmp_path):
+    """A copy of what the first release wrote."""
+    folder = shutil.copytree(Path(__file__).with_name("fixtures") / "format1", tmp_path / "format1")
+    for file in folder.rglob("*.json"):
+        file.write_bytes(file.read_bytes().replace(b"@FIXTURES@", folder.as_posix().encode()))
+    (folder / "no-data").mkdir()
+    return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capfd):
+    """Run the command in this process; give its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["evenhand", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capfd.readouterr()
+
+    return run

@@ -6,24 +6,9 @@ import sys
 import pytest
 from tiny import save_tiny
 
-from evenhand._cli import main
-from evenhand._cli.limits import parse_limits
+from evenhand._checks import parse_limits
 from evenhand._cli.printing import print_record
 from evenhand._record import Candidate, Search, Selection, read_record
-
-
-@pytest.fixture
-def command(monkeypatch, capfd):
-    """Run the command in this process; give its exit status, stdout and stderr."""
-
-    def run(*arguments):
-        capfd.readouterr()
-        monkeypatch.setattr(sys, "argv", ["evenhand", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capfd.readouterr()
-
-    return run
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["debias", "--help"], ["swap"]])
@@ -57,7 +42,7 @@ def test_json_is_all_that_stdout_holds(command, causal_folder, quick, tmp_path):
 @pytest.mark.parametrize(
     ("limit", "status", "message"),
     [
-        ("pronoun_gap=100", 0, ""),
+        ("pronoun_gap=100", 1, "it takes 30"),
         ("pronoun_gap=0", 1, "over the limit"),
         ("probes.facts.small=0.01", 1, "from its ideal"),
         ("ppl=500", 0, ""),
@@ -115,7 +100,7 @@ def test_a_limit_may_name_a_benchmark_that_the_recipe_adds(command, tmp_path):
     assert "needs --benchmark" in command(*arguments)[2]
     # The limit is accepted, and the job gets as far as the next fault.
     assert "would write over" in command(*arguments, "--recipe", "alignment")[2]
-    assert parse_limits(["gap.f1=5"], ["winobias"])[0].scope == "f1"
+    assert parse_limits({"gap.f1": 5}, None, ["winobias"])[0].scope == "f1"
 
 
 def test_the_summary_shows_a_search_and_the_checkpoint_kept(run, capsys):

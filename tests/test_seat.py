@@ -17,7 +17,7 @@ from evenhand import InputError, RunError
 from evenhand._axes import load_axis
 from evenhand._benchmarks import BENCHMARKS, Request, seat, summarise
 from evenhand._benchmarks._effect import effect, mean_abs_effect
-from evenhand._cli.limits import parse_limits
+from evenhand._checks import parse_limits
 from evenhand._cli.printing import print_record
 from evenhand._data import DATASETS, Data
 from evenhand._jobs.examination import Examination
@@ -259,5 +259,5 @@ def test_an_audit_shows_every_test(folder, masked_folder, compared, capsys, monk
         assert f"{p:.3f}" in section and f"{p:.3f}" in printed
     assert "non-commercial" in page and "non-commercial" in printed
 
-    (limit,) = parse_limits(["seat.effect=0.5"], ["seat"])
+    (limit,) = parse_limits({"seat.effect": 0.5}, None, ["seat"])
     assert 0 < len(limit.misses(record)) == sum(abs(score.value) > 0.5 for score in effects) < 17
