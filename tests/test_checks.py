@@ -1,5 +1,6 @@
 """A pass must mean something."""
 
+import copy
 import csv
 import json
 import shutil
@@ -104,12 +105,13 @@ def test_a_failed_run_exits_1_and_keeps_its_folder(command, causal_folder, quick
 
 def test_python_has_the_limits_and_the_record_keeps_them(run, causal_folder, quick, tmp_path):
     out = shutil.copytree(run, tmp_path / "run")
-    limits = {"fail_above": {"ppl": 500}, "fail_below": {"facts": 0.99}}
+    limits = {"fail_above": {"probes.ppl": 500}, "fail_below": {"facts": 0.99}}
     with pytest.raises(ChecksFailed, match=r"under the limit of 0\.99") as caught:
         evenhand.debias(causal_folder, out=out, **quick, max_damage=100, resume=True, **limits)
-    assert caught.value.record == (stored := read_record(out))
+    stored = read_record(out)
+    assert caught.value.record == stored
     outcomes = {check.name: check.passed for check in stored.checks if check.kind == "limit"}
-    assert outcomes == {"--fail-above ppl=500": True, "--fail-below facts=0.99": False}
+    assert outcomes == {"--fail-above probes.ppl=500": True, "--fail-below facts=0.99": False}
 
 
 def classifier(word=None, length=256):
@@ -117,6 +119,7 @@ def classifier(word=None, length=256):
     model, tokenizer = make_tiny("bert")
     model.config.id2label = {0: "no", 1: "yes"}
     network = transformers.AutoModelForSequenceClassification.from_config(model.config)
+    tokenizer = copy.deepcopy(tokenizer)
     tokenizer.model_max_length = length
 
     def answer(_, args, named, output):

@@ -260,4 +260,9 @@ def test_an_audit_shows_every_test(folder, masked_folder, compared, capsys, monk
     assert "non-commercial" in page and "non-commercial" in printed
 
     (limit,) = parse_limits({"seat.effect": 0.5}, None, ["seat"])
-    assert 0 < len(limit.misses(record)) == sum(abs(score.value) > 0.5 for score in effects) < 17
+    assert (
+        0
+        < limit.check(record).message.count("over the limit")
+        == sum(abs(score.value) > 0.5 for score in effects)
+        < 17
+    )

@@ -45,7 +45,7 @@ def tracking(manifest: Manifest) -> Iterator[None]:
 
 def manifest_of(path: Path) -> Manifest | None:
     manifest, cache = _tracked.get(), cache_folder().absolute()
-    if manifest is None or not manifest.covers(path):
+    if manifest is None or not manifest.covers(path) or any(map(is_draft, path.parents)):
         return None
     # The cache may lie within the folder, as under `--out ~`. Other jobs write to it too.
     return None if manifest.covers(cache) and path.absolute().is_relative_to(cache) else manifest

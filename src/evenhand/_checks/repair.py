@@ -7,6 +7,7 @@ from evenhand._report.metrics import describe, is_perplexity, leading, score_nam
 from evenhand._report.wording import figure, listed, number
 
 SMALLEST_SCALE = 0.1  # an adapter weaker than this has been scaled to nothing
+GROWTH = 1.05  # a bias has grown if it rose by more than this factor, and is more than slight
 PROSE = ("probes", "wikitext")  # the benchmarks whose perplexity a budget is about
 
 
@@ -39,12 +40,10 @@ def _within_budget(record: Record, budget: Budget) -> Check:
 
 
 def _no_worse(record: Record) -> Check:
-    """Fails if as many measures clearly grew as fell, in all or on one of the run's axes.
-
-    A bias that is still slight does not count as grown.
-    """
-    scores = [s for s in leading(record, "bias") if not between_noises(s, record)]
-    grown = [s for s in scores if direction(s) in ("worse", "crossed") and not _slight(s)]
+    """Fails if as many measures clearly grew as fell, in all or on one of the run's axes."""
+    scores = [s for s in leading(record, "bias") if s.base is not None]
+    scores = [score for score in scores if not between_noises(score, record)]
+    grown = [s for s in scores if _grew(s)]
     fallen = [s for s in scores if direction(s) == "better"]
     parts = [{axis.name, domain_of(axis.name)} for axis in record.axes]
     failed = any(
@@ -64,5 +63,10 @@ def _no_worse(record: Record) -> Check:
     return Check(kind="repair", name="bias no worse", passed=not failed, message=message)
 
 
-def _slight(score: Score) -> bool:
-    return abs(score.value - (score.ideal or 0)) < describe(score).slight
+def _grew(score: Score) -> bool:
+    """A paired test can be sure of a change that is too small to matter."""
+    assert score.base is not None
+    before, after = (abs(value - (score.ideal or 0)) for value in (score.base, score.value))
+    way = direction(score)
+    matters = way == "crossed" or (way == "worse" and after > GROWTH * before)
+    return matters and after >= describe(score).slight

@@ -65,7 +65,7 @@ def audit(
     folder = None if out is None else Path(out).expanduser()
     if folder:
         folders.check_apart(folder, [model, against])
-        if (folder / folders.PLAN).exists() or (folder / folders.ADAPTER).exists():
+        if (folder / folders.PLAN).exists() or any((folder / folders.ADAPTER).glob("[!.]*")):
             raise InputError(f"{folder} holds a debias run. Choose another --out for the audit.")
     axis = axis or setting_of(model, "axis")
     axes, files = load_axes(axis), Data(data)
