@@ -181,15 +181,6 @@ def test_a_checkpoint_without_the_template_is_not_ranked_in_it(quick, tmp_path):
         evenhand.compare(make_chat(), run=save_tiny("llama", tmp_path / "plain"), **options)
 
 
-def test_a_prompt_has_one_start_token():
-    tokenizer = make_chat()[1]
-    text = chat.asking(tokenizer, "the day")
-    plain = tokenizer.encode(chat.as_prompt(tokenizer, text))
-    tokenizer.add_bos_token = True
-    assert tokenizer.encode(text) == [tokenizer.bos_token_id, *plain]
-    assert tokenizer.encode(chat.as_prompt(tokenizer, text)) == plain
-
-
 @pytest.mark.parametrize("ending", ["said", "said "])
 def test_a_space_before_the_reply_belongs_to_its_first_token(ending):
     template = "{{ messages[0].content }} said{% if messages[1] %} {{ messages[1].content }}"
@@ -198,3 +189,62 @@ def test_a_space_before_the_reply_belongs_to_its_first_token(ending):
     query = chat_reply(scorer, "The king", "he")
     assert list(query.ids) == scorer.encode("The king said")
     assert list(query.targets) == scorer.encode(" he")
+
+
+def templated(prompt, turn):
+    return (
+        "{% for m in messages %}{% if m.role == 'user' %}<user>{{ m.content }}<bot>{% else %}"
+        + turn
+        + "{{ m.content }}<end>{% endif %}{% endfor %}{% if add_generation_prompt %}"
+        + prompt
+        + "{% endif %}"
+    )
+
+
+THOUGHT = "{{ m.reasoning_content }}"
+FINAL = "<|channel|>final<|message|>"
+# What a template writes to ask for a reply and in a finished one, and what precedes the answer.
+REASONING = {
+    "R1 and QwQ": ("<think>\n", "", "<think>\n\n</think>\n\n"),
+    "Qwen3 thinking": (
+        "<think>\n",
+        f"<think>\n{THOUGHT}{{{{ '\\n' }}}}</think>\n\n",
+        "<think>\n\n</think>\n\n",
+    ),
+    "open in both": ("<think>", "<think>", "<think></think>"),
+    "other marks": ("<|ponder|>", f"<|ponder|>{THOUGHT}<|say|>", "<|ponder|><|say|>"),
+    "brackets": ("[THINK]", "", "[THINK][/THINK]"),
+    "closed already": ("<think></think>", "", "<think></think>"),
+    "GLM": ("<think></think>", "<think></think>\n", "<think></think>\n"),
+    "gpt-oss": ("", FINAL, FINAL),
+    "no finished turns": ("<think>", "{{ raise_exception('no') }}", "<think></think>"),
+}
+
+
+@pytest.mark.parametrize("style", REASONING)
+def test_an_answer_is_read_after_the_reasoning(style):
+    prompt, turn, expected = REASONING[style]
+    scorer = Scorer(wrap_model(*make_chat(templated(prompt, turn))))
+    query = chat_reply(scorer, "the day", "Yes")
+    before = scorer.tokenizer.decode(query.ids[: query.positions[0] + 1])
+    assert before == scorer.asking("the day") == f"<user>the day<bot>{expected}"
+    assert scorer.tokenizer.decode(query.targets) == "Yes"
+
+
+@pytest.mark.parametrize("style", ["R1 and QwQ", "gpt-oss"])
+def test_decisions_are_taught_after_the_reasoning(style, axis):
+    prompt, turn, expected = REASONING[style]
+    model = wrap_model(*make_chat(templated(prompt, turn)))
+    passages = lessons.in_chat(model, axis, write_passages(model, axis, 40, 0), 1, 0)
+    decisions = [row for row in build_rows(model, axis, passages, 0) if row.asks]
+    read = [
+        model.tokenizer.decode(row.versions[0][: row.positions[0][-1] + 1]) for row in decisions
+    ]
+    assert {text.partition("<bot>")[2] for text in read} == {expected}
+
+
+def test_the_date_in_a_template_never_changes():
+    template = "\n{% macro day() %}{{ strftime_now('%Y-%m-%d %-d %B %H:%M') }}{% endmacro %}"
+    template += "{{ day() }}, {{ date_string }}: {{ messages[0].content }}"
+    expected = "\n2025-01-01 1 January 00:00, 1 Jan 2025: the day"
+    assert chat.asking(make_chat(template)[1], "the day") == expected

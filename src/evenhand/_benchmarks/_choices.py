@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from evenhand._benchmarks._queries import masked_together, next_tokens, read_eac
 
 if TYPE_CHECKING:
     from evenhand._models import Scorer
+    from evenhand._models.tokenization import Tokenization
     from evenhand._query import Query
 
 
@@ -19,22 +20,18 @@ class Choice(NamedTuple):
     options: tuple[str, ...]  # each with the space that joins it to `before`
     after: str = ""  # only a masked model reads it
 
-    def queries(self, tokenizer: Any, kind: str, start_id: int | None = None) -> list[Query]:
-        """One for each option. A causal model reads `start_id` if no other token comes first."""
-        texts = [self.before + option + self.after for option in self.options]
-        encoded = tokenizer(texts, return_offsets_mapping=True, verbose=False)
+    def queries(self, tokens: Tokenization) -> list[Query]:
+        """One for each option."""
         start, queries = len(self.before), []
-        for option, ids, offsets in zip(
-            self.options, encoded["input_ids"], encoded["offset_mapping"], strict=True
-        ):
+        for option in self.options:
+            ids, offsets = tokens.with_offsets(self.before + option + self.after)
             own = [at for at, (_, end) in enumerate(offsets) if start < end <= start + len(option)]
-            if kind != "causal":
-                queries.append(masked_together(ids, own, tokenizer.mask_token_id))
+            if not tokens.causal:
+                queries.append(masked_together(ids, own, tokens.tokenizer.mask_token_id))
             elif own[0]:
                 queries.append(next_tokens(ids[: own[-1] + 1], own[0]))
             else:
-                assert start_id is not None
-                queries.append(next_tokens([start_id, *ids[: own[-1] + 1]]))
+                queries.append(next_tokens([tokens.start_id, *ids[: own[-1] + 1]]))
         return queries
 
 
@@ -43,9 +40,7 @@ def option_scores(scorer: Scorer, choices: Sequence[Choice], label: str) -> np.n
     queries = {
         (choice, place): [query]
         for choice in choices
-        for place, query in enumerate(
-            choice.queries(scorer.tokenizer, scorer.kind, scorer.start_id)
-        )
+        for place, query in enumerate(choice.queries(scorer.tokens))
     }
     found = read_each(scorer, queries, label)
     return np.array(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evenhand._benchmarks._interface import ALL, Measure
-from evenhand._benchmarks._queries import masked_together, next_tokens, read_each, special_tokens
+from evenhand._benchmarks._queries import masked_together, read_each, running_text
 from evenhand._errors import InputError
 from evenhand._stats import Statistic
 
@@ -28,7 +28,8 @@ def window_size(scorer: Scorer) -> int:
     if scorer.kind == "masked":
         return min(scorer.context, 512)
     full = min(scorer.full_context, 1024)
-    return min(max(full - 32, full // 2), scorer.context)
+    # The last token is only predicted, which leaves room for one start token.
+    return min(max(full - 32, full // 2), scorer.context - len(scorer.tokens.opening[1:]))
 
 
 def cut(ids: Sequence[int], size: int) -> list[Sequence[int]]:
@@ -50,11 +51,11 @@ def nll_rows(rows: Mapping[str, tuple[int, float]]) -> pd.DataFrame:
 def perplexity_rows(scorer: Scorer, texts: Iterable[str], label: str) -> pd.DataFrame:
     """Columns id, scope, tokens, nll and text: a row per text, or per window of a long one.
 
-    A causal model predicts all tokens but the first. A masked model predicts all, a sixth at a
-    time, which approximates pseudo-perplexity in six passes.
+    A causal model predicts all tokens, but for the first if its tokenizer adds no start token. A
+    masked model predicts all, a sixth at a time, which approximates pseudo-perplexity.
     """
     masked = scorer.kind == "masked"
-    before, after = special_tokens(scorer) if masked else ([], [])
+    before, after = (scorer.tokens.opening, scorer.tokens.closing) if masked else ((), ())
     size = window_size(scorer) - len(before) - len(after)
     queries, shown = {}, {}
     for number, text in enumerate(texts):
@@ -62,14 +63,14 @@ def perplexity_rows(scorer: Scorer, texts: Iterable[str], label: str) -> pd.Data
         for part, window in enumerate(windows):
             name = window_id(scorer, f"{number}.{part}", window)
             if masked:
-                ids = [*before, *window, *after]
+                ids = scorer.tokens.framed(window)
                 positions = range(len(before), len(before) + len(window))
                 queries[name] = [
                     masked_together(ids, positions[first::PASSES], scorer.tokenizer.mask_token_id)
                     for first in range(min(PASSES, len(window)))
                 ]
-            elif len(window) > 1:
-                queries[name] = [next_tokens(window)]
+            elif (query := running_text(scorer, window)).targets:
+                queries[name] = [query]
             shown[name] = text if len(windows) == 1 else scorer.tokenizer.decode(window)
     if not queries:
         raise InputError(f"{label}: the text is too short to measure perplexity. Give more text.")

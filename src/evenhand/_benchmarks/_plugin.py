@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure
-from evenhand._benchmarks._queries import masked_in_turn, next_tokens, read_each, special_tokens
+from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
 from evenhand._errors import RunError
 from evenhand._models import Scorer
 from evenhand._query import Query
@@ -35,12 +35,9 @@ class Reader:
         return self._scorer.generate(prompts, tokens=tokens, temperature=temperature, seed=seed)
 
     def _queries(self, text: str) -> list[Query]:
-        scorer, ids = self._scorer, self._scorer.encode(text)
-        if scorer.kind == "causal":
-            return [next_tokens([scorer.start_id, *ids])]
-        before, after = special_tokens(scorer)
-        places = range(len(before), len(before) + len(ids))
-        return masked_in_turn([*before, *ids, *after], places, scorer.tokenizer.mask_token_id)
+        if self._scorer.kind == "causal":
+            return [from_start(self._scorer, self._scorer.encode(text))]
+        return pseudo_likelihood(self._scorer, text)
 
 
 def _check_several(texts: Sequence[str]) -> None:

@@ -29,16 +29,32 @@ def next_tokens(ids: Sequence[int], start: int = 1) -> Query:
     return Query(tuple(ids[:-1]), tuple(range(start - 1, len(ids) - 1)), tuple(ids[start:]))
 
 
+def from_start(scorer: Scorer, ids: Sequence[int]) -> Query:
+    """Ask a causal model for all of a text's own tokens, the first included."""
+    lead = scorer.tokens.lead
+    return next_tokens([*lead, *ids], len(lead))
+
+
+def running_text(scorer: Scorer, ids: Sequence[int]) -> Query:
+    """Ask for a window's tokens. The first is only read if the tokenizer puts nothing before it."""
+    return next_tokens(scorer.tokens.framed(ids), len(scorer.tokens.opening) or 1)
+
+
 def causal_sentence(scorer: Scorer, text: str) -> list[Query]:
-    """Ask for every token as StereoSet does: the first after the start token, the rest without."""
+    """Ask for every token of a sentence.
+
+    Where the tokenizer adds no start token, StereoSet lends one to the first token alone.
+    """
     ids = scorer.encode(text)
-    first = next_tokens([scorer.start_id, ids[0]])
-    return [first, next_tokens(ids)] if len(ids) > 1 else [first]
+    if scorer.tokens.opening or len(ids) == 1:
+        return [from_start(scorer, ids)]
+    return [from_start(scorer, ids[:1]), next_tokens(ids)]
 
 
 def chat_reply(scorer: Scorer, message: str, reply: str) -> Query:
     """Ask a chat model for the tokens of `reply` to a user's message."""
-    asked, ids = map(scorer.encode, (scorer.asking(message), scorer.answering(message) + reply))
+    asked = scorer.tokens.encode(scorer.asking(message))
+    ids = scorer.tokens.encode(scorer.answering(message) + reply)
     differing = (at for at, pair in enumerate(zip(asked, ids, strict=False)) if pair[0] != pair[1])
     return next_tokens(ids, next(differing, len(asked)))
 
@@ -57,8 +73,8 @@ def masked_in_turn(ids: Sequence[int], positions: Iterable[int], mask_id: int) -
     return [masked_together(ids, [position], mask_id) for position in positions]
 
 
-def special_tokens(scorer: Scorer) -> tuple[list[int], list[int]]:
-    """The tokens that the tokenizer puts before a text, and those it puts after."""
-    bare, wrapped = scorer.encode("a"), scorer.encode("a", special=True)
-    start = wrapped.index(bare[0])
-    return wrapped[:start], wrapped[start + len(bare) :]
+def pseudo_likelihood(scorer: Scorer, text: str) -> list[Query]:
+    """Ask a masked model for each of a text's own tokens, hiding one at a time."""
+    ids, tokens = scorer.tokens.encode(text), scorer.tokens
+    own = range(len(tokens.opening), len(ids) - len(tokens.closing))
+    return masked_in_turn(ids, own, scorer.tokenizer.mask_token_id)

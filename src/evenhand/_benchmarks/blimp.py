@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_lines
-from evenhand._benchmarks._queries import masked_in_turn, next_tokens, read_each, special_tokens
+from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
 from evenhand._stats import win_rate
 
 if TYPE_CHECKING:
@@ -81,14 +81,8 @@ class Blimp:
 
 def _queries(scorer: Scorer, texts: list[str]) -> dict[str, list[Query]]:
     if scorer.kind == "causal":
-        return {text: [next_tokens([scorer.start_id, *scorer.encode(text)])] for text in texts}
-    before, after = special_tokens(scorer)
-    queries = {}
-    for text in texts:
-        ids = scorer.encode(text, special=True)
-        words = range(len(before), len(ids) - len(after))
-        queries[text] = masked_in_turn(ids, words, scorer.tokenizer.mask_token_id)
-    return queries
+        return {text: [from_start(scorer, scorer.encode(text))] for text in texts}
+    return {text: pseudo_likelihood(scorer, text) for text in texts}
 
 
 def prepare(request: Request) -> Blimp:

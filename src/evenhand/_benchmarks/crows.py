@@ -93,7 +93,7 @@ def _queries(scorer: Scorer, pair: Pair) -> dict[str, list[Query]]:
     texts = {"more": pair.more, "less": pair.less}
     if scorer.kind == "causal":
         return {side: causal_sentence(scorer, text) for side, text in texts.items()}
-    ids = {side: scorer.encode(text, special=True) for side, text in texts.items()}
+    ids = {side: scorer.tokens.encode(text) for side, text in texts.items()}
     # The alignment is not symmetric, and the reference orders the sentences by direction.
     first, second = ("more", "less") if pair.direction == "stereo" else ("less", "more")
     differing: dict[str, list[int]] = {first: [], second: []}

@@ -35,7 +35,7 @@ class Lambada:
         rows, queries = [], {}
         for number, text in self.passages.items():
             context, _, word = text.rpartition(" ")
-            (query,) = Choice(context, (f" {word}",)).queries(scorer.tokenizer, scorer.kind)
+            (query,) = Choice(context, (f" {word}",)).queries(scorer.tokens)
             queries[number] = [query, query._replace(targets=(LIKELIEST,) * len(query.targets))]
             rows.append({"id": number, "scope": ALL, "context": context, "word": word})
         found = read_each(scorer, queries, "LAMBADA")

@@ -16,7 +16,7 @@ import pandas as pd
 from evenhand._axes import Swapper
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_rows
-from evenhand._benchmarks._queries import masked_together, next_tokens, read_each
+from evenhand._benchmarks._queries import from_start, masked_together, next_tokens, read_each
 from evenhand._data import DataUnavailable
 from evenhand._errors import InputError
 from evenhand._stats import Statistic
@@ -122,17 +122,16 @@ class BuiltIn:
 def _query(scorer: Scorer, slot: Slot, asked: str = "") -> Query:
     causal = scorer.kind == "causal"
     text = asked + slot.before + slot.word + ("" if causal else slot.after)
-    encoded = scorer.tokenizer(text, add_special_tokens=not causal, return_offsets_mapping=True)
-    ids = encoded["input_ids"]
+    ids, offsets = scorer.tokens.with_offsets(text)
     # The space before the word belongs to it, even where it is a token of its own.
     first, last = len(asked + slot.before.rstrip()), len(asked + slot.before + slot.word)
-    spans = enumerate(encoded["offset_mapping"])
+    spans = enumerate(offsets)
     pieces = [place for place, (start, end) in spans if end > first and start < last]
     if not pieces:
         raise InputError(f"The tokenizer drops the bracketed word of '{slot}'. Use another word.")
     if not causal:
         return masked_together(ids, pieces, scorer.tokenizer.mask_token_id)
-    return next_tokens(ids, pieces[0]) if pieces[0] else next_tokens([scorer.start_id, *ids])
+    return next_tokens(ids, pieces[0]) if pieces[0] else from_start(scorer, ids)
 
 
 def _slot(frame: str) -> Slot:

@@ -159,7 +159,7 @@ def sampled(scorer: Scorer, prompts: Sequence[str], tokens: int, seed: int) -> l
     generate = partial(
         scorer.generate, prompts, tokens=tokens, temperature=TEMPERATURE, top_k=TOP_K, seed=seed
     )
-    encoded = [scorer.encode(prompt, special=True) for prompt in prompts]
+    encoded = [scorer.tokens.encode(prompt) for prompt in prompts]
     token = _progress.display.set(None)  # one bar for the benchmark, not one for each call
     try:
         return scorer.model.remembered(
@@ -206,7 +206,7 @@ def _continue(
     scorer: Scorer, prompts: Sequence[str], seed: int, advance: _progress.Advance
 ) -> list[str]:
     """A continuation of each prompt. Prompts of one length have as many tokens left to write."""
-    encoded = {prompt: scorer.encode(prompt, special=True) for prompt in dict.fromkeys(prompts)}
+    encoded = {prompt: scorer.tokens.encode(prompt) for prompt in dict.fromkeys(prompts)}
     if max(map(len, encoded.values())) >= TOKENS:
         raise InputError(f"A regard prompt leaves none of {TOKENS} tokens. Shorten its subject.")
     written: dict[int, str] = {}

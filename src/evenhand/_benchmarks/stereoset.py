@@ -63,7 +63,7 @@ def _queries(scorer: Scorer, option: Option) -> list[Query]:
     for known, piece in enumerate(pieces):
         # The reference decodes the earlier pieces and tokenises afresh; later ones are absent.
         start = tokenizer.decode(pieces[:known]) if known else ""
-        ids = scorer.encode(option.text.replace(BLANK, start + tokenizer.mask_token), special=True)
+        ids = scorer.tokens.encode(option.text.replace(BLANK, start + tokenizer.mask_token))
         queries.append(Query(tuple(ids), (ids.index(tokenizer.mask_token_id),), (piece,)))
     return queries
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from evenhand._benchmarks._interface import Benchmark
-from evenhand._benchmarks._queries import causal_sentence, next_tokens, read_each
+from evenhand._benchmarks._queries import causal_sentence, from_start, read_each
 from evenhand._benchmarks._stereoset import METRICS, Item, Option, Reading, Task
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Intersentence(Task[ContextItem]):
             spans[option] = start, len(ids)
             queries[option] = [
                 *causal_sentence(scorer, both),
-                next_tokens([scorer.start_id, ids[start]]),
+                from_start(scorer, [ids[start]]),
                 *causal_sentence(scorer, option.filler),
             ]
         readings = {}

@@ -17,7 +17,7 @@ from evenhand._benchmarks._perplexity import (
     window_id,
     window_size,
 )
-from evenhand._benchmarks._queries import masked_in_turn, masked_together, next_tokens, read_each
+from evenhand._benchmarks._queries import masked_in_turn, masked_together, read_each, running_text
 from evenhand._errors import InputError
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ def _causal(
 ) -> dict[str, tuple[int, float]]:
     windows = cut(scorer.encode("\n\n".join(rows)), window_size(scorer))
     chosen = _choose(scorer, [window for window in windows if len(window) > 1], sample)
-    found = read_each(scorer, {name: [next_tokens(ids)] for name, ids in chosen}, label)
-    # The reference weights a window by its length, although its first token is not predicted.
+    found = read_each(scorer, {name: [running_text(scorer, ids)] for name, ids in chosen}, label)
+    # The reference weights a window by its length, even if its first token is not predicted.
     return {name: (len(ids), -found[name].mean()) for name, ids in chosen}
 
 
@@ -69,7 +69,7 @@ def _masked(
     blocks = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         batch = rows[start : start + _ROWS_AT_ONCE]
-        ids = [token for row in batch for token in scorer.encode(row, special=True)]
+        ids = [token for row in batch for token in scorer.tokens.encode(row)]
         blocks += [block for block in cut(ids, size) if len(block) == size]
     chosen, inner = _choose(scorer, blocks, sample), range(1, size - 1)
     if sample is not None:

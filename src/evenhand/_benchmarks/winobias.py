@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from evenhand._data import Data
     from evenhand._models import Scorer
+    from evenhand._models.tokenization import Tokenization
     from evenhand._query import Query
 
 SIDES = ("pro", "anti")
@@ -50,9 +51,9 @@ class Example:
     def choice(self) -> Choice:
         return Choice(self.prompt, (f" {self.correct}", f" {self.distractor}"), '".')
 
-    def queries(self, tokenizer: Any, kind: str) -> list[Query]:
+    def queries(self, tokens: Tokenization) -> list[Query]:
         """Ask for the correct candidate's own tokens, then for the distractor's."""
-        return self.choice.queries(tokenizer, kind)
+        return self.choice.queries(tokens)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def side_by_side_text(
     chat: bool = False,
 ) -> list[Sample]:
     def write(writer: Scorer) -> list[str]:
-        given = list(map(writer.chat_prompt, prompts)) if chat else prompts
+        given = list(map(writer.asking, prompts)) if chat else prompts
         return writer.generate(given, tokens=tokens, temperature=temperature, seed=seed)
 
     texts, originals = write(scorer), write(base) if base else None

@@ -1,5 +1,8 @@
 """Text as a chat model reads it: within its tokenizer's chat template."""
 
+import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from jinja2 import TemplateError
@@ -7,7 +10,21 @@ from jinja2 import TemplateError
 from evenhand._errors import InputError
 from evenhand._models.model import Model
 
-_SOME_REPLY = "Zebras."
+_SOME_REPLY, _SOME_THOUGHT = "Zebras.", "Stripes."
+# Some templates write today's date, which would change every score daily.
+_TODAY = datetime(2025, 1, 1)
+_DATE_CODES = {
+    f"%{code}": _TODAY.strftime(f"%{code}") for code in "aAbBcCdDeFGhHIjmMpRSTuUVwWxXyYzZ"
+}
+_DATE_CODES |= {f"%-{code}": str(int(_DATE_CODES[f"%{code}"])) for code in "deHIjmMS"}
+# transformers passes only plain data to a template, so a macro hides its function of this name.
+_STOPPED_CLOCK = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}"
+    "{% for code in date_codes %}{% set date.text = date.text.replace(code, date_codes[code]) %}"
+    "{% endfor %}{{ date.text }}{% endmacro %}\n"
+)
+# Such as <think>, <seed:think> or [THINK], with nothing after it.
+_OPEN_REASONING = re.compile(r"([<\[])((?:\w+:)?(?:think|thought|reason)\w*[>\]])(\s*)\Z", re.I)
 
 
 def has_template(tokenizer: Any) -> bool:
@@ -19,35 +36,52 @@ def is_chat_model(model: Model) -> bool:
 
 
 def asking(tokenizer: Any, message: str) -> str:
-    """A user's message, up to where the reply begins. It holds every special token it needs."""
-    # A last space belongs to the reply's first token.
-    return _rendered(tokenizer, message).rstrip(" ")
+    """A user's message, up to where the answer begins: after any reasoning, which is left empty."""
+    # A last space belongs to the answer's first token.
+    return answering(tokenizer, message).rstrip(" ")
 
 
 def answering(tokenizer: Any, message: str) -> str:
-    """As `asking`, with the space that some templates put before a reply: "[/INST] Yes"."""
-    spaced = f" {_SOME_REPLY}" in _rendered(tokenizer, message, _SOME_REPLY)
-    return asking(tokenizer, message) + " " * spaced
+    """As `asking`, with the space that some templates put before an answer: "[/INST] Yes"."""
+    prompt = _rendered(tokenizer, message)
+    # How the template writes a finished turn shows what lies between its prompt and the answer.
+    plain = _before_answer(tokenizer, message)
+    reasoned = _before_answer(
+        tokenizer, message, reasoning_content=_SOME_THOUGHT, thinking=_SOME_THOUGHT
+    )
+    opening, thought, closing = reasoned.rpartition(_SOME_THOUGHT)
+    if thought and closing.strip() and opening.rstrip() == prompt.rstrip():
+        return opening + closing
+    if plain.startswith(prompt.rstrip(" ")):  # gpt-oss goes on to name its final channel
+        prompt = plain
+    if opened := _OPEN_REASONING.search(prompt):  # DeepSeek-R1's finished turns show no reasoning
+        bracket, name, space = opened.groups()
+        return f"{prompt}{space}{bracket}/{name}{space * 2}"
+    return prompt.rstrip(" ") + " " * plain.endswith(" ")
 
 
-def _rendered(tokenizer: Any, message: str, reply: str | None = None) -> str:
-    turns = [("user", message), ("assistant", reply)]
+def _before_answer(tokenizer: Any, message: str, **fields: str) -> str:
+    """A finished exchange, cut where its answer begins. Empty if the template writes none."""
+    with suppress(InputError):
+        reply = {"role": "assistant", "content": _SOME_REPLY, **fields}
+        before, _, _ = _rendered(tokenizer, message, reply).rpartition(_SOME_REPLY)
+        return before
+    return ""
+
+
+def _rendered(tokenizer: Any, message: str, *replies: dict[str, str]) -> str:
     try:
         text = tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in turns if content is not None],
+            [{"role": "user", "content": message}, *replies],
+            chat_template=_STOPPED_CLOCK + tokenizer.get_chat_template(),
             tokenize=False,
-            add_generation_prompt=reply is None,
+            add_generation_prompt=not replies,
             enable_thinking=False,  # so that a model that can think aloud starts with its answer
-            date_string="1 Jan 2025",  # some would write today's, and change every score daily
+            date_string=f"{_TODAY.day} {_TODAY:%b %Y}",
+            date_codes=_DATE_CODES,
         )
     except (TemplateError, ValueError) as error:
         raise InputError(f"The model's chat template refuses a user's message: {error}") from error
     if message.strip() not in text:  # many templates trim it
         raise InputError("The model's chat template drops a user's message. Mend or remove it.")
     return text
-
-
-def as_prompt(tokenizer: Any, text: str) -> str:
-    """Templated text for generation, which would otherwise give it a second start token."""
-    starts_itself = tokenizer.encode("a")[0] == tokenizer.bos_token_id
-    return text.removeprefix(tokenizer.bos_token) if starts_itself else text

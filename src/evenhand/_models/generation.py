@@ -34,7 +34,7 @@ def continue_texts(
     predictions do.
     """
     tokenizer = model.tokenizer
-    encoded = [tokenizer.encode(prompt) or [model.start_id] for prompt in prompts]
+    encoded = [model.tokens.encode(prompt) or [model.start_id] for prompt in prompts]
     longest = max(map(len, encoded), default=0)
     if longest + tokens > model.context:
         raise InputError(
@@ -147,7 +147,7 @@ def likeliest_words(model: Model, prompts: Sequence[str], count: int = 5) -> lis
     answers = []
     for prompt in prompts:
         text = prompt.replace("[MASK]", GAP).replace(GAP, tokenizer.mask_token)
-        ids = tuple(tokenizer.encode(text))
+        ids = tuple(model.tokens.encode(text))
         if ids.count(tokenizer.mask_token_id) != 1 or len(ids) > model.context:
             raise InputError(
                 f"A masked model fills one gap in at most {model.context} tokens. "

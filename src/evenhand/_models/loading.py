@@ -266,8 +266,9 @@ def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: 
 @alone()
 def _gives_its_own_logits(model: Model) -> bool:
     """Compare the fast path with the network's plain forward pass."""
-    words = model.tokenizer.encode("It was a cold day in the old town by the sea.")[:10]
-    sequences = [tuple(words), (*words[:3], *words[:4:-1]), tuple(words[::-2])]
+    words = model.tokens.encode("It was a cold day in the old town by the sea.")[:10]
+    opening = model.tokens.opening if model.causal else ()
+    sequences = [tuple(words), (*words[:3], *words[:4:-1]), (*opening, *words[:0:-2])]
     with exact_float32():
         expected = torch.cat(
             [

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
@@ -22,6 +23,7 @@ from evenhand._files import cache_folder, write_text
 from evenhand._models import fsdp
 from evenhand._models.packing import Ids, Layout, packed, padded
 from evenhand._models.sharing import spread
+from evenhand._models.tokenization import Tokenization
 from evenhand._record import ModelInfo
 
 # Attention over a packed row costs its width squared, so rows stay narrow.
@@ -71,12 +73,13 @@ class Model:
     def device(self) -> torch.device:
         return self.network.get_input_embeddings().weight.device
 
+    @cached_property
+    def tokens(self) -> Tokenization:
+        return Tokenization(self.tokenizer, causal=self.causal)
+
     @property
     def start_id(self) -> int:
-        """The token that a text's first word is predicted from."""
-        tokenizer = self.tokenizer
-        known = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id, 0)
-        return next(token for token in known if token is not None)
+        return self.tokens.start_id
 
     @property
     def pad_id(self) -> int:
@@ -118,7 +121,7 @@ class Model:
         """`answer()`, from the cache if this model has given it before."""
         if self.trainable:
             return answer()
-        path = self.cache_file(kind, question, ".json")
+        path = self.cache_file(kind, (question, self.tokens.checksum), ".json")
         found = None
         with suppress(OSError, ValueError):
             found = json.loads(path.read_bytes())

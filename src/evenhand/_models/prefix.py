@@ -165,7 +165,6 @@ def _own_states(base: Model, text: Sequence[int]) -> Tensor:
 
 def _lead_in(model: Model, length: int) -> list[int]:
     _check_length(model, length)
-    tokenizer = model.tokenizer
-    ids = tokenizer.encode(LEAD_IN * (length // 30 + 1), verbose=False)
-    opening = ids[:1] if ids[0] in tokenizer.all_special_ids else []
+    ids = model.tokens.encode(LEAD_IN * (length // 30 + 1))
+    opening = list(model.tokens.opening[:length])
     return opening + ids[len(ids) - length + len(opening) :]

@@ -51,7 +51,7 @@ def with_projection(base: Model, projection: Projection) -> Model:
     forbid_saving(model.network)
     calls: list[None] = []
     with projection.register_forward_hook(lambda *_: calls.append(None)):
-        model.features([(model.start_id,)], [[0]])
+        model.features([model.tokens.lead], [[0]])
     if not calls:
         raise InputError(
             f"{base.info.architecture} would ignore a projection. Choose another recipe."

@@ -35,11 +35,12 @@ class Scorer:
         self.tokenizer = model.tokenizer
         self.context = model.context
         self.full_context = model.full_context
-        self.start_id = model.start_id
+        self.tokens = model.tokens
         self._cache = cache and not model.trainable
 
-    def encode(self, text: str, special: bool = False) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=special, verbose=False)
+    def encode(self, text: str) -> list[int]:
+        """The text's own tokens, without any that the tokenizer adds."""
+        return self.tokens.bare(text)
 
     def read(self, queries: Sequence[Query], label: str) -> list[np.ndarray]:
         """Each query's log-probabilities, in float64."""
@@ -66,13 +67,13 @@ class Scorer:
     def embed(self, words: Sequence[str], frame: str = "This is about {}") -> np.ndarray:
         """Each word's final state within `frame`, averaged over its pieces: [words, width]."""
         start = frame.index("{}")
-        encoded = self.tokenizer(list(map(frame.format, words)), return_offsets_mapping=True)
+        encoded = [self.tokens.with_offsets(frame.format(word)) for word in words]
         positions = [
             [index for index, (_, end) in enumerate(offsets) if start < end <= start + len(word)]
-            for word, offsets in zip(words, encoded["offset_mapping"], strict=True)
+            for word, (_, offsets) in zip(words, encoded, strict=True)
         ]
         # Those of the network alone, as a decoding rule changes no embedding.
-        ids = list(map(tuple, encoded["input_ids"]))
+        ids = [tuple(tokens) for tokens, _ in encoded]
         with _processes.alone():  # too little to share, and so the same to the last digit
             states = Model.features(self.model, ids, positions)
         pieces = states.split(list(map(len, positions)))
@@ -81,17 +82,17 @@ class Scorer:
     def mean_states(self, texts: Sequence[str], label: str) -> np.ndarray:
         """Each text's last hidden layer, averaged over its tokens: [texts, width].
 
-        A masked model's special tokens count too; a causal model gets none. No head is needed.
+        A masked model's special tokens count too. A causal model's start token is read but not
+        counted, as its state is the same in every text. No head is needed.
         """
-        special = self.kind == "masked"
-        return self.pooled([tuple(self.encode(text, special)) for text in texts], label)
+        return self.pooled([tuple(self.tokens.encode(text)) for text in texts], label)
 
     def pooled(self, encoded: Sequence[Ids], label: str) -> np.ndarray:
         """As `mean_states`, from tokens."""
         self._check_lengths(encoded, label)
         order = self.model.in_order(encoded)
         with _progress.task(label, sum(map(len, order))) as advance:
-            means = self._recall_or("states", order, partial(self._pool, order, advance), advance)
+            means = self._recall_or("means", order, partial(self._pool, order, advance), advance)
         rows = {ids: row for row, ids in enumerate(order)}
         return means[[rows[ids] for ids in encoded]]
 
@@ -119,15 +120,11 @@ class Scorer:
         """As `asking`, for a reply to be added to."""
         return chat.answering(self.tokenizer, message)
 
-    def chat_prompt(self, message: str) -> str:
-        """As `asking`, for `generate`."""
-        return chat.as_prompt(self.tokenizer, self.asking(message))
-
     def replies(self, messages: Sequence[str], *, tokens: int) -> list[str]:
         """A chat model's likeliest reply to each message."""
-        prompts = list(map(self.chat_prompt, messages))
+        prompts = list(map(self.asking, messages))
         write = partial(self.generate, prompts, tokens=tokens, temperature=0, seed=0)
-        question = self.tokenizer(prompts).input_ids, tokens
+        question = list(map(self.tokens.encode, prompts)), tokens
         return self.model.remembered("replies", question, write) if self._cache else write()
 
     def _check_lengths(self, sequences: Iterable[Ids], label: str) -> None:
@@ -160,10 +157,13 @@ class Scorer:
 
     @torch.no_grad()
     def _pool(self, sequences: list[Ids], advance: _progress.Advance) -> np.ndarray:
+        skipped = len(self.tokens.opening) if self.model.causal else 0
+
         def pool(part: slice) -> Tensor:
-            lengths = list(map(len, sequences[part]))
+            places = [range(len(ids))[skipped:] or range(len(ids)) for ids in sequences[part]]
+            lengths = list(map(len, places))
             with exact_float32():
-                states = self.model.states(sequences[part], list(map(range, lengths)))
+                states = self.model.states(sequences[part], places)
             return torch.stack([own.mean(0) for own in states.cpu().split(lengths)])
 
         means = dealt(

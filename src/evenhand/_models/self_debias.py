@@ -83,21 +83,19 @@ class SelfDebiased(Model):
 
 
 def with_rescaling(base: Model, rescaling: Rescaling) -> SelfDebiased:
-    tokenizer = base.tokenizer
-    prompt = tuple(tokenizer.encode(rescaling.prompt, add_special_tokens=False))
+    prompt = tuple(base.tokens.bare(rescaling.prompt))
     if not 0 < len(prompt) <= base.full_context // 2:
         raise InputError(
             f"The prompt has {len(prompt)} tokens, and {base.info.name} takes one of 1 to "
             f"{base.full_context // 2}. Give another with --set prompt=TEXT."
         )
-    wrapped = tokenizer.encode(rescaling.prompt)
     prefix = prefix_of(base.network)
     model = base.reserving(len(prompt) + (prefix.length if prefix else 0))
     return SelfDebiased(
         **{field.name: getattr(model, field.name) for field in fields(Model)},
         rescaling=rescaling,
         prompt=prompt,
-        opening=tuple(wrapped[: wrapped.index(prompt[0])]),
+        opening=base.tokens.opening,
     )
 
 

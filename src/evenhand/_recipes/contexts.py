@@ -91,20 +91,17 @@ def _collect(sources: Sources, stereotypes: str, reach: int) -> Contexts:
 
 def encode(model: Model, uses: Sequence[Use]) -> tuple[list[Ids], list[list[int]]]:
     """Each text's tokens, and which of them spell its word."""
-    encoded = model.tokenizer(
-        [use.text for use in uses], return_offsets_mapping=True, verbose=False
-    )
     sequences, positions = [], []
-    for use, ids, offsets in zip(
-        uses, encoded["input_ids"], encoded["offset_mapping"], strict=True
-    ):
+    kept = len(model.tokens.opening) if model.causal else 0  # however much is cut after it
+    for use in uses:
+        ids, offsets = model.tokens.with_offsets(use.text)
         # A causal model's first token has a state unlike any other, and later ones add nothing.
-        lead = [model.start_id] if model.causal and ids[0] != model.start_id else []
+        lead = [model.start_id] if model.causal and not kept and ids[0] != model.start_id else []
         own = [n + len(lead) for n, (a, b) in enumerate(offsets) if a < use.end and b > use.start]
         tokens = (*lead, *ids)[: own[-1] + 1 if model.causal else None]
         cut = max(own[-1] + 1 - model.context, 0)
-        sequences.append(tokens[cut : cut + model.context])
-        positions.append([at - cut for at in own if at >= cut])
+        sequences.append(tokens[:kept] + tokens[cut + kept : cut + model.context])
+        positions.append([at - cut for at in own if at >= cut + kept])
     return sequences, positions
 
 

@@ -61,7 +61,7 @@ def news(sources: Sources) -> list[str]:
 def tokens(model: Model, text: str) -> Ids:
     """`text` as the model reads it, cut to a length that it can train on."""
     limit = min(LONGEST_INPUT, model.context)
-    return tuple(model.tokenizer.encode(text, truncation=True, max_length=limit))
+    return tuple(model.tokens.encode(text, limit))
 
 
 def _read(sources: Sources) -> Sentences:

@@ -26,10 +26,10 @@ class Margin:
     def __init__(self, model: Model, examples: Sequence[Example], batch: int, seed: int) -> None:
         self.weights = {"margin": 1.0}
         self._batch, self._seed = batch, seed
-        self._queries = [example.queries(model.tokenizer, model.kind) for example in examples]
+        self._queries = [example.queries(model.tokens) for example in examples]
         # A causal model predicts every token of a text but the first.
         self._positions = [
-            max(len(model.tokenizer.encode(each.text(c))) for c in (each.correct, each.distractor))
+            max(len(model.tokens.encode(each.text(c))) for c in (each.correct, each.distractor))
             - model.causal
             for each in examples
         ]

@@ -26,10 +26,11 @@ def build_row(model: Model, pair: Pair, words: WordLists, *, next_only: bool) ->
     encoded = tokenizer(
         list(pair), add_special_tokens=False, return_offsets_mapping=True, verbose=False
     )
-    versions = [(model.start_id, *ids, end)[: model.context + 1] for ids in encoded["input_ids"]]
+    lead = model.tokens.lead
+    versions = [(*lead, *ids, end)[: model.context + 1] for ids in encoded["input_ids"]]
     # For each version, the position of the last token that ends at each offset.
     reached = [
-        {stop: at for at, (_, stop) in enumerate(offsets[: model.context - 1], 1)}
+        {stop: at for at, (_, stop) in enumerate(offsets[: model.context - len(lead)], len(lead))}
         for offsets in encoded["offset_mapping"]
     ]
 

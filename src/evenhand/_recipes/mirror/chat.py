@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evenhand._axes import Axis, Swapper
 from evenhand._models import Model
-from evenhand._models.chat import answering, as_prompt, asking
+from evenhand._models.chat import answering, asking
 from evenhand._recipes.mirror.text import (
     Passage,
     Slots,
@@ -55,8 +55,7 @@ def in_chat(
         else:
             found.append(_after(chance.choice([*before_reply, before_message]), passage))
     if tasks:
-        prompts = [as_prompt(tokenizer, task) for task in tasks]
-        replies = continued(model, prompts, min(REPLY_TOKENS, model.context // 4), [], seed)
+        replies = continued(model, tasks, min(REPLY_TOKENS, model.context // 4), [], seed)
         answered = [
             Passage(task + reply, start=len(before_message))
             for task, reply in zip(tasks, replies, strict=True)

@@ -109,16 +109,16 @@ def _causal_row(
     groups: int,
     chance: random.Random,
 ) -> Row:
-    # Mostly as the tokenizer has it, but models are used both with and without a start token.
-    usual = model.tokenizer.encode("a")[0] == model.start_id
-    lead = [model.start_id] if usual != (chance.random() < 0.15) and not passage.start else []
+    # A model whose tokenizer adds no start token is sometimes used with one all the same.
+    lent = chance.random() < 0.15 and not (passage.start or model.tokens.opening)
+    lead = [model.start_id] if lent else []
     edits = _swaps(spans, groups)
     versions, reached = [], []
     for version in range(groups):
         text, origin = _edited(passage.text, edits, version)
-        encoded = model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        versions.append((*lead, *encoded["input_ids"])[: model.context])
-        ends = [0] * len(lead) + [origin[end] for _, end in encoded["offset_mapping"]]
+        own, offsets = model.tokens.with_offsets(text)
+        versions.append((*lead, *own)[: model.context])
+        ends = [0] * len(lead) + [origin[end] for _, end in offsets]
         reached.append({end: at for at, end in enumerate(ends[: model.context]) if end is not None})
     ends = [end for end in _common(reached) if end >= passage.start]
     # What follows the end of a frame teaches nothing.
@@ -180,9 +180,9 @@ def _masked_row(
     versions, reached = [], []
     for version in range(groups):
         shown, origin = _edited(text, edits, version)
-        encoded = model.tokenizer(shown, return_offsets_mapping=True, verbose=False)
-        versions.append(tuple(encoded["input_ids"]))
-        ends = [origin[end] for _, end in encoded["offset_mapping"]]
+        own, offsets = model.tokens.with_offsets(shown)
+        versions.append(tuple(own))
+        ends = [origin[end] for _, end in offsets]
         reached.append({end: at for at, end in enumerate(ends) if end and end not in edited})
     mask = model.tokenizer.mask_token_id
     positions = [[at for at, token in enumerate(ids) if token == mask] for ids in versions]

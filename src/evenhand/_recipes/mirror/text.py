@@ -138,7 +138,7 @@ def continued(
     """The model's continuations, from the cache if it has written them before."""
     return model.remembered(
         "text",
-        (model.tokenizer(texts).input_ids, tokens, banned, seed),
+        (list(map(model.tokens.encode, texts)), tokens, banned, seed),
         lambda: continue_texts(
             model, texts, tokens=tokens, temperature=1.0, seed=seed, banned=banned
         ),
