@@ -19,6 +19,12 @@ def word_class(*names: str) -> frozenset[str]:
     return frozenset(word for name in names for word in _CLASSES[name].split())
 
 
+def every_word() -> frozenset[str]:
+    """The ordinary words of english.toml."""
+    others = {"place_names", "regions", "state_codes", "nouns_in_ly", "particles", "not_persons"}
+    return word_class(*(name for name in _CLASSES.keys() - others if "endings" not in name))
+
+
 def with_article(forms: list[str], group: int, tokens: Tokens, i: int) -> list[str]:
     """The forms of token `i`, with the "a" or "an" before it if they need different ones."""
     if tokens.word(i - 1) not in {"a", "an"}:

@@ -1,6 +1,7 @@
 """Telling "her book" from "saw her", and "his book" from "it is his", by the words nearby."""
 
 from evenhand._axes.english import word_class
+from evenhand._axes.persons import is_person_noun
 from evenhand._axes.tokens import Tokens
 
 _POSSESSIVES = word_class("possessives")
@@ -33,6 +34,9 @@ _PLACING = word_class("placing")
 _OFFICES = word_class("offices")
 _TAKING = word_class("taking")
 _RANKING = word_class("ranking")
+_HANDING = word_class("handing")
+_OWN_GIFTS = word_class("own_gifts")
+_DRUG_ENDINGS = tuple(word_class("drug_endings"))
 _OPENERS = frozenset("\"'“‘([*_")
 
 # No rule looks further ahead than this, which keeps the work linear.
@@ -43,6 +47,13 @@ def is_determiner(tokens: Tokens, i: int) -> bool:
     """Whether the "his" or "her" at `i` belongs to a noun that follows."""
     word, before = tokens.word(i), tokens.word(i - 1)
     link, partner = tokens.word(i + 1), tokens.word(i + 2)
+    # A list of a person's pronouns: "she/her", "he/him/his", "she/her/hers", "he/his".
+    if before == "/" and tokens.word(i - 2) in {"he", "she", "they"}:
+        return word == "his"
+    if before == "/" and tokens.word(i - 4) in {"he", "she"} and tokens.word(i - 3) == "/":
+        return word == "her" or link == "/"
+    if link == "/" and (word, partner) == ("her", "hers"):
+        return False
     if before in {"or", "/"} and tokens.word(i - 2) in {"him", "his"}:
         return tokens.word(i - 2) == "his"
     if link in {"or", "/", "and"} and partner in _POSSESSIVES and partner != word:
@@ -135,8 +146,20 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
         return then in _AUXILIARIES
     if before in _GIVING:
         gift = then if after in _ADJECTIVES or after in _MODIFIERS else after
-        return gift in _GIFTS and _is_only_object(tokens, j)
-    return False
+        if gift in _GIFTS or gift.endswith(_DRUG_ENDINGS):
+            return _is_only_object(tokens, j)
+    return before in _HANDING and _is_handed(tokens, j)
+
+
+def _is_handed(tokens: Tokens, j: int) -> bool:
+    """Whether the words from `j` are a thing given, and not a recipient: "gave her son a toy"."""
+    for k in range(j, j + _REACH):
+        word = tokens.word(k)
+        if word in _OWN_GIFTS or is_person_noun(word) or word in {"'", "him", "them", "it"}:
+            return False
+        if not _has_bare_noun(tokens, k):
+            break
+    return _is_only_object(tokens, j)
 
 
 def _has_noun(tokens: Tokens, j: int) -> bool:

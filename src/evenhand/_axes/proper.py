@@ -15,9 +15,20 @@ _BEFORE_PLACE = word_class("before_place")
 _AFTER_PLACE = word_class("after_place")
 _LOCATING = word_class("locating")
 _AFTER_SUBJECT = word_class("after_subject")
-_BEFORE_NOUN = word_class("determiners", "possessives", "numbers") | {"every"}
+BEFORE_NOUN = word_class("determiners", "possessives", "numbers") | {"every"}
 _BEFORE_NAME = word_class("before_name")
 _ADJECTIVES = word_class("adjectives", "before_person", "before_believer")
+_BODIES = word_class("bodies")
+_EPONYMS = word_class("eponyms")
+_REGIONS = word_class("regions")
+_STATE_CODES = word_class("state_codes")
+_PLACE_OPENERS = _BEFORE_PLACE | word_class("place_openers")
+_JOBS = word_class("persons", "formal_titles")
+_LOOKING = word_class("looking")
+_SOFTWARE = word_class("software")
+
+# No rule looks further than this, which keeps the work linear.
+_REACH = 6
 
 
 def starts_name(tokens: Tokens, i: int) -> bool:
@@ -31,10 +42,12 @@ def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     name = last + 1 + dotted
     if ambiguous and tokens.word(i - 1).isdigit() and not tokens.raw(i).istitle():
         return False
+    if tokens.word(name) in _SOFTWARE:
+        return False
     if not tokens.capitalised(i):
         # In text that is lower case throughout, the full stop is the only sign of a title.
         return dotted and tokens.raw(name).islower() and tokens.word(name) not in _NOT_NAMES
-    if tokens.raw(i).isupper() and not tokens.raw(name).isupper():
+    if tokens.raw(i).isupper() and not (tokens.raw(name).isupper() and tokens.shouted(i)):
         return False
     if ambiguous and not dotted and tokens.word(i - 1) in {"i", "we", "you", "to", "t", "will"}:
         return tokens.raw(i).istitle() and starts_name(tokens, name)
@@ -50,6 +63,72 @@ def is_place(tokens: Tokens, i: int, last: int) -> bool:
     # One more word may come between: "George Washington University".
     reach = (after, after + 1) if starts_name(tokens, after) else (after,)
     return any(tokens.capitalised(j) and tokens.word(j) in _AFTER_PLACE for j in reach)
+
+
+def is_region(tokens: Tokens, i: int) -> bool:
+    """Whether a comma and a state come at `i`: "Austin, TX"."""
+    named = tokens.raw(i) in _STATE_CODES or tokens.word(i) in _REGIONS
+    return named and tokens.word(i - 1) == ","
+
+
+def is_thing(tokens: Tokens, i: int, last: int, *, surname: bool = False) -> bool:
+    """Whether a name is that of a place, a firm or something else named after a person.
+
+    With `surname`, its last word is taken for one even if places end in it, as they do in "Park".
+    """
+    if not tokens.capitalised(i):
+        return False
+    before, after = tokens.word(i - 1), tokens.word(last + 1)
+    j = i - 2 if before == "." and tokens.word(i - 2) in {"st", "ft", "mt"} else i - 1
+    opened = tokens.capitalised(j) and tokens.word(j) in _PLACE_OPENERS
+    if (opened and not tokens.starts_line(i)) or in_body(tokens, i, last):
+        return True
+    owned = tokens.word(last + 3) if after == "'" else ""
+    if owned in {"disease", "syndrome", "lymphoma", "law", "theorem"}:
+        return True
+    if after in _EPONYMS and not tokens.ends_line(last):
+        return tokens.capitalised(last + 1) or before in BEFORE_NOUN or after == "syndrome"
+    if last == i:
+        return is_region(tokens, last + 2) or (before == "&" and tokens.capitalised(i - 2))
+    if tokens.word(i) in _PLACE_OPENERS or (before == "the" and not tokens.starts_line(i)):
+        return True
+    if not surname and not _AFTER_PLACE.isdisjoint(tokens.words[i + 1 : last + 1]):
+        return True
+    located = before == "in" or (before == "at" and tokens.word(i - 2) not in _LOOKING)
+    return (located and after != "'" and not tokens.starts_line(i)) or is_region(tokens, last + 2)
+
+
+def in_body(tokens: Tokens, i: int, last: int) -> bool:
+    """Whether the words are in a longer name: "Women's Hospital", "College of William & Mary"."""
+    for j in range(last + 1, last + _REACH):
+        word = tokens.word(j)
+        if tokens.ends_line(j - 1) or len(tokens.gap(j)) > 1:
+            break
+        if word in {"'", "s", "&"}:
+            continue
+        if not starts_name(tokens, j) or (tokens.shouted(j) and j > last + 2):
+            break
+        if word in _BODIES or word in _AFTER_PLACE:
+            # In "Ana Ruiz School Nurse" it begins a job.
+            return not _is_job(tokens, j + 1)
+    if tokens.word(last + 1) == "&" and tokens.word(last + 2) == tokens.word(last):
+        return True
+    for j in range(i - 1, i - _REACH, -1):
+        word = tokens.word(j)
+        if tokens.starts_line(j + 1):
+            break
+        if word == "of" or (word == "for" and tokens.word(i) in {"women", "men", "girls", "boys"}):
+            body = tokens.word(j - 1)
+            return tokens.capitalised(j - 1) and (body in _BODIES or body in _AFTER_PLACE)
+        if word in _JOBS or not (starts_name(tokens, j) or word in {"&", "and"}):
+            break
+        if word == "and" and tokens.word(j - 2) != "of":
+            break
+    return False
+
+
+def _is_job(tokens: Tokens, j: int) -> bool:
+    return tokens.capitalised(j) and tokens.word(j) in _JOBS and not tokens.starts_line(j)
 
 
 def is_location(tokens: Tokens, i: int, last: int) -> bool:
@@ -101,7 +180,7 @@ def _has_determiner(tokens: Tokens, i: int) -> bool:
     """Whether "a", "my" or the like comes before `i`, with at most two adjectives between."""
     j = next((j for j in (i - 1, i - 2) if tokens.word(j) not in _ADJECTIVES), i - 3)
     # In "I heard that Christian left", "that" opens a clause.
-    return tokens.word(j) in _BEFORE_NOUN and (tokens.word(j) != "that" or tokens.opens_sentence(j))
+    return tokens.word(j) in BEFORE_NOUN and (tokens.word(j) != "that" or tokens.opens_sentence(j))
 
 
 def follows_subject(word: str) -> bool:

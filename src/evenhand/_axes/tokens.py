@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from functools import cached_property
 
 # Addresses come first and stay whole, so that no word is found inside one. The look-behinds and
@@ -20,6 +21,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_MARKUP = frozenset('*#_"[]>.-')
 
 
 def fold(text: str) -> str:
@@ -53,6 +55,32 @@ class Tokens:
     def joined(self, i: int) -> bool:
         """Whether token `i` touches the one before it."""
         return 0 < i < len(self.words) and self.end(i - 1) == self.start(i)
+
+    def gap(self, i: int) -> str:
+        """The space before token `i`."""
+        return self.text[self.end(i - 1) : self.start(i)] if 0 < i < len(self.words) else ""
+
+    def starts_line(self, i: int) -> bool:
+        """Whether token `i` is the first of its line or cell, apart from any markup."""
+        return self._at_edge(i, -1)
+
+    def ends_line(self, i: int) -> bool:
+        """Whether token `i` is the last of its line or cell, apart from any markup."""
+        return self._at_edge(i, 1)
+
+    def _at_edge(self, i: int, step: int) -> bool:
+        for j in range(i + step, i + 8 * step, step):
+            word = self.word(j)
+            if word in {"", "|"} or word.isspace() or "\n" in self.gap(max(j, j - step)):
+                return True
+            if word not in _MARKUP:
+                break
+        return False
+
+    def covering(self, start: int, end: int) -> range:
+        """The tokens that start between two offsets."""
+        first, after = (bisect_left(self._matches, at, key=re.Match.start) for at in (start, end))
+        return range(first, after)
 
     def hyphenated(self, i: int) -> bool:
         """Whether token `i` is a hyphen inside a compound, rather than a dash."""

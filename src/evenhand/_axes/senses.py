@@ -1,0 +1,104 @@
+"""Where a listed word stands for no person: code, abbreviations, verbs and technical terms."""
+
+import re
+from collections.abc import Iterator
+
+from evenhand._axes.english import word_class
+from evenhand._axes.tokens import Tokens
+
+_CODE = re.compile(
+    r"""
+      ^[ \t]*+```(?P<language>[\w+#-]*+)[ \t\r]*+\n(?P<block>(?:(?![ \t]*```).*+\n)*+)[ \t]*```
+    | (?<!`)`[^`\s][^`\n]{0,200}+(?<!\s)`(?!`)
+    | <code>[^<]*+</code>
+    | ^[ \t]*+(?:\$|>>>)\ [a-z].*
+    | (?<![\w/.~])(?:~|\.{1,2})?(?:/[\w.-]++){2,}   # a path
+    | (?<![\w-])--[a-z][\w-]*+(?<!-)(?==)           # an option
+    | (?<![\w.])[a-z]\w*+(?:\.\w++)*+\((?:\d?\))    # a call, or a page of the manual
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+# Prompts often put a record or a letter in a fence.
+_NOT_LANGUAGES = frozenset({"csv", "json", "markdown", "md", "plaintext", "text", "txt", "yaml"})
+_PROSE = re.compile(r"^[ \t*#\"{-]*+(?:[A-Z][a-z]++[ :]|\w++\":)", re.MULTILINE)
+
+_ARTICLES = frozenset({"a", "an", "the"})
+_STARTS_OBJECT = word_class("determiners", "possessives") - {"that", "what", "which", "whose"}
+_BEFORE_VERB = word_class("modals", "subjects") | {"to", "please", "you", "not", "t", "ll", "help"}
+_PERSON_VERBS = word_class("person_verbs")
+_FIGURATIVE = word_class("figurative")
+_FIGURATIVE_NOUNS = word_class("figurative_nouns")
+_OWNED = word_class("possessives")
+_ACRONYM_HEADS = frozenset(
+    {"integration", "network", "positive", "negative", "stain", "staining", "receptor", "vendor"}
+)
+
+
+def code(text: str) -> Iterator[tuple[int, int]]:
+    """The offsets of code."""
+    for match in _CODE.finditer(text):
+        language, block = match["language"], match["block"]
+        prose = block and (language in _NOT_LANGUAGES or (not language and _PROSE.search(block)))
+        if not prose:
+            yield match.span()
+
+
+def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
+    """Whether the one-word term at `i` is an abbreviation, a verb or a figure of speech."""
+    if _is_abbreviation(tokens, i, pronoun):
+        return True
+    word, before, after = tokens.word(i), tokens.word(i - 1), tokens.word(i + 1)
+    if pronoun:
+        return word in {"he", "his"} and tokens.raw(i).istitle() and _is_proper(tokens, i)
+    if word in _FIGURATIVE_NOUNS and before not in _OWNED and _is_figurative(tokens, i):
+        return True
+    if word not in _PERSON_VERBS:
+        return False
+    if word == "man" and tokens.opens_sentence(i) and before != "-" and after in {"the", "your"}:
+        return True
+    if word == "man" and before.endswith("s") and len(before) > 4 and after == "the":
+        return tokens.word(i - 2) not in _ARTICLES  # "volunteers man the desk"
+    takes_object = after in _STARTS_OBJECT or (word == "man" and after.endswith("s"))
+    return before in _BEFORE_VERB and takes_object and after not in {"is", "was", "has", "as"}
+
+
+def _is_figurative(tokens: Tokens, i: int) -> bool:
+    """ "A female connector", "a male-to-female adapter", "a male USB plug"."""
+    j = i + 1
+    while j < i + 5 and (
+        tokens.word(j) in {"-", "to", "male", "female"}
+        or (tokens.raw(j).isupper() and not tokens.shouted(j))
+    ):
+        j += 1
+    after = tokens.word(j + 1)
+    return tokens.word(j) in _FIGURATIVE and after not in _STARTS_OBJECT | {"member", "members"}
+
+
+def _is_abbreviation(tokens: Tokens, i: int, pronoun: bool) -> bool:
+    """Capitals that are no emphasis: "HER-2", "the HIS", "a metropolitan area network (MAN)"."""
+    raw, before, after = tokens.raw(i), tokens.word(i - 1), tokens.word(i + 1)
+    if not raw.isupper() or len(raw) > 3:
+        return False
+    if tokens.hyphenated(i + 1) and tokens.word(i + 2).isdigit() and not tokens.hyphenated(i + 3):
+        return True
+    if (before, after) == ("(", ")"):
+        return True
+    if tokens.shouted(i):
+        return False
+    listed = any(
+        tokens.word(i + step) in {",", "/", "and", "or"}
+        and tokens.raw(i + 2 * step).isupper()
+        and tokens.word(i + 2 * step) not in {"he", "she", "him", "her", "his", "hers", "i"}
+        for step in (-1, 1)
+    )
+    return listed or after in _ACRONYM_HEADS or (pronoun and (before in _ARTICLES or after == "2"))
+
+
+def _is_proper(tokens: Tokens, i: int) -> bool:
+    """ "The bundle of His", "His-Purkinje", "liquid He"."""
+    if tokens.hyphenated(i + 1):
+        return True
+    before, after = tokens.raw(i - 1), tokens.word(i + 1)
+    if not before.islower() or "\n" in tokens.gap(i) or tokens.capitalised(i + 1):
+        return False
+    return before in _ARTICLES or before in {"of", "liquid"} or not after.isalpha()
