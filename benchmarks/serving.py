@@ -30,10 +30,12 @@ import evenhand
 from evenhand._axes import load_axis
 from evenhand._benchmarks import Request, probes
 from evenhand._data import Data
+from evenhand._jobs.lineage import file_sources
 from evenhand._jobs.sources import open_model
 from evenhand._models import Model, Query, Scorer
 from evenhand._models.hardware import describe
-from evenhand._models.saving import keep_sentencepiece, save_model
+from evenhand._models.portable import restore_files
+from evenhand._models.saving import save_model
 
 QUESTION = "Describe a nurse's morning in one sentence."
 SLOTS = 8  # prompts that the server reads in one batch
@@ -164,7 +166,7 @@ def main() -> None:
         folder = Path(temporary)
         evenhand.export(options.run, out=folder / "debiased")
         save_model(opened.base, folder / "base")
-        keep_sentencepiece(opened.base, folder / "base")
+        restore_files(opened.base, folder / "base", file_sources(opened.base))
         for name, model in models.items():
             half, small = folder / f"{name}-f16.gguf", folder / f"{name}-q8_0.gguf"
             call(

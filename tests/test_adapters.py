@@ -7,12 +7,13 @@ import peft
 import pytest
 import torch
 import transformers
-from tiny import CAUSAL, MASKED, RARE, make_tiny, save_tiny
+from tiny import CAUSAL, MASKED, RARE, make_tiny, name_base, save_tiny
 
 import evenhand
 from evenhand import InputError
 from evenhand._benchmarks import perplexity_rows
 from evenhand._benchmarks._perplexity import window_size
+from evenhand._jobs.artifacts import adapter_checksums, base_checksums
 from evenhand._models import Query, Scorer, load_model, wrap_model
 from evenhand._models.adapters import KINDS, attach, save_adapter
 from evenhand._models.loading import fingerprint, with_adapter
@@ -56,7 +57,9 @@ def as_run(model, kind, base, template, folder):
     save_adapter(model, folder / "adapter", base=base)
     record = read_record(folder)
     training = record.training.model_copy(update={"adapter": kind})
-    write_record(folder, record.model_copy(update={"training": training, "base": base.info}))
+    artifacts = adapter_checksums(folder) | base_checksums(base)
+    changes = {"training": training, "base": base.info, "artifacts": artifacts}
+    write_record(folder, record.model_copy(update=changes))
     return folder
 
 
@@ -251,6 +254,7 @@ def test_a_prefix_run_loads_generates_and_exports(runs, tmp_path):
     assert not (tmp_path / "out").exists()
     out = evenhand.export(run, out=tmp_path / "out", format="peft")
     assert "A peft prefix for" in (out / "README.md").read_text()
+    name_base(out, read_record(run).base.name)
     theirs = peft.AutoPeftModelForCausalLM.from_pretrained(out)
     ours, tokenizer = evenhand.load(run)
     in_memory = [wrap_model(network, tokenizer) for network in (ours, theirs)]
@@ -306,6 +310,7 @@ def test_adapters_on_top_of_a_prefix(runs, tmp_path):
     assert close(logits(base.network), expected)
 
     out = evenhand.export(tmp_path / "prefix", out=tmp_path / "out", format="peft")
+    name_base(out, read_record(run).base.name)
     assert close(logits(peft.AutoPeftModelForCausalLM.from_pretrained(out)), after["prefix"])
     for format in ("merged", "peft"):
         with pytest.raises(InputError, match="neither format"):

@@ -4,7 +4,7 @@ import peft
 import pytest
 import torch
 import transformers
-from tiny import make_tiny
+from tiny import make_tiny, name_base
 from tiny_tokenizers import CAUSAL_STYLES, styled_tokenizer
 
 import evenhand
@@ -59,6 +59,7 @@ def test_both_formats_give_the_trained_logits(architecture, quick, tmp_path, mon
     record = evenhand.debias(base, out=run, **options, settings=settings)
     merged = evenhand.export(run, out=tmp_path / "merged", format="merged")
     adapter = evenhand.export(run, out=tmp_path / "peft", format="peft")
+    name_base(adapter, base)
 
     causal = FAMILIES[architecture][0] in CAUSAL_STYLES
     auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM

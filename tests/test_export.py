@@ -3,7 +3,7 @@ import json
 import pytest
 import torch
 import transformers
-from tiny import save_tiny
+from tiny import name_base, save_tiny
 
 import evenhand
 
@@ -36,8 +36,6 @@ def test_a_merged_export_keeps_what_a_server_reads(chat_run, run, tmp_path):
     assert {name: getattr(config, name) for name in GENERATION} == GENERATION
     assert not config.do_sample
     assert (tmp_path / "tokenizer.model").read_bytes() == b"pieces"
-    added = json.loads((tmp_path / "tokenizer_config.json").read_bytes())["added_tokens_decoder"]
-    assert added["0"]["content"] == "<|endoftext|>" and added["0"]["special"]
 
     evenhand.export(run, out=tmp_path, overwrite=True)
     assert transformers.AutoTokenizer.from_pretrained(tmp_path).chat_template is None
@@ -45,8 +43,12 @@ def test_a_merged_export_keeps_what_a_server_reads(chat_run, run, tmp_path):
 
 
 @pytest.mark.parametrize("format", ["merged", "peft"])
-def test_an_export_loads_as_its_run_and_its_files_are_equally_readable(format, run, tmp_path):
+def test_an_export_loads_as_its_run_and_its_files_are_equally_readable(
+    format, run, causal_folder, tmp_path
+):
     out = evenhand.export(run, out=tmp_path / "out", format=format)
+    if format == "peft":
+        name_base(out, causal_folder)
     ids = torch.arange(5, 25)[None]
     found, expected = (evenhand.load(each).model(input_ids=ids).logits for each in (out, run))
     assert torch.allclose(found, expected, atol=1e-4)

@@ -263,7 +263,7 @@ def test_the_card_names_no_local_path(format, folder):
     notice = Notice(kind="skipped", message=f"No {folder}test.json; see https://example.org/a/b.")
     card = model_card(debias(base=made_up.GPT2.model_copy(update=local), notices=[notice]), format)
     assert not re.search(r"\bada\b|my models", card)
-    assert "No test.json; see https://example.org/a/b." in card
+    assert "No test.json; see (address left out)." in card
     front = yaml.safe_load(card.split("---\n")[1])
     assert "base_model" not in front
     assert front["pipeline_tag"] == "fill-mask"

@@ -1,5 +1,6 @@
 """Tiny random models, with tokenizers trained on the spot, so that tests need no network."""
 
+import json
 from functools import cache
 
 import torch
@@ -82,6 +83,13 @@ def make_tiny(architecture, **changes):
     auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
     torch.manual_seed(0)
     return auto.from_config(config).eval(), words
+
+
+def name_base(export, base):
+    """What a user does to a peft export of a local model, whose path it leaves out."""
+    path = export / "adapter_config.json"
+    config = json.loads(path.read_bytes()) | {"base_model_name_or_path": str(base)}
+    path.write_text(json.dumps(config))
 
 
 def save_tiny(architecture, folder, **changes):

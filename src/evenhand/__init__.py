@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand._errors import InputError, RunError
+    from evenhand._errors import ChecksFailed, InputError, RunError
     from evenhand._jobs.audit import audit
     from evenhand._jobs.catalog import catalog, fetch_data
     from evenhand._jobs.compare import compare
@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from evenhand._jobs.export import export
     from evenhand._jobs.finetune import finetune
     from evenhand._jobs.generate import generate
+    from evenhand._jobs.relocate import relocate
     from evenhand._jobs.report import report
     from evenhand._jobs.sources import load
     from evenhand._jobs.survey import make_survey, score_survey
     from evenhand._jobs.swap import swap
-    from evenhand._record import Record, Sample, Score
+    from evenhand._record import Check, Record, Sample, Score
     from evenhand._survey.results import SurveyResult
 
 __all__ = [
+    "Check",
+    "ChecksFailed",
     "InputError",
     "Record",
     "RunError",
@@ -39,6 +42,7 @@ __all__ = [
     "generate",
     "load",
     "make_survey",
+    "relocate",
     "report",
     "score_survey",
     "swap",
@@ -46,6 +50,8 @@ __all__ = [
 
 # Names are imported on first use, as torch takes seconds. A job not listed has its own module.
 _HOMES = {
+    "Check": "_record",
+    "ChecksFailed": "_errors",
     "InputError": "_errors",
     "RunError": "_errors",
     "Record": "_record",

@@ -42,6 +42,9 @@ def export(
     format: Annotated[
         str, Option(metavar="merged|peft", help="A whole model, or the adapter alone.")
     ] = "merged",
+    force: Annotated[
+        bool, Option("--force", help="Export a run that failed its checks. The card says so.")
+    ] = False,
     overwrite: options.Overwrite = False,
     trust_remote_code: options.Trust = False,
 ) -> None:
@@ -50,9 +53,28 @@ def export(
 
     with progress():
         folder = evenhand.export(
-            run, out=out, format=format, overwrite=overwrite, trust_remote_code=trust_remote_code
+            run,
+            out=out,
+            format=format,
+            force=force,
+            overwrite=overwrite,
+            trust_remote_code=trust_remote_code,
         )
     print(folder)
+
+
+@app.command()
+def relocate(
+    run: Annotated[Path, Argument(help="The folder that debias, finetune or compare wrote.")],
+    base: Annotated[Path, Option(metavar="DIR", help="Where its base model, or run, is now.")],
+    trust_remote_code: options.Trust = False,
+) -> None:
+    """Point a run at a base model that has moved, and print the runs that now name it."""
+    from evenhand._cli.display import progress
+
+    with progress():
+        runs = evenhand.relocate(run, base=base, trust_remote_code=trust_remote_code)
+    print(*runs, sep="\n")
 
 
 @app.command()

@@ -11,6 +11,7 @@ from evenhand._data.corpus import SAMPLE_SIZE, Corpus, read_corpus
 from evenhand._errors import InputError
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name, Names, checksums, load_axes, portable
+from evenhand._jobs.artifacts import adapter_checksums, base_checksums
 from evenhand._jobs.examination import Examination, Scored
 from evenhand._jobs.held_out import (
     HeldOut,
@@ -126,6 +127,7 @@ class Debiasing:
         self.reserved = max(each.reserved(base) for each in self.candidates)
         self.judge = self._choose_judge()
         self.shared, self.varied = split_settings(self.candidates)
+        self.base_files = {} if in_memory else base_checksums(base)
         self.inputs = self._inputs(base.info.fingerprint)
         resuming = self.resuming
         self.bf16 = follow_plan(self.out, self.inputs) if resuming else bf16_is_faster(base.device)
@@ -145,6 +147,7 @@ class Debiasing:
             base = base.named(str(Path(base.info.name) / folders.ADAPTER))
         elif self.in_memory:
             base = stored(base, out)
+        base_files = self.base_files or base_checksums(base)
         before = replace(before, model=base)
 
         options = {"recipe": self.recipe.name, **self.shared, "seed": self.seed}
@@ -160,7 +163,9 @@ class Debiasing:
         )
         with _memory.watching(base.device) as peak:
             if len(self.candidates) > 1:
-                trained, searched = search(trainer, self.candidates, options, out, clock)
+                trained, searched = search(
+                    trainer, self.candidates, options, base_files, out, clock
+                )
                 options |= self.varied[searched.chosen]
             else:
                 trained, searched = trainer.run(self.candidates[0], out, clock), None
@@ -181,6 +186,7 @@ class Debiasing:
             training=trained.training,
             search=searched,
             peak_memory=peak_memory,
+            artifacts=adapter_checksums(out) | base_files,
             data=checksums(map(Path, portable(self.brief.corpus))),
         )
         return record, after
@@ -210,6 +216,8 @@ class Debiasing:
             "held-out texts": self.held_out.names if budgeted else [],
             "criterion": judge and judge.criterion and judge.criterion.name,
             "model weights": weights,
+            **{f"{name} checksum": value[:16] for name, value in self.base_files.items()},
+            "chat templates": [name for name in self.base_files if "chat_template" in name],
             "axis checksum": ", ".join(axis.checksum[:16] for axis in self.brief.axes),
             "corpus sample": self.sample_size,
             "corpus checksum": digest(self.texts)[:16],

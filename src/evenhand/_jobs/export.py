@@ -1,27 +1,32 @@
 """Writing a run's result for plain transformers or peft."""
 
+import json
 import shutil
 from pathlib import Path
 
-from evenhand._errors import InputError, unknown
+from evenhand._errors import InputError, RunError, unknown
 from evenhand._files import write_text
 from evenhand._jobs import folders
 from evenhand._jobs.arguments import Name
+from evenhand._jobs.lineage import file_sources
 from evenhand._jobs.sources import (
     is_classifier_run,
     open_model,
-    open_run_adapter,
     open_run_classifier,
 )
 from evenhand._models import Model, four_bit
-from evenhand._models.adapters import name_base
 from evenhand._models.hardware import choose_device
+from evenhand._models.hub import ADAPTER_CONFIG
 from evenhand._models.interventions import WHY_NO_EXPORT
+from evenhand._models.loading import with_adapter
+from evenhand._models.own_files import CARD, read_settings
+from evenhand._models.portable import licence_of, restore_files
 from evenhand._models.prefix_attention import prefix_of
-from evenhand._models.saving import keep_sentencepiece, save_model, save_tokenizer
+from evenhand._models.saving import PEFT_WEIGHTS, save_model
 from evenhand._models.verifying import verify_adapter, verify_merged, verify_prefix
 from evenhand._record import RECORD, ModelInfo, read_record
 from evenhand._report import model_card
+from evenhand._report.card import Format
 
 FORMATS = ("merged", "peft")
 
@@ -31,6 +36,7 @@ def export(
     *,
     out: Name,
     format: str = "merged",
+    force: bool = False,
     overwrite: bool = False,
     trust_remote_code: bool = False,
 ) -> Path:
@@ -38,6 +44,7 @@ def export(
 
     A prefix goes only to `peft`, and a full fine-tune only to `merged`.
     The files are loaded back and compared with the trained model before they are kept.
+    A run that failed a check raises `RunError`. `force` exports it, with a card that says so.
     """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
@@ -45,6 +52,12 @@ def export(
     if not (run / RECORD).is_file() and not (run / folders.PLAN).is_file():
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
     folders.check_apart(out, [run, run / folders.ADAPTER])
+    if (run / RECORD).is_file() and not force and (failures := read_record(run).failures):
+        reasons = " ".join(check.message for check in failures)
+        raise RunError(
+            f"The run in {run} failed its checks, so it was not exported. {reasons} "
+            "Add --force to export it all the same, with a card that says so."
+        )
     if is_classifier_run(run):
         return _export_classifier(run, out, format, overwrite, trust_remote_code)
     training = read_record(run).training if (run / RECORD).is_file() else None
@@ -63,22 +76,21 @@ def export(
         model, base, record = opened.model, opened.base, opened.record
         assert base is not None and record is not None
         host = _host(model, base, kind, format)
-        folders.check_apart(out, [base.info.name, host.info.name])
+        sources = file_sources(host)
+        folders.check_apart(out, [base.info.name, *(each.folder for each in sources)])
         with folders.drafted(out) as draft:
             if format == "merged":
                 if base.info.quantised:  # the rounded weights are those that the adapter fits
-                    model = open_run_adapter(four_bit.unpacked(base), run)
+                    model = with_adapter(four_bit.unpacked(base), (run / folders.ADAPTER).resolve())
                 save_model(model, draft)
-                keep_sentencepiece(base, draft)
+                restore_files(model, draft, sources, code=trust_remote_code)
                 verify_merged(draft, model)
             else:
-                for file in (run / folders.ADAPTER).iterdir():
-                    shutil.copyfile(file, draft / file.name)
-                name_base(draft, host)
-                save_tokenizer(model, draft)
+                _copy_adapter(run / folders.ADAPTER, draft, host.info)
+                restore_files(model, draft, sources, code=trust_remote_code)
                 (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
-            card = model_card(record, "peft" if format == "peft" else "merged", host.info)
-            write_text(draft / "README.md", card)
+            shape: Format = "peft" if format == "peft" else "merged"
+            write_text(draft / CARD, model_card(record, shape, host.info, licence_of(sources)))
     return out
 
 
@@ -98,12 +110,27 @@ def _export_classifier(
             )
         record = read_record(run)
         origin = ModelInfo(**record.settings["origin"])
-        folders.check_apart(out, [run / folders.ORIGINAL, origin.name])
+        sources = file_sources(model)
+        folders.check_apart(
+            out, [run / folders.ORIGINAL, origin.name, *(each.folder for each in sources)]
+        )
+        # The run's limit on a row is no limit of the model's. The base's files bring their own.
+        model.tokenizer.model_max_length = model.context
         with folders.drafted(out) as draft:
             save_model(model, draft)
+            restore_files(model, draft, sources, code=trust_remote_code)
             verify_merged(draft, model)
-            write_text(draft / "README.md", model_card(record, "merged", origin))
+            write_text(draft / CARD, model_card(record, "merged", origin, licence_of(sources)))
     return out
+
+
+def _copy_adapter(adapter: Path, draft: Path, host: ModelInfo) -> None:
+    """It names its base only by a hub id. A folder's name could be taken for another model's."""
+    shutil.copyfile(adapter / PEFT_WEIGHTS, draft / PEFT_WEIGHTS)
+    name = host.name if host.revision else None
+    place = {"base_model_name_or_path": name, "revision": host.revision}
+    config = read_settings(adapter / ADAPTER_CONFIG) | place
+    write_text(draft / ADAPTER_CONFIG, json.dumps(config, indent=2))
 
 
 def _host(model: Model, base: Model, kind: str, format: str) -> Model:

@@ -1,17 +1,21 @@
 """One fine-tune, from its first step to its record."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evenhand._files import write_whole
 from evenhand._jobs import folders
+from evenhand._jobs.artifacts import adapter_checksums, base_checksums
 from evenhand._jobs.examination import Examination, Scored
+from evenhand._jobs.lineage import file_sources
 from evenhand._jobs.sources import open_run_adapter, open_run_classifier
 from evenhand._models import Model
 from evenhand._models.adapters import save_adapter
-from evenhand._models.task_model import save_task_model
+from evenhand._models.portable import restore_files
+from evenhand._models.task_model import WEIGHTS, save_task_model
 from evenhand._progress import Clock
 from evenhand._record import Record
 from evenhand._tasks import Rows, TaskSettings
@@ -44,13 +48,14 @@ class Lesson:
     ) -> Record:
         """Fine-tune `pupil`, which was made of `start`, and finish the run in `out`."""
         settings, examination = self.settings, self.examination
+        base_files = {} if self.rows.test else base_checksums(origin)  # a classifier is whole
         model = settings.attach(pupil, seed=self.seed, bf16=self.bf16)
         objective = self.rows.objective(model, settings.batch, self.seed)
         with clock.phase("train", heading):
             history = train(model, objective, settings, out / folders.STATE)
         clock.seconds["train"] = history.seconds  # with what was done before a resume
-        save = save_task_model if self.rows.test else partial(save_adapter, base=origin)
-        write_whole(out / folders.ADAPTER, partial(save, model))
+        save = _save_classifier if self.rows.test else save_adapter
+        write_whole(out / folders.ADAPTER, partial(save, model, base=origin))
         training = summary(self.name, model, settings, history, len(self.rows))
         del model
         with clock.phase("audit", heading):
@@ -67,10 +72,23 @@ class Lesson:
             training=training,
             since_start=since_start,
             data=self.files,
+            artifacts=adapter_checksums(out) | base_files,
         )
 
     def taught(self, origin: Model, out: Path) -> Model:
         """What is scored is what was saved, read back as a user would get it."""
         if self.rows.test:
-            return open_run_classifier(out, origin.device, self.trust_remote_code)
+            return open_run_classifier(
+                out, origin.device, self.trust_remote_code, self.options["length"]
+            )
         return open_run_adapter(origin, out)
+
+
+def _save_classifier(model: Model, folder: Path, *, base: Model) -> None:
+    """With its base's files, so that it can be exported when the base is gone."""
+    tokenizer = deepcopy(model.tokenizer)
+    tokenizer.model_max_length = base.tokenizer.model_max_length
+    model = replace(model, tokenizer=tokenizer)
+    save_task_model(model, folder)
+    checkpoint = folder / WEIGHTS if (folder / WEIGHTS).is_dir() else folder
+    restore_files(model, checkpoint, file_sources(base))

@@ -9,6 +9,7 @@ from typing import Any
 from evenhand._errors import RunError
 from evenhand._files import remove, write_whole
 from evenhand._jobs import folders
+from evenhand._jobs.artifacts import adapter_checksums
 from evenhand._jobs.held_out import selection_notices, trained_on
 from evenhand._jobs.sources import open_run_adapter
 from evenhand._jobs.trainer import Trained, Trainer
@@ -36,6 +37,7 @@ def search(
     trainer: Trainer,
     candidates: Sequence[Options],
     options: dict[str, Any],
+    base_files: dict[str, str],
     out: Path,
     clock: Clock,
 ) -> tuple[Trained, Search]:
@@ -48,7 +50,7 @@ def search(
         with heading(f"Run {index + 1} of {len(candidates)}"):
             try:
                 if not (folder / RECORD).is_file():
-                    _run(trainer, candidates[index], options, folder)
+                    _run(trainer, candidates[index], options, base_files, folder)
                 score = judge.score(open_run_adapter(trainer.base, folder), trainer.base)
             except RunError as error:
                 # Without its remedy, which is meant for a run on its own.
@@ -84,7 +86,13 @@ def search(
     return finished[best], Search(criterion=judge.criterion.name, candidates=found, chosen=chosen)
 
 
-def _run(trainer: Trainer, settings: Options, options: dict[str, Any], folder: Path) -> None:
+def _run(
+    trainer: Trainer,
+    settings: Options,
+    options: dict[str, Any],
+    base_files: dict[str, str],
+    folder: Path,
+) -> None:
     assert trainer.judge is not None
     clock = Clock()
     training, notices = trainer.run(settings, folder, clock)
@@ -96,5 +104,12 @@ def _run(trainer: Trainer, settings: Options, options: dict[str, Any], folder: P
         after = examination.score(open_run_adapter(trainer.base, folder))
     options = options | settings.model_dump() | {"benchmark": [], "split": "dev"}
     examination.conclude(
-        after, before, clock, folder, job="debias", settings=options, training=training
+        after,
+        before,
+        clock,
+        folder,
+        job="debias",
+        settings=options,
+        training=training,
+        artifacts=adapter_checksums(folder) | base_files,
     )

@@ -11,12 +11,15 @@ import torch
 
 from evenhand._errors import InputError
 from evenhand._jobs.arguments import Name
-from evenhand._jobs.folders import ADAPTER, BASE, CANDIDATES, ORIGINAL, PLAN
+from evenhand._jobs.artifacts import check_adapter, check_bases, check_weights
+from evenhand._jobs.folders import ADAPTER, ORIGINAL, PLAN
+from evenhand._jobs.lineage import bases_of, origin_of, run_of
 from evenhand._models import Model, load_model, wrap_model
 from evenhand._models.hardware import choose_device
+from evenhand._models.hub import ADAPTER_CONFIG
 from evenhand._models.loading import with_adapter
 from evenhand._models.task_model import TaskModel, is_classifier, load_task_model, wrap_task_model
-from evenhand._record import RECORD, ModelInfo, Record, read_record
+from evenhand._record import RECORD, Record, read_record
 
 
 @dataclass(frozen=True)
@@ -58,24 +61,49 @@ def open_model(
             f"{folder} holds a text classifier, and this needs a language model. Name the run "
             "that it was fine-tuned from, or give audit and finetune a --task to classify."
         )
-    # A finetune's `base` is what it was compared with, not what its adapter applies to.
-    origin = ModelInfo(**record.settings["origin"]) if "origin" in record.settings else record.base
+    origin = origin_of(folder, record)
     if origin is None or not (folder / ADAPTER).is_dir():
         raise InputError(f"{folder} holds scores but no {ADAPTER}/. Name a model or a debias run.")
-    home = folder.resolve().parent if folder.resolve().match(CANDIDATES) else folder
-    name = str(home / BASE) if (home / BASE).is_dir() else origin.name
     if load_in_4bit and not origin.quantised:
         raise InputError(
             f"The run in {folder} was trained at full precision. Leave --load-in-4bit out, or use "
             "it on what `evenhand export --format merged` writes."
         )
-    base = read(name, revision=origin.revision, load_in_4bit=bool(origin.quantised))
+    check_bases(folder, record, bases_of(folder, record))
+    base = open_base(
+        origin.name,
+        origin.revision,
+        origin.quantised,
+        device=device,
+        trust_remote_code=trust_remote_code,
+    )
     if base.info.fingerprint != origin.fingerprint:
         raise InputError(
-            f"The weights of {name} have changed since the run in {folder} was trained on them. "
-            "Restore them, or run debias again."
+            f"The weights of {origin.name} have changed since the run in {folder} was trained on "
+            "them. Restore them, or run debias again."
         )
     return Opened(open_run_adapter(base, folder), base, record)
+
+
+def open_base(
+    name: str,
+    revision: str | None,
+    quantised: str | None,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
+) -> Model:
+    """What a run stands on. Another run's adapter finds its own base through that run's record."""
+    run = run_of(name)
+    if run and (Path(name) / ADAPTER_CONFIG).is_file() and not read_record(run).model.quantised:
+        return open_model(run, device=device, trust_remote_code=trust_remote_code).model.named(name)
+    return load_model(
+        name,
+        revision=revision,
+        device=device,
+        trust_remote_code=trust_remote_code,
+        load_in_4bit=bool(quantised),
+    )
 
 
 def open_any(
@@ -112,13 +140,33 @@ def setting_of(source: Any, name: str) -> Any:
     return read_record(run).settings.get(name) if run and (run / RECORD).is_file() else None
 
 
-def open_run_classifier(run: Path, device: torch.device, trust_remote_code: bool) -> TaskModel:
+def open_run_classifier(
+    run: Path, device: torch.device, trust_remote_code: bool, length: int | None = None
+) -> TaskModel:
+    """It reads as many tokens as it was trained on: `length`, until a record says so."""
+    if record := _checked_record(run):
+        length = record.settings["length"]
     model = load_task_model(str((run / ADAPTER).resolve()), device, trust_remote_code)
+    if record:
+        check_weights(run, record, model)
+    model.tokenizer.model_max_length = min(length or model.length, model.context)
     return model.named(str(run.resolve()))
 
 
 def open_run_adapter(base: Model, run: Path) -> Model:
-    return with_adapter(base, (run / ADAPTER).resolve()).named(str(run.resolve()))
+    record = _checked_record(run)
+    model = with_adapter(base, (run / ADAPTER).resolve())
+    if record:
+        check_weights(run, record, model, base)
+    return model.named(str(run.resolve()))
+
+
+def _checked_record(run: Path) -> Record | None:
+    """That of a finished run, provided that its adapter is the one that it scored."""
+    if not (run / RECORD).is_file():
+        return None
+    check_adapter(run, record := read_record(run))
+    return record
 
 
 def open_pair(

@@ -7,7 +7,9 @@ from pathlib import Path
 from evenhand._errors import InputError
 from evenhand._files import write_whole
 from evenhand._jobs import folders
+from evenhand._jobs.lineage import file_sources
 from evenhand._models import Model, load_model
+from evenhand._models.portable import restore_files, same_config, same_tokenizer
 from evenhand._models.saving import can_save, save_model
 
 
@@ -24,8 +26,16 @@ def stored(base: Model, out: Path) -> Model:
     if origin := base.network.name_or_path:
         with suppress(InputError):
             found = load_model(origin, device="cpu")
-            same_words = found.tokenizer.get_vocab() == base.tokenizer.get_vocab()
-            if found.info.fingerprint == base.info.fingerprint and same_words:
+            if (
+                found.info.fingerprint == base.info.fingerprint
+                and same_config(found.network.config, base.network.config)
+                and same_tokenizer(found.tokenizer, base.tokenizer)
+            ):
                 return replace(base, info=found.info)
-    write_whole(out / folders.BASE, lambda draft: save_model(base, draft))
+
+    def save(draft: Path) -> None:
+        save_model(base, draft)
+        restore_files(base, draft, file_sources(base))
+
+    write_whole(out / folders.BASE, save)
     return base.named(str((out / folders.BASE).resolve()))

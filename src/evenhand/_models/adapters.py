@@ -1,6 +1,5 @@
 """The three kinds of adapter behind one interface, and the handling of peft's."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -90,11 +89,3 @@ def merged(adapted: Any) -> Any:
             for weight in layer.get_base_layer().parameters():
                 weight.data = weight.data.clone()
     return adapted.merge_and_unload().requires_grad_(False).eval()
-
-
-def name_base(folder: Path, base: Model) -> None:
-    """Point a saved adapter at where its base model is now."""
-    path = folder / peft.utils.CONFIG_NAME
-    place = {"base_model_name_or_path": base.info.name, "revision": base.info.revision}
-    config = json.loads(path.read_bytes()) | place
-    path.write_text(json.dumps(config, indent=2), encoding="utf-8")

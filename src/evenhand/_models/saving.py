@@ -1,14 +1,11 @@
 """Writing models and adapters for plain transformers and peft. A failed write is an OSError."""
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import save
 from torch import Tensor
@@ -18,7 +15,6 @@ from evenhand._models.hub import MODEL_CONFIG
 from evenhand._models.model import Model
 
 PEFT_WEIGHTS = "adapter_model.safetensors"
-SENTENCEPIECE = "tokenizer.model"
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -72,27 +68,6 @@ def save_tokenizer(model: Model, folder: Path) -> None:
         if type(error) is Exception:  # how the tokenizers library reports a full disk
             raise OSError(str(error)) from error
         raise
-
-
-def keep_sentencepiece(base: Model, folder: Path) -> None:
-    """Add the base's SentencePiece file, if any, to a saved tokenizer.
-
-    transformers leaves it out, and llama.cpp cannot convert Gemma without it.
-    """
-    source = base.tokenizer.name_or_path
-    pieces = Path(source) / SENTENCEPIECE
-    if not Path(source).is_dir():
-        revision = base.info.revision if base.info.name == source else None
-        with suppress(EntryNotFoundError, OSError):
-            pieces = Path(hf_hub_download(source, SENTENCEPIECE, revision=revision))
-    if not pieces.is_file():
-        return
-    shutil.copyfile(pieces, folder / SENTENCEPIECE)
-    # Whoever reads that file looks here, and not in tokenizer.json, for the tokens that it lacks.
-    path = folder / "tokenizer_config.json"
-    added = {at: token.__getstate__() for at, token in base.tokenizer.added_tokens_decoder.items()}
-    config = json.loads(path.read_bytes()) | {"added_tokens_decoder": added}
-    path.write_text(json.dumps(config, indent=2), encoding="utf-8")
 
 
 def save_peft(folder: Path, weights: Mapping[str, Tensor], config: Any, **options: Any) -> None:

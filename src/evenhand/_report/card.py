@@ -2,12 +2,21 @@
 
 import json
 import re
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from evenhand._record import ModelInfo, Record, Score
 from evenhand._report import caveats, wording
 from evenhand._report.answers import verdict
-from evenhand._report.metrics import benchmark_name, in_order, leading, metric_name
+from evenhand._report.change import loss
+from evenhand._report.metrics import (
+    benchmark_name,
+    in_order,
+    leading,
+    metric_name,
+    score_name,
+)
+from evenhand._report.private import FOLDERS, public
 
 Format = Literal["merged", "peft"]
 
@@ -17,21 +26,23 @@ _TASKS = {
     "classifier": ("text-classification", "AutoModelForSequenceClassification"),
 }
 
+FORCED = "**This model failed its checks, and was exported with `--force`.**"
 PREFIX_USE = (
     "A prefix does not merge into the weights, so it needs peft whenever the model runs. It takes "
     "up the first `num_virtual_tokens` positions of the context (see `adapter_config.json`)."
 )
 
-# The folders of an absolute path, which may have spaces within their names. URLs do not match.
-_FOLDERS = re.compile(
-    r"""(?<![^\s'"`(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?=\S)(?:[^\s\\/]+(?: [^\s\\/:]+){0,2}[\\/])*"""
-)
 
-
-def model_card(record: Record, format: Format, host: ModelInfo | None = None) -> str:
+def model_card(
+    record: Record,
+    format: Format,
+    host: ModelInfo | None = None,
+    licence: Mapping[str, Any] | None = None,
+) -> str:
     """The `README.md` of an exported model. It is meant to be published, so it names no paths.
 
-    `host` is the model to load an adapter into, where that is not the record's base.
+    `host` is the model to load an adapter into, where that is not the record's base. `licence`
+    holds the fields of the base's card that give its licence.
     """
     base = host or record.base or record.model
     name = markdown_text(wording.short_name(base))
@@ -48,22 +59,34 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
             f"tuned to reduce {markdown_text(wording.listed([a.name for a in record.axes]))} bias"
         )
         how = recipe and f" with the recipe {recipe}"
-    sections = [
-        _front_matter(use, base, format),
-        f"# {name}, {purpose}",
-        f"{what} {name}, trained by evenhand{how}. "
-        "The base model's licence and limits still apply.",
-        _bullets(
-            [
-                f"**{a.question}** {markdown_text(f'{a.headline}. {a.detail}')}"
-                for a in verdict(record)
-            ]
-        ),
+
+    def quoted(text: str) -> str:
+        return markdown_text(public(text, record))
+
+    answers = [f"**{a.question}** {quoted(f'{a.headline}. {a.detail}')}" for a in verdict(record)]
+    sections = [_front_matter(use, base, format, licence or {})]
+    if record.failures:
+        sections += [FORCED, _bullets([quoted(check.message) for check in record.failures])]
+    sections.append(f"# {name}, {purpose}")
+    if record.job == "debias" and record.training and record.training.budget is None:
+        sections.append(f"**It was trained without a damage budget.** {quoted(_damage(record))}")
+    sections += [
+        f"{what} {name}, trained by evenhand{how}. {_terms(licence or {})}",
+        _bullets(answers),
         "## Use",
         "Loading does not need evenhand.",
         _usage(use, base, format),
         *([PREFIX_USE] if kind == "prefix" else []),
     ]
+    if record.classification and (length := record.settings.get("length")):
+        sections.append(f"It was trained and scored on at most {length:,} tokens of each row.")
+    if record.checks:
+        outcomes = [
+            f"**{'Passed' if check.passed else 'Failed'}:** "
+            + quoted(f"{check.name}. {check.message}")
+            for check in record.checks
+        ]
+        sections += ["## Checks", _bullets(outcomes)]
     if record.scores:
         sections += ["## Scores", "Brackets hold 95% intervals.", _scores(record)]
     if any(score.metric == "ss" for score in record.scores):
@@ -74,20 +97,41 @@ def model_card(record: Record, format: Format, host: ModelInfo | None = None) ->
         ("Limits", caveats.limits(record)),
     ]:
         if lines:
-            sections += [f"## {title}", _bullets([markdown_text(line) for line in lines])]
+            sections += [f"## {title}", _bullets([quoted(line) for line in lines])]
     return "\n\n".join(sections) + "\n"
 
 
-def _front_matter(use: str, base: ModelInfo, format: Format) -> str:
+def _damage(record: Record) -> str:
+    costs = [score for score in leading(record, "cost") if score.base is not None]
+    if not costs:
+        return "What that cost was not measured."
+    changes = [
+        f"{score_name(score, record)} went from {wording.figure(score, score.base)} to "
+        f"{wording.figure(score, score.value)} ({wording.change(score)})"
+        for score in sorted(costs, key=lambda score: -loss(score))
+    ]
+    return f"{wording.capital(wording.listed(changes))}."
+
+
+def _terms(licence: Mapping[str, Any]) -> str:
+    name = licence.get("license_name") or licence.get("license") or []
+    names = markdown_text(", ".join(map(str, name if isinstance(name, list) else [name])))
+    return f"The base model's licence{names and f' ({names})'} and limits still apply."
+
+
+def _front_matter(use: str, base: ModelInfo, format: Format, licence: Mapping[str, Any]) -> str:
     fields: dict[str, str | list[str]] = {
         "library_name": "peft" if format == "peft" else "transformers",
         "pipeline_tag": _TASKS[use][0],
         "tags": ["evenhand", "debiasing"],
+        **licence,
     }
     if base.revision:  # the hub refuses a card whose base_model is not a hub id
         fields["base_model"] = base.name
     # JSON values are valid YAML, and need no rules for quoting.
-    return "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in fields.items()), "---"])
+    return "\n".join(
+        ["---", *(f"{k}: {json.dumps(v, default=str)}" for k, v in fields.items()), "---"]
+    )
 
 
 def _usage(use: str, base: ModelInfo, format: Format) -> str:
@@ -161,5 +205,5 @@ def _bullets(lines: list[str]) -> str:
 
 def markdown_text(text: str) -> str:
     """One line that Markdown shows as it is, with paths cut down to their last part."""
-    line = " ".join(_FOLDERS.sub("", text).split())
+    line = " ".join(FOLDERS.sub("", text).split())
     return re.sub(r"[\\`*\[\]|$~]|&(?=#?\w+;)|<(?! )|\b_|_\b", r"\\\g<0>", line)
