@@ -30,9 +30,13 @@ def logits(run):
 
 
 @pytest.fixture(scope="module")
-def debias(quick):
+def debias(quick, tmp_path_factory):
+    axis, text = tmp_path_factory.mktemp("axis") / "axis.toml", quick["axis"].read_text()
+    dev = text[text.index("[probes.test]") :].replace("probes.test", "probes.dev")
+    axis.write_text(text + dev.replace("here", "late"))  # which a search chooses by
+
     def short(model, out, resume=False, **settings):
-        options = quick | {"steps": 2, "benchmark": "probes", "resume": resume}
+        options = quick | {"axis": axis, "steps": 2, "benchmark": "probes", "resume": resume}
         settings |= {"max_damage": None, "rows": 20}
         evenhand.debias(model, out=out, **options, settings=settings)
         return out
@@ -49,10 +53,10 @@ def own(run, causal_folder, tmp_path):
 
 
 CHANGES = {
-    "run/adapter/adapter_model.safetensors has changed": double,
-    "run/adapter/adapter_config.json has changed": lambda path: edit(path, lora_alpha=99),
-    "base/config.json has changed": lambda path: edit(path, layer_norm_epsilon=0.1),
-    "base/tokenizer.json has changed": lambda path: edit(path, normalizer={"type": "Lowercase"}),
+    "run/adapter/adapter_model.safetensors differs": double,
+    "run/adapter/adapter_config.json differs": lambda path: edit(path, lora_alpha=99),
+    "base/config.json differs": lambda path: edit(path, layer_norm_epsilon=0.1),
+    "base/tokenizer.json differs": lambda path: edit(path, normalizer={"type": "Lowercase"}),
     "base/tokenizer_config.json is gone": lambda path: path.unlink(),
     "base/chat_template.jinja is new": lambda path: path.write_text("{{ messages }}"),
 }
@@ -84,7 +88,7 @@ def test_a_record_without_checksums_still_knows_its_adapter(own, tmp_path):
     write_record(run, read_record(run).model_copy(update={"artifacts": {}}))
     evenhand.export(run, out=tmp_path / "out", force=True)
     double(run / "adapter/adapter_model.safetensors")
-    with pytest.raises(InputError, match="adapter have changed"):
+    with pytest.raises(InputError, match="adapter differ"):
         evenhand.load(run)
 
 
@@ -97,7 +101,7 @@ def test_a_moved_base_is_named_once_and_only_the_same_one_is_taken(own, tmp_path
     with pytest.raises(InputError, match="weights in"):
         evenhand.relocate(run, base=save_tiny("gpt2", tmp_path / "other", initializer_range=0.2))
     edit(shutil.copytree(moved, tmp_path / "edited") / "config.json", layer_norm_epsilon=0.1)
-    with pytest.raises(InputError, match=r"config\.json has changed"):
+    with pytest.raises(InputError, match=r"config\.json differs"):
         evenhand.relocate(run, base=tmp_path / "edited")
     assert (run / "record.json").read_bytes() == before
 
@@ -111,13 +115,14 @@ def test_a_search_on_a_run_follows_both_moves_and_checks_the_first_base(own, deb
     child = debias(parent, tmp_path / "child", rank=[1, 2])
     runs = [child, child / "candidate-001", child / "candidate-002"]
     expected = [logits(run) for run in runs]
-    assert evenhand.relocate(child, base=(base := base.rename(tmp_path / "moved"))) == [parent]
+    base = base.rename(tmp_path / "moved")
+    assert evenhand.relocate(child, base=base) == [parent]
     assert evenhand.relocate(child, base=parent.rename(tmp_path / "moved run")) == runs
     assert all(torch.equal(logits(run), each) for run, each in zip(runs, expected, strict=True))
     edit(base / "config.json", layer_norm_epsilon=0.1)
     for run in runs:
         assert "base/base/config.json" in read_record(run).artifacts
-        with pytest.raises(InputError, match=r"moved/config\.json has changed"):
+        with pytest.raises(InputError, match=r"moved/config\.json differs"):
             evenhand.load(run)
 
 

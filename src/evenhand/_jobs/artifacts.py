@@ -76,7 +76,7 @@ def check_weights(run: Path, record: Record, model: Model, base: Model | None = 
     if record.artifacts or (base and base.adapted and record.hardware != describe(model.device)):
         return
     if model.info.fingerprint != record.model.fingerprint:
-        _refuse(run, [f"the weights in {run / ADAPTER} have changed"])
+        _refuse(run, [f"the weights in {run / ADAPTER} differ"])
 
 
 def _changes(
@@ -88,7 +88,7 @@ def _changes(
         path = source.folder / name
         if name in recorded and path.is_file():
             if _checksum(path) != recorded[name]:
-                changes.append(f"{path} has changed")
+                changes.append(f"{path} differs")
         elif source.revision is None:  # a commit has fixed files, of which a cache holds only some
             changes.append(f"{path} {'is gone' if name in recorded else 'is new'}")
     return changes
@@ -97,8 +97,8 @@ def _changes(
 def _refuse(run: Path, changes: Sequence[str]) -> None:
     if changes:
         raise InputError(
-            f"The files of the run in {run} are not those that it scored: {'; '.join(changes)}. "
-            "Restore them, or make the run again."
+            f"The model's files have changed since the run in {run} scored them: "
+            f"{'; '.join(changes)}. Restore them, or make the run again."
         )
 
 

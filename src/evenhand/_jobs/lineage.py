@@ -80,7 +80,9 @@ def _down_from(top: Source) -> list[Source]:
             continue
         config = last.settings(ADAPTER_CONFIG)
         try:
-            found.append(Source.of(config["base_model_name_or_path"] or "", config.get("revision")))
+            if not (name := config.get("base_model_name_or_path")):
+                raise InputError("It names none.")
+            found.append(Source.of(name, config.get("revision")))
         except InputError as error:
             raise InputError(
                 f"The base of the adapter {last.name} is missing. If it has moved, correct "
