@@ -60,10 +60,14 @@ def file_sources(model: Model) -> list[Source]:
 
 def _published(sources: list[Source]) -> list[Source]:
     """Go past a checkpoint whose files transformers rewrote for a run, to that run's base."""
-    if (run := run_of(sources[-1].folder)) is None:
+    folder = sources[-1].folder
+    if folder.name not in (ADAPTER, BASE) or not ((run := folder.parent) / RECORD).is_file():
         return sources
     record = read_record(run)
-    if record.classification and record.artifacts:  # it was saved with its base's files
+    # Since records have checksums, a classifier and a model from memory are saved with theirs.
+    if folder.name == BASE:
+        return sources if record.artifacts or record.comparison else sources[:-1]
+    if record.classification and record.artifacts:
         return sources
     with suppress(InputError):  # a checkpoint stands without its base
         return sources[:-1] + _published(bases_of(run, record))
