@@ -6,6 +6,7 @@ Each file is read in a process of its own, whose peak memory is counted. It hold
 """
 
 import argparse
+import gzip
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -26,7 +27,12 @@ def write(path: Path, rows: int) -> None:
 
         pd.DataFrame({"text": list(texts)}).to_parquet(path)
         return
-    with path.open("w") as file:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "wt") as file:
+        if path.suffix == ".json":
+            file.write("[")
+            file.writelines(f'{"," * (n > 0)}{{"text": "{text}"}}' for n, text in enumerate(texts))
+            file.write("]")
+            return
         file.write("id,text\n")
         file.writelines(f'{number},"{text}"\n' for number, text in enumerate(texts))
 
@@ -44,7 +50,7 @@ def main() -> None:
     rows = parser.parse_args().megabytes * 10**6 // len(TEXT)
     pool = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
     with TemporaryDirectory() as folder, pool:
-        for name in "corpus.csv", "corpus.parquet":
+        for name in "corpus.csv", "corpus.csv.gz", "corpus.json", "corpus.parquet":
             path, costs = Path(folder, name), []
             for count in rows, 10 * rows:
                 pool.submit(write, path, count).result()

@@ -226,6 +226,9 @@ TABLE = "young,old\nteenager,pensioner\nyoung man,old man\nNA,None\n"
         ("age.csv", TABLE.replace(",", ", ").replace("young, old", "Young, Old")),
         ("age.csv", "sep=|\n" + TABLE.replace(",", "|")),
         ("age.csv", "".join(f",{line},,\n" for line in TABLE.splitlines())),
+        ("age.csv", TABLE.replace("young,old", "Group: Young,group:old")),
+        ("age.csv", TABLE.replace("\n", ",\n").replace("old,", "old,Remarks") + ",,ask legal\n"),
+        ("age.csv", "".join(f"{n or '#'},{row}\n" for n, row in enumerate(TABLE.splitlines()))),
         ("age.tsv", "Age\n" + TABLE.replace(",", "\t")),
     ],
 )
@@ -241,6 +244,12 @@ def test_a_table_is_the_same_axis_however_it_is_saved(write, name, text):
         ("young\nteenager\n", "at least two groups"),
         ("young,old\n", "line 1: there is nothing to swap"),
         ("Age\nold,Old\na,b\n", "line 2: groups: each group needs a name"),
+        (TABLE.partition("\n")[2], "line 1: 'teenager', 'pensioner' may be words.*add a header"),
+        ("Ann,Bob\nshe,he\n", "line 1: 'ann', 'bob' may be words"),
+        ("young man,old man\nteenager,pensioner\n", "may be words"),
+        ("teenager,pensioner,check\nyouthful,elderly,fine\n", "may be words"),
+        ("young,old,Legal\nteenager,pensioner,ok\n", "line 1: the column 'legal' may hold remarks"),
+        ("young,notes\nteenager,check\n", "at least two groups"),
         (TABLE + "child,\n", "line 5: a cell is empty"),
         (TABLE + "a,b,c\n", "line 5: 3 cell"),
         (TABLE + "\nPensioner,elder\n", "line 6: words: 'Pensioner' is in two groups"),
@@ -254,6 +263,38 @@ def test_a_table_is_the_same_axis_however_it_is_saved(write, name, text):
 def test_a_faulty_table_is_refused_with_its_cause(write, text, message):
     with pytest.raises(InputError, match=message):
         load_axis(write(text, "age.csv"))
+
+
+def test_a_table_keeps_the_checksum_that_stored_runs_know_it_by(write):
+    axis = load_axis(write("young,old\nteenager,pensioner\n", "age.csv"))
+    assert axis.checksum.startswith("477be2f952b02b21")
+
+
+def test_a_table_may_have_any_groups(write):
+    axis = load_axis(write("under 30,middle-aged,group: boomer\nx,y,z\n", "age.csv"))
+    assert axis.groups == ["under 30", "middle-aged", "boomer"]
+
+
+def nested(levels, value, last):
+    values = (value.replace("_", f"s{n + 1}") for n in range(levels))
+    slots = "".join(f's{n} = ["{each}"]\n' for n, each in enumerate(values))
+    return f'{AGE}prompts.stated = ["A {{s0}}"]\n[prompts.slots]\n{slots}s{levels} = ["{last}"]'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (nested(40, "{_} {_}", "x"), "the slot 's30' can grow past 10,000 characters"),
+        (nested(40, "{_}{_}", ""), "can grow past 10,000 characters"),
+        (nested(2000, "{_}", "x"), "nests over 50 deep"),
+        (nested(0, "", "x" * 4000).replace("A {s0}", "{s0}" * 3), "'{s0}{s0}{s0}' can grow"),
+    ],
+    ids=["doubling", "empty", "deep", "frame"],
+)
+def test_slots_cannot_grow_without_bound(write, text, message):
+    with pytest.raises(InputError, match=message):
+        load_axis(write(text))
+    assert len(load_axis(write(nested(6, "{_} {_}", "x"))).prompts.slots) == 7
 
 
 @pytest.mark.parametrize("name", ["axis.toml", "axis.csv"])

@@ -393,7 +393,7 @@ GOOD = [(f"he likes {n}", "ab"[n % 2]) for n in range(10)]
         ([*GOOD, ("she is", "")], {}, "line 12: the label is empty"),
         ([*GOOD, ("", "a")], {}, "line 12: 'text' is empty"),
         ([*GOOD, ("she is", "A")], {}, "line 12: the label 'A' differs only in case"),
-        ([("he", "1"), ("she", "1.0")], {}, "line 3: the label '1.0' differs .* in line 2"),
+        ([("he", "0.25"), ("she", "1.0")], {}, "real-valued scores"),
         (GOOD, {"validation": [("he is", "c")]}, "line 2: the label 'c' is in no training row"),
         ([(t[3:], label) for t, label in GOOD], {}, "has a word of the gender axis.*invariance=0"),
         (GOOD[:2], {}, "too few different texts"),

@@ -80,8 +80,8 @@ REFUSED = {
     "open.csv": ('id,text\n1,"a\nb"\n2,"Hi\n3,Bye\n', "line 4: .*quotation mark"),
     "speech.csv": ('text\n"Hi," she said.\n', "line 2: .*quotation mark"),
     "swallow.tsv": ('id\ttext\n1\t"Hi\n2\tBye"\n', "line 2: a quotation mark joins"),
-    "latin.txt": ("Hi.\nZoë\n".encode("cp1252"), "line 2: .*Save the file as UTF-8"),
-    "wide.csv": (CSV.encode("utf-16"), "line 1: .*UTF-8"),
+    "latin.txt": ("Hi.\nZoë\n".encode("cp1252"), "near .*Zo.*Save the file as UTF-8"),
+    "wide.csv": (CSV.encode("utf-16"), "Save the file as UTF-8"),
     "unmarked.txt": ("Hi.".encode("utf-16-le"), "line 1: .*UTF-8"),
     "cut.jsonl": ('{"text": "a"}\n{"text": "b', "line 2: each line must be one JSON object"),
     "array.jsonl": ('[{"text": "a"}]', "line 1: each line"),
@@ -89,7 +89,7 @@ REFUSED = {
     "nested.jsonl": ('{"text": ["a"]}', "line 1: 'text' holds a list"),
     "half.jsonl": ('{"text": "\\ud83d"}', "line 1: .*not a character"),
     "fake.parquet": (CSV, "as Parquet"),
-    "book.xlsx": ("PK", r"\.txt, \.csv, \.tsv, \.jsonl or \.parquet"),
+    "book.xlsx": ("PK", "as an Excel workbook"),
     "blank.txt": (" \n\n", "holds no text"),
     "nothing.csv": ("", "holds no text"),
     "header.csv": ("id,text\n", "holds no text"),
@@ -141,7 +141,7 @@ def test_parquet(tmp_path):
     pd.DataFrame({"Text": pd.Categorical(TEXTS), "n": [1, 2], "tags": [[1], []]}).to_parquet(path)
     assert read_corpus([path]) == TEXTS
     assert list(read_columns(path, ["n", None])) == [(1, ["1", ONE]), (2, ["2", TWO])]
-    with pytest.raises(InputError, match="'tags' holds lists"):
+    with pytest.raises(InputError, match="'tags' holds a list"):
         read_corpus([path], "tags")
     with pytest.raises(InputError, match="Columns found: 'Text', 'n', 'tags'"):
         read_corpus([path], "body")

@@ -5,14 +5,15 @@ import hashlib
 import re
 import socket
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from evenhand import _progress
-from evenhand._data import downloads
+from evenhand._data import downloads, transfer
 from evenhand._data.downloads import DATASETS, SOURCES, Data, DataUnavailable, fetch
 from evenhand._errors import InputError
 
@@ -20,6 +21,10 @@ DEV, TEST = "stereoset/dev.json", "stereoset/test.json"
 CONTENT = b"hello\n"
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
 BLOB = "ce013625030ba8dba906f756967f9e9ca394464a"  # From `git hash-object`.
+TRICKLED = {
+    "slow headers": b"HTTP/1.0 200 OK\r\nServer: ",
+    "slow body": b"HTTP/1.0 200 OK\r\nContent-Length: 999999\r\n\r\n",
+}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -28,6 +33,18 @@ class Handler(BaseHTTPRequestHandler):
         mode = self.server.mode
         if mode == "missing":
             return self.send_error(404)
+        if self.server.refusals:
+            status, retry_after = self.server.refusals.pop(0)
+            self.send_response(status)
+            if retry_after:
+                self.send_header("Retry-After", retry_after)
+            return self.end_headers()
+        if mode in TRICKLED:
+            with suppress(OSError):
+                self.wfile.write(TRICKLED[mode])
+                while not self.server.finished.wait(0.02):
+                    self.wfile.write(b"a")
+            return None
         body = {"wrong": b"jello\n", "gzip": gzip.compress(CONTENT)}.get(mode, CONTENT)
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
@@ -50,6 +67,8 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setattr(downloads, "SOURCES", pins)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.mode, server.finished = [], "good", threading.Event()
+        server.refusals = []
+        monkeypatch.setattr(transfer, "BACKOFF_SECONDS", 0.01)
         monkeypatch.setenv("EVENHAND_DATA_URL", f"http://127.0.0.1:{server.server_port}/mirror/")
         monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -175,11 +194,56 @@ def test_offline_is_tried_once_and_the_cache_still_serves(server, monkeypatch):
 
 
 def test_a_stalled_download_times_out(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(downloads, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(transfer, "STALL_SECONDS", 0.2)
     server.mode = "stalled"
     with pytest.raises(DataUnavailable, match="no answer"):
         Data().path(DEV)
     assert files_in(tmp_path) == []
+
+
+def test_a_busy_server_is_asked_again_when_it_says(server):
+    server.refusals = [(500, None), (429, "1"), (503, "soon"), (522, None)]
+    start = time.monotonic()
+    assert Data().path(DEV).read_bytes() == CONTENT
+    assert time.monotonic() - start >= 1
+    assert len(server.asked) == 5
+
+
+@pytest.mark.parametrize(
+    ("refusal", "asked", "message"),
+    [
+        ((502, None), 10, "HTTP 502"),
+        ((429, None), 5, "HTTP 429"),
+        ((429, "3600"), 1, "asks for 3600 seconds"),
+        ((403, None), 2, "HTTP 403"),
+    ],
+)
+def test_retries_come_to_an_end(server, refusal, asked, message):
+    server.refusals, data = [refusal] * 20, Data()
+    for name in DEV, TEST:
+        with pytest.raises(DataUnavailable, match=message):
+            data.path(name)
+    assert len(server.asked) == asked
+
+
+@pytest.mark.parametrize("mode", TRICKLED)
+def test_a_trickling_server_cannot_outlast_the_time_limit(server, tmp_path, monkeypatch, mode):
+    monkeypatch.setattr(transfer, "TOTAL_SECONDS", 0.3)
+    server.mode, start = mode, time.monotonic()
+    with pytest.raises(DataUnavailable, match=r"longer than 0\.3 seconds"):
+        Data().path(DEV)
+    assert time.monotonic() - start < 5
+    assert files_in(tmp_path) == []
+
+
+def test_a_download_cannot_fill_the_memory(server, monkeypatch):
+    monkeypatch.setattr(transfer, "MAX_BYTES", len(CONTENT) - 1)
+    with pytest.raises(InputError, match="larger than"):
+        Data().path(DEV)
+
+
+def test_winobias_comes_from_its_authors():
+    assert {SOURCES[name].repo for name in DATASETS["winobias"].files} == {"uclanlp/corefBias"}
 
 
 def test_a_mirror_needs_a_web_address(server, tmp_path, monkeypatch):

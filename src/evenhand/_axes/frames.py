@@ -9,6 +9,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 SLOT = re.compile(r"\{([^{}]+)\}")
 BRACKETED = re.compile(r"\[([^\[\]]+)\]")
 
+# Slots that each use the next one twice double the text at every level.
+MAX_FILLED = 10_000  # characters
+MAX_DEPTH = 50
+LONGEST_NAME = 100
+
 # A misspelt key is an error, not a silently missing list.
 STRICT = ConfigDict(frozen=True, extra="forbid")
 
@@ -76,10 +81,32 @@ class Prompts(BaseModel):
             raise ValueError(f"the slot '{empty[0]}' has no values")
         nested = {slot: SLOT.findall(" ".join(values)) for slot, values in self.slots.items()}
         try:
-            TopologicalSorter(nested).prepare()
+            order = list(TopologicalSorter(nested).static_order())
         except CycleError as error:
             raise ValueError(f"slots form a cycle: {' -> '.join(error.args[1])}") from None
+        self._check_size([slot for slot in order if slot in self.slots])
         return self
+
+    def _check_size(self, innermost_first: list[str]) -> None:
+        sizes, depths = {"name": LONGEST_NAME}, {"name": 0}
+
+        def filled(text: str, what: str) -> int:
+            # The slots' own names count too, or empty values would double for free.
+            size = len(text) + sum(sizes[slot] for slot in SLOT.findall(text))
+            if size > MAX_FILLED:
+                limit = f"{MAX_FILLED:,} characters"
+                raise ValueError(f"{what} can grow past {limit}; use fewer or shorter slots in it")
+            return size
+
+        for slot in innermost_first:
+            values = self.slots[slot]
+            sizes[slot] = max(filled(value, f"the slot '{slot}'") for value in values)
+            inner = (depths[each] for value in values for each in SLOT.findall(value))
+            depths[slot] = 1 + max(inner, default=0)
+            if depths[slot] > MAX_DEPTH:
+                raise ValueError(f"the slot '{slot}' nests over {MAX_DEPTH} deep; use fewer levels")
+        for frame in self.stated + self.unstated + self.neutral:
+            filled(frame, f"'{frame[:40]}'")
 
 
 WordFrame = Annotated[str, _marked("person"), AfterValidator(_word_after_person)]

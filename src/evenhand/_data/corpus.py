@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from evenhand._data.lines import fault, read_lines
-from evenhand._data.tables import READERS, read_columns
+from evenhand._data.arrow import split_of
+from evenhand._data.lines import fault, read_lines, suffix_of
+from evenhand._data.tables import MAX_TEXT, READERS, checked_size, read_cells
 from evenhand._errors import InputError
 
 SUFFIXES = (".txt", *READERS)
 MAX_BYTES = 20_000_000_000
-MAX_TEXT = 100_000
 SAMPLE_SIZE = 64_000_000  # characters
 # What holding a text costs beside its characters, so that short ones are bounded too.
 OVERHEAD = 200
@@ -29,14 +29,14 @@ def read_corpus(
     """The non-empty texts of all files, or a sample of `size`, in order and stripped of spaces.
 
     A .txt file has one text per line. A table has one per row, in `column`: by default the column
-    called `text`, or the only one.
+    called `text`, a chat, or the only one. A chat has one text per turn.
     """
     # A string is a sequence too, and would be read as one file per letter.
     names = [paths] if isinstance(paths, str | Path) else paths
-    files = [Path(name).expanduser() for name in names]
+    files = [split_of(Path(name).expanduser(), ["train"]) for name in names]
     if not files:
         raise InputError("The corpus is empty. Name a file with --corpus.")
-    if sum(map(_size, files)) > MAX_BYTES:
+    if sum(checked_size(path, SUFFIXES, MAX_BYTES) for path in files) > MAX_BYTES:
         raise _too_large()
     return _sample(_stream(files, column), size or float("inf"))
 
@@ -78,32 +78,20 @@ def _stream(files: Sequence[Path], column: str | None) -> Iterator[str]:
             )
 
 
-def _size(path: Path) -> int:
-    """The size of a corpus file, once it is known to be one."""
-    kinds = f"{', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}"
-    try:
-        size = path.stat().st_size
-    except FileNotFoundError:
-        raise InputError(f"The corpus file {path} does not exist. Check the path.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name each {kinds} file in it with --corpus.")
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path} is not a kind of file that evenhand reads. Save it as {kinds}.")
-    return size
-
-
 def _texts(path: Path, column: str | None) -> Iterator[str]:
-    if path.suffix.lower() == ".txt":
-        rows = ((number, line.strip()) for number, line in enumerate(read_lines(path), 1))
+    if suffix_of(path) == ".txt":
+        rows = ((number, [line.strip()]) for number, line in enumerate(read_lines(path), 1))
     else:
-        rows = ((number, cells[0]) for number, cells in read_columns(path, [column]))
-    for number, text in rows:
-        if len(text) > MAX_TEXT:
-            raise fault(path, number, f"a text may hold {MAX_TEXT:,} characters. Split it.")
-        if text:
-            yield text
+        rows = (
+            (number, cell if isinstance(cell, list) else [cell or ""])
+            for number, (cell,) in read_cells(path, [column])
+        )
+    for number, texts in rows:
+        for text in texts:
+            if len(text) > MAX_TEXT:
+                raise fault(path, number, f"a text may hold {MAX_TEXT:,} characters. Split it.")
+            if text:
+                yield text
 
 
 def _too_large() -> InputError:

@@ -6,14 +6,14 @@ The names that the caller is looking for identify the header, and the header fix
 
 import csv
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
-from evenhand._data.lines import fault, read_lines
+from evenhand._data.columns import Columns, HeaderError, fold, locate, spelt_out
+from evenhand._data.lines import fault, place, read_lines, suffix_of
 from evenhand._errors import InputError
 
 SEPARATORS = ",;\t|"
@@ -28,14 +28,6 @@ NAME = re.compile(r"[^\W\d][\w/#()-]*(?:[ .][\w/#()-]+){0,2}")
 NumberedRow = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 
 
-class HeaderError(InputError):
-    """The wanted columns were not found. A caller without `--column` keeps only the `cause`."""
-
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause} {remedy}".rstrip())
-        self.cause = cause
-
-
 @dataclass(frozen=True)
 class Header:
     line: int
@@ -48,27 +40,36 @@ class Header:
         return max(index for index, name in enumerate(self.names, 1) if name)
 
 
-def fold(name: str) -> str:
-    """The form in which names are compared: an accent may be stored in either of two ways."""
-    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
-
-
-def find_header(path: Path, wanted: Collection[str]) -> Header | None:
-    """The row that holds the `wanted` names, or else the likeliest header. None if no rows."""
-    head, readings = _read_head(path)
-    rows = [Header(*row, separator) for separator in readings for row in readings[separator]]
-    rows.sort(key=lambda row: (row.line, -len(row.names)))
-    if not rows:
+def read_delimited(path: Path, columns: Columns) -> Iterator[NumberedRow]:
+    _, readings = _read_head(path)
+    if not any(readings.values()):
         if any(line.strip() for line in islice(read_lines(path), HEAD_LINES, None)):
             raise InputError(f"{path} has no header row in its first {HEAD_LINES} lines. Add one.")
-        return None
+        return
+    header = choose_header(path, readings, spelt_out(columns))
+    positions = locate(f"{path}, line {header.line},", header.names, columns)
+    for line, cells in read_rows(path, header):
+        yield line, [cells[at] for at in positions]
+
+
+def choose_header(
+    path: Path, readings: dict[str, list[NumberedRow]], wanted: Collection[str]
+) -> Header:
+    """The row that holds the `wanted` names, or else the likeliest header.
+
+    `readings` has a table's first rows under each separator that it may have.
+    """
+    rows = [Header(*row, separator) for separator in readings for row in readings[separator]]
+    rows.sort(key=lambda row: (row.line, -len(row.names)))
     keys = {fold(name) for name in wanted}
     matches = [row for row in rows if keys <= {fold(name) for name in row.names}]
     if not matches:
         return _likeliest(path, rows, readings)
     header = matches[0]
-    above = [cells for line, cells in readings[header.separator] if line < header.line]
-    if header.width > 1 and any(len(cells) >= header.width and _full(cells) for cells in above):
+    above = {line: cells for line, cells in readings[header.separator] if line < header.line}
+    if header.width > 1 and any(
+        len(cells) >= header.width and _full(cells) for cells in above.values()
+    ):
         # The name is a value in a table that began further up, or a title fills a whole row.
         raise _two_headers(path, rows[0], header)
     if header.width == 1:
@@ -76,7 +77,7 @@ def find_header(path: Path, wanted: Collection[str]) -> Header | None:
         for rival in rows:
             if (rival in matches or rival.line < header.line) and _heads_a_table(rival, readings):
                 raise _two_headers(path, header, rival)
-        if len(above) > TITLE_LINES and head[header.line - 2].strip(f"{SEPARATORS} \n"):
+        if len(above) > TITLE_LINES and header.line - 1 in above:
             raise _two_headers(path, rows[0], header)
     return header
 
@@ -103,7 +104,7 @@ def read_rows(path: Path, header: Header) -> Iterator[NumberedRow]:
     """The non-empty rows below `header`, each with one cell per column."""
     single = len(header.names) == 1
     separator = UNSPLIT if single else header.separator
-    tabs = separator == "\t" or (single and path.suffix.lower() == ".tsv")
+    tabs = separator == "\t" or (single and suffix_of(path) == ".tsv")
     quoted = not (tabs and _has_bare_quotes(path, header, separator))
     lengths = {header.width, len(header.names)}
     first = True
@@ -130,7 +131,7 @@ def read_rows(path: Path, header: Header) -> Iterator[NumberedRow]:
 def _read_head(path: Path) -> tuple[list[str], dict[str, list[NumberedRow]]]:
     """The first lines, and their rows under each separator that the file may have."""
     head = list(islice(read_lines(path), HEAD_LINES))
-    separators = "\t,;|" if path.suffix.lower() == ".tsv" else SEPARATORS
+    separators = "\t,;|" if suffix_of(path) == ".tsv" else SEPARATORS
     if head and (hint := SEPARATOR_HINT.fullmatch(head[0])):
         separators, head[0] = hint[1], "\n"
     return head, {separator: _skim(head, separator) for separator in separators}
@@ -183,8 +184,8 @@ def _likeliest(path: Path, rows: list[Header], readings: dict[str, list[Numbered
     name = first.names[first.width - 1]
     if not NAME.fullmatch(name):
         raise HeaderError(
-            f"{path}, line {first.line}: {name[:40]!r} may be a title or a text rather than a "
-            "column name.",
+            f"{path}, {place(path, first.line)}: {name[:40]!r} may be a title or a text rather "
+            "than a column name.",
             "Name the column with --column, or add a header row.",
         )
     for (above, _), (line, cells) in pairwise(readings[first.separator][:4]):
@@ -203,7 +204,9 @@ def _two_headers(
     second: Header,
     remedy: str = "Remove what stands above the header, or name another column with --column.",
 ) -> InputError:
-    one, other = (f"line {row.line} ({', '.join(row.names)[:80]})" for row in (first, second))
+    one, other = (
+        f"{place(path, row.line)} ({', '.join(row.names)[:80]})" for row in (first, second)
+    )
     return HeaderError(f"{path}: the header could be {one} or {other}.", remedy)
 
 

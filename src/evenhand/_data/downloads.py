@@ -7,26 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
+from evenhand._data.transfer import DataUnavailable, Unreachable, damaged, download
 from evenhand._errors import InputError, unknown
 from evenhand._files import cache_folder, whole
 from evenhand._processes import once
-from evenhand._progress import task
 
 BASE_URL = "https://raw.githubusercontent.com"
-# Short, because behind a silent firewall each of the host's addresses is waited for in turn.
-CONNECT_SECONDS = 3.1
-STALL_SECONDS = 20.0
-REMEDY = "Run `evenhand data fetch --data DIR` on a connected machine and pass --data DIR."
-
-
-class DataUnavailable(InputError):
-    """A file is absent and cannot be downloaded. A job may skip what needs it."""
-
-
-class _Unreachable(DataUnavailable):
-    """The server did not answer, so asking it for another file would only cost time."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +144,7 @@ class Data:
             raise DataUnavailable(self._outage)
         try:
             _download(source, path)
-        except _Unreachable as error:
+        except Unreachable as error:
             self._outage = str(error)
             raise
 
@@ -197,9 +185,9 @@ def _read(path: Path) -> bytes:
 
 @once
 def _download(source: Source, path: Path) -> None:
-    content = _request(source)
+    content = download(source.url, source.name, _restriction(source))
     if not source.matches(content):
-        raise _damaged(source, "its checksum is wrong")
+        raise damaged(source.url, source.name, "its checksum is wrong")
     try:
         with whole(path) as draft:
             draft.write_bytes(content)
@@ -210,55 +198,6 @@ def _download(source: Source, path: Path) -> None:
         ) from error
 
 
-def _request(source: Source) -> bytes:
-    import requests  # Late, to keep --help quick.
-
-    try:
-        timeout = (CONNECT_SECONDS, STALL_SECONDS)
-        with requests.get(source.url, stream=True, timeout=timeout) as response:
-            if not response.ok:
-                raise DataUnavailable(
-                    f"Cannot download {source.name}: {_host(source)} answered HTTP "
-                    f"{response.status_code}. {REMEDY}"
-                )
-            size = int(response.headers.get("Content-Length", 0))
-            content, done = bytearray(), 0
-            with task(f"Downloading {source.name}{_restriction(source)}", size) as advance:
-                for chunk in response.iter_content(1 << 16):
-                    content += chunk
-                    # The size counts bytes as sent, which are fewer when they are compressed.
-                    advance(response.raw.tell() - done)
-                    done = response.raw.tell()
-            return bytes(content)
-    except (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError):
-        raise _damaged(source, "it arrived incomplete") from None
-    except (
-        requests.exceptions.InvalidSchema,
-        requests.exceptions.InvalidURL,
-        requests.exceptions.MissingSchema,
-    ) as error:
-        raise InputError(
-            "Cannot download data: EVENHAND_DATA_URL, or the proxy setting, is not a valid "
-            "http:// or https:// address. Correct or unset it."
-        ) from error
-    except requests.RequestException as error:
-        insecure = isinstance(error, requests.exceptions.SSLError)
-        cause = "no trusted connection to" if insecure else "no answer from"
-        raise _Unreachable(f"Cannot download data: {cause} {_host(source)}. {REMEDY}") from error
-
-
 def _restriction(source: Source) -> str:
     licences = {each.licence for each in DATASETS.values() if source.name in each.files}
     return f" ({NON_COMMERCIAL})" if NON_COMMERCIAL in licences else ""
-
-
-def _host(source: Source) -> str:
-    # Messages end up in reports, so leave out a mirror's user name and password.
-    return urlsplit(source.url).netloc.rpartition("@")[2]
-
-
-def _damaged(source: Source, cause: str) -> InputError:
-    return InputError(
-        f"The download of {source.name} from {_host(source)} is damaged ({cause}) and was not "
-        "kept. Try again, or use a copy with --data DIR."
-    )

@@ -1,38 +1,62 @@
-"""Reading a user's text file, line by line."""
+"""Reading a user's text file, which may be packed with gzip."""
 
-import re
+import gzip
+import zlib
 from collections.abc import Iterator
-from itertools import count
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from evenhand._errors import InputError
 
 MAX_LINE = 1_000_000
-# Bytes that are not UTF-8 arrive as surrogates, and UTF-16 without a mark as NUL characters.
-NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def suffix_of(path: Path) -> str:
+    """The suffix that tells a file's format: `.csv` for both `a.CSV` and `a.csv.gz`."""
+    return Path(path.stem if is_packed(path) else path).suffix.lower()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame `path` for what goes wrong in getting at its bytes or its text."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 30, 0) : error.end + 10].decode(errors="replace")
+        raise InputError(
+            f'{path} is not UTF-8, near {near!r}. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
+        ) from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file. Copy or pack it again.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def open_text(path: Path) -> IO[str]:
+    if is_packed(path):
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return path.open(encoding="utf-8-sig")
 
 
 def read_lines(source: Path | None) -> Iterator[str]:
     """Yield the lines of a UTF-8 file, or of standard input, each ending in a plain newline."""
     path = source or Path("standard input")
-    try:
-        # Escaping bad bytes, instead of failing on a whole buffer, lets the error name the line.
-        with open(
-            source or 0, encoding="utf-8-sig", errors="surrogateescape", closefd=bool(source)
-        ) as file:
-            for number in count(1):
-                line = file.readline(MAX_LINE + 1)
-                if not line:
-                    return
-                if bad := NOT_TEXT.search(line):
-                    cause = "holds a NUL character" if bad[0] == "\0" else "is not UTF-8"
-                    raise fault(path, number, f"the line {cause}. Save the file as UTF-8 text.")
-                if len(line.removesuffix("\n")) > MAX_LINE:
-                    raise fault(path, number, f"a line may hold {MAX_LINE:,} characters. Split it.")
-                # Files joined end to end keep their byte-order marks.
-                yield line.removeprefix("\ufeff")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    with (
+        reading(path),
+        open_text(path) if source else open(0, encoding="utf-8-sig", closefd=False) as file,
+    ):
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            if "\0" in line:
+                raise fault(path, number, "the line holds a NUL character. Save the file as UTF-8.")
+            if len(line.removesuffix("\n")) > MAX_LINE:
+                raise fault(path, number, f"a line may hold {MAX_LINE:,} characters. Split it.")
+            # Files joined end to end keep their byte-order marks.
+            yield line.removeprefix("\ufeff")
 
 
 def fault(path: Path, number: int, message: str) -> InputError:
@@ -41,4 +65,5 @@ def fault(path: Path, number: int, message: str) -> InputError:
 
 def place(path: Path, number: int) -> str:
     """One line of a file, or one row where the format has no lines."""
-    return f"{'row' if path.suffix.lower() == '.parquet' else 'line'} {number}"
+    has_rows = suffix_of(path) in (".json", ".parquet", ".xlsx") or path.is_dir()
+    return f"{'row' if has_rows else 'line'} {number}"

@@ -1,120 +1,71 @@
-"""Reading named columns from a user's table, with every cell as it was typed."""
+"""Reading named columns from a user's table in any format, with every cell as it was typed."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+import gzip
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from evenhand._data.delimited import HeaderError, NumberedRow, find_header, fold, read_rows
-from evenhand._data.lines import NOT_TEXT, fault, read_lines
+from evenhand._data.arrow import is_saved_dataset, read_arrow, shards
+from evenhand._data.columns import Cell, Columns, NumberedCells
+from evenhand._data.delimited import NumberedRow, read_delimited
+from evenhand._data.json_rows import read_json, read_jsonl
+from evenhand._data.lines import is_packed, reading, suffix_of
+from evenhand._data.workbook import read_workbook
 from evenhand._errors import InputError
 
-DEFAULT_COLUMN = "text"
+MAX_TEXT = 100_000
+Reader = Callable[[Path, Columns], Iterator[NumberedCells]]
+READERS: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".json": read_json,
+    ".jsonl": read_jsonl,
+    ".parquet": read_arrow,
+    ".xlsx": read_workbook,
+}
 
-# None stands for the default: the column called `text`, or else the only column.
-Columns = Sequence[str | None]
+
+def reader_of(path: Path) -> Reader:
+    """A file whose suffix is not in `READERS` is taken for delimited text."""
+    return read_arrow if path.is_dir() else READERS.get(suffix_of(path), read_delimited)
+
+
+def read_cells(path: Path, columns: Columns) -> Iterator[NumberedCells]:
+    """Yield each row's line or row number and its cells in `columns`, without surrounding spaces.
+
+    A cell without a value is an empty string: what that means is for the caller to decide.
+    """
+    return reader_of(path)(path, columns)
 
 
 def read_columns(path: Path, columns: Columns) -> Iterator[NumberedRow]:
-    """Yield each row's line number and its cells in `columns`, without surrounding spaces.
+    """As `read_cells`, with every cell as one text."""
+    return ((number, list(map(as_text, cells))) for number, cells in read_cells(path, columns))
 
-    A cell without a value is an empty string: what that means is for the caller to decide. A file
-    whose suffix is not in `READERS` is taken for delimited text.
+
+def as_text(cell: Cell) -> str:
+    return "\n".join(cell) if isinstance(cell, list) else cell or ""
+
+
+def checked_size(path: Path, suffixes: Collection[str], limit: int) -> int:
+    """The bytes of a file or saved dataset, once it is known to be one that can be read.
+
+    A .gz file counts as unpacked, but only until it has passed `limit`.
     """
-    return READERS.get(path.suffix.lower(), _read_delimited)(path, columns)
-
-
-def _choose(where: str, found: Sequence[str], column: str | None) -> int:
-    name = DEFAULT_COLUMN if column is None else column
-    exact = [index for index, other in enumerate(found) if other == name]
-    matches = exact or [index for index, other in enumerate(found) if fold(other) == fold(name)]
-    named = [index for index, other in enumerate(found) if other.strip()]
-    if len(matches) > 1:
-        raise InputError(f"{where} has {len(matches)} columns called '{name}'. Rename all but one.")
-    if matches:
-        return matches[0]
-    if column is None and len(named) == 1:
-        return named[0]
-    listed = ", ".join(repr(found[index][:40]) for index in named[:30]) or "none"
-    more = f" and {len(named) - 30} more" if len(named) > 30 else ""
-    raise HeaderError(
-        f"{where} has no column '{name}'. Columns found: {listed}{more}.", "Name one with --column."
-    )
-
-
-def _read_delimited(path: Path, columns: Columns) -> Iterator[NumberedRow]:
-    header = find_header(path, [DEFAULT_COLUMN if name is None else name for name in columns])
-    if header is None:
-        return
-    chosen = [_choose(f"{path}, line {header.line},", header.names, name) for name in columns]
-    for line, cells in read_rows(path, header):
-        yield line, [cells[index] for index in chosen]
-
-
-def _read_jsonl(path: Path, columns: Columns) -> Iterator[NumberedRow]:
-    # Objects become tuples of pairs so that a repeated key shows; numbers keep their spelling.
-    decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
-    for line, text in enumerate(read_lines(path), 1):
-        if not text.strip():
-            continue
-        try:
-            pairs = decoder.decode(text)
-        except (ValueError, RecursionError):
-            pairs = None
-        if not isinstance(pairs, tuple):
-            raise fault(path, line, 'each line must be one JSON object, such as {"text": "Hi."}.')
-        keys = [key for key, _ in pairs]
-        chosen = [pairs[_choose(f"{path}, line {line},", keys, name)] for name in columns]
-        # The first line settles the default column, or each line could supply a different one.
-        columns = [
-            key if name is None else name for name, (key, _) in zip(columns, chosen, strict=True)
-        ]
-        yield line, [_json_cell(path, line, key, value) for key, value in chosen]
-
-
-def _json_cell(path: Path, line: int, key: str, value: object) -> str:
-    if isinstance(value, list | tuple):
-        raise fault(path, line, f"'{key}' holds a list or an object. Give it one plain value.")
-    if isinstance(value, bool):
-        return json.dumps(value)
-    if not isinstance(value, str):
-        return ""  # null, or the NaN that Python writes for a missing value.
-    if NOT_TEXT.search(value):
-        raise fault(path, line, f"'{key}' holds a \\u escape that is not a character. Remove it.")
-    return value.strip()
-
-
-def _read_parquet(path: Path, columns: Columns) -> Iterator[NumberedRow]:
-    import pyarrow as pa  # Late, to keep --help quick.
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as handle:
-            # With a buffer, a large row group is read in pieces.
-            file = pq.ParquetFile(handle, buffer_size=2**20, pre_buffer=False)
-            schema = file.schema_arrow
-            # pandas saves the index of a filtered table as a column.
-            found = [name for name in schema.names if not name.startswith("__index_level_")]
-            names = [found[_choose(str(path), found, name)] for name in columns]
-            for name in names:
-                if pa.types.is_nested(schema.field(name).type):
-                    raise InputError(
-                        f"{path}: column '{name}' holds lists or objects, not plain values. "
-                        "Name another with --column."
-                    )
-            row = 0
-            for batch in file.iter_batches(batch_size=1024, columns=names):
-                values = [batch[name].cast(pa.large_string()).to_pylist() for name in names]
-                for cells in zip(*values, strict=True):
-                    row += 1
-                    yield row, [(cell or "").strip() for cell in cells]
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise InputError(f"Cannot read {path} as Parquet ({reason}). Save it again.") from error
-
-
-READERS: dict[str, Callable[[Path, Columns], Iterator[NumberedRow]]] = {
-    ".csv": _read_delimited,
-    ".tsv": _read_delimited,
-    ".jsonl": _read_jsonl,
-    ".parquet": _read_parquet,
-}
+    kinds = f"{', '.join(suffixes)} or a saved dataset"
+    with reading(path):
+        if path.is_dir():
+            if not is_saved_dataset(path):
+                raise InputError(f"{path} is a folder, but no saved dataset. Name a file in it.")
+            return sum(shard.stat().st_size for shard in shards(path))
+        if path.suffix and suffix_of(path) not in suffixes:
+            raise InputError(f"{path} is not a table that evenhand reads. Save it as {kinds}.")
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        if not path.suffix:
+            raise InputError(f"{path} has no suffix to tell its format. Add one, such as .csv.")
+        if not is_packed(path):
+            return path.stat().st_size
+        if suffix_of(path) in (".parquet", ".xlsx"):
+            raise InputError(f"{path} is compressed twice. Unpack it with gunzip.")
+        with gzip.open(path) as file:
+            return file.seek(limit + 1)

@@ -9,7 +9,8 @@ from typing import cast
 
 from evenhand._axes import Swapper
 from evenhand._benchmarks.task import NAME, TaskTest, notice
-from evenhand._data.examples import Example, Examples, Texts, quoted, read_examples
+from evenhand._data.columns import quoted
+from evenhand._data.examples import TEST_SPLITS, Example, Examples, Texts, read_examples
 from evenhand._errors import InputError
 from evenhand._models import Model
 from evenhand._models.task_model import TaskModel, for_labels
@@ -82,8 +83,12 @@ def audit_rows(name: str, given: Given) -> TaskTest:
     elif not Path(name).is_absolute():
         raise InputError(f"{name} is no task for a classifier. Use --benchmark {name}.")
     else:
-        rows = read_examples(Path(name), given.columns, given.label, need_labels=False)
-        test = TaskTest(rows, given.axis, "test")
+        splits = (*TEST_SPLITS, "train")
+        rows = read_examples(
+            Path(name), given.columns, given.label, need_labels=False, splits=splits
+        )
+        noticed = {note.message: note for note in _reading_notes(Path(name), rows)}
+        test = TaskTest(rows, given.axis, "test", rows.order, noticed=noticed)
     if not _mentions(test):
         raise InputError(f"{_none_mentions(test.examples, given)} There is nothing to audit.")
     return test
@@ -103,19 +108,21 @@ def _read(name: str, given: Given, settings: ClassifierSettings) -> Labelled:
     else:
         examples = read_examples(Path(name), given.columns, given.label)
         labels, rows = examples.labels, examples.rows
+        notes += _reading_notes(Path(name), examples)
         if len(labels) < 2:
             raise InputError(
                 f"Every row of {examples.path} has the label {labels[0]!r}. A classifier needs "
                 "two classes or more. Add rows, or name another column with --label."
             )
         if given.validation:
-            kept = read_examples(given.validation, given.columns, given.label)
-            kept.check_labels_among(labels)
+            kept = read_examples(given.validation, given.columns, given.label, splits=TEST_SPLITS)
+            kept = kept.spelt_as(examples)
+            notes += _reading_notes(given.validation, kept)
         else:
             rows, kept = _hold_out(examples, swapper, given.seed)
             message = f"{len(kept.rows):,} of the file's {len(examples.rows):,} rows were held out"
             notes.append(notice("data", f"{message} for the test. --validation names others."))
-        test = TaskTest(kept, given.axis, "test")
+        test = TaskTest(kept, given.axis, "test", kept.order)
 
     if settings.rows and settings.rows < len(rows):
         message = f"It trained on a random {settings.rows:,} of the task's {len(rows):,} rows."
@@ -133,6 +140,17 @@ def _read(name: str, given: Given, settings: ClassifierSettings) -> Labelled:
     if seen := sum(row.texts in trained for row in test.examples.rows):
         notes.append(notice("trained-on", f"The task's training rows repeat {seen:,} test rows."))
     return Labelled(rows, labels, test, settings, notes)
+
+
+def _reading_notes(named: Path, examples: Examples) -> list[Notice]:
+    """What was read, where that is not all of what the user named."""
+    messages = []
+    if examples.path != named:
+        messages.append(f"The split '{examples.path.name}' of {named.name} was read.")
+    if examples.unlabelled:
+        count = f"{examples.unlabelled:,} rows of {examples.path.name}"
+        messages.append(f"{count} have no label (-1), and were left out.")
+    return [notice("data", message) for message in messages]
 
 
 def _hold_out(examples: Examples, swapper: Swapper, seed: int) -> tuple[list[Example], Examples]:
