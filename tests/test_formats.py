@@ -163,7 +163,7 @@ def test_a_workbook_that_understates_its_size_is_read_whole(tmp_path):
 
 
 SAID = ["Is Maria ready?", "She is."]
-ROLES = [("system", "Be brief."), ("user", SAID[0]), ("tool", "42"), ("assistant", SAID[1])]
+ROLES = [(" System", "Be brief."), ("user", SAID[0]), ("tool", "42"), ("assistant", SAID[1])]
 CHATS = [
     {"messages": [{"role": role, "content": text} for role, text in ROLES]},
     {"conversations": [{"from": "human", "value": SAID[0]}, {"from": "gpt", "value": SAID[1]}]},
@@ -244,6 +244,7 @@ def table(labels):
 
 
 SPELLINGS = [("1", "0"), ("1.0", "0.00"), ("1,0", "0,0"), ("True", "False"), ("TRUE", "FALSE")]
+SPELLINGS += [("1.00E+00", "0e+00"), ("\uff11", "\uff10")]
 
 
 @pytest.mark.parametrize("training", SPELLINGS)

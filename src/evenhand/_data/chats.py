@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from evenhand._data.columns import fold
 from evenhand._data.lines import fault
 
 # A system prompt is the same in every chat and would swamp a corpus, and tools do not write prose.
@@ -26,12 +27,14 @@ def spoken_turns(path: Path, number: int, column: str, chat: object) -> list[str
 
 def _spoken(turn: dict[str, Any]) -> str:
     role, key = (turn["role"], "content") if turn.get("role") else (turn["from"], "value")
-    if str(role).lower() in UNSPOKEN:
+    if fold(str(role)) in UNSPOKEN:
         return ""
     calls_a_tool = "tool_calls" in turn or "function_call" in turn
     content = (turn.get(key) if calls_a_tool else turn[key]) or ""
     if isinstance(content, str):
         return content
+    if not isinstance(content, list):
+        raise TypeError(content)
     # A list of parts, of which some may be images or sound.
     texts = (part if isinstance(part, str) else dict(part).get("text") for part in content)
     return "\n".join(filter(None, texts))

@@ -73,7 +73,9 @@ def _cells(
     for number, pairs in values:
         if not isinstance(pairs, tuple):
             unit = place(path, number).split()[0]
-            raise fault(path, number, f"each {unit} must be one JSON object, such as {EXAMPLE}.")
+            hint = " If the file is one array, give it the suffix .json." if unit == "line" else ""
+            cause = f"each {unit} must be one JSON object, such as {EXAMPLE}."
+            raise fault(path, number, cause + hint)
         if (keys := [key for key, _ in pairs]) != known:
             lists = [key for key, value in pairs if isinstance(value, list)]
             positions = locate(f"{path}, {place(path, number)},", keys, columns, lists)

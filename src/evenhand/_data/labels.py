@@ -1,13 +1,14 @@
 """When two spellings are one label, and which of a model's labels is which of a file's."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from evenhand._data.columns import fold
 
-# As pandas or a spreadsheet may save a whole number.
-WHOLE = re.compile(r"([-+]?\d+)(?:\.0+|,00?)")
-NUMBER = re.compile(r"[-+]?(?:\d+|\d*(?P<fraction>[.,]\d+))(?P<exponent>[eE][-+]?\d+)? ?%?")
+# As pandas, numpy or a spreadsheet may save a whole number. `01` is a code, and stays.
+WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.0+|,00?)?|-?\d(?:\.\d+)?[eE]\+0\d")
+NUMBER = re.compile(r"[-+]?(?:\d+|\d*(?P<fraction>[.,]\d+))(?P<exponent>[eE]-\d+)? ?%?")
 NUMBERED = re.compile(r"(?:label_)?(\d+)")
 TRUTH = {"false": "0", "true": "1"}
 SHORTEST_ABBREVIATION = 3
@@ -15,7 +16,10 @@ SHORTEST_ABBREVIATION = 3
 
 def plain(label: str) -> str:
     """`1` for `1.0`, and any other label as it was typed."""
-    return whole[1] if (whole := WHOLE.fullmatch(label)) else label
+    if WHOLE.fullmatch(digits := unicodedata.normalize("NFKC", label)):
+        number = float(digits.replace(",", "."))
+        return str(int(number)) if number.is_integer() else str(number)
+    return label
 
 
 def meaning(label: str) -> str:

@@ -14,7 +14,7 @@ import transformers
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from evenhand._data.delimited import fold
+from evenhand._data.columns import fold
 from evenhand._data.examples import Texts
 from evenhand._errors import InputError, RunError
 from evenhand._models import hub
