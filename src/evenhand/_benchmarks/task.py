@@ -16,7 +16,7 @@ from evenhand._axes.swap import Versions
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._data import DataUnavailable
 from evenhand._data.columns import fold, quoted
-from evenhand._data.examples import Examples, Texts, quoted
+from evenhand._data.examples import Examples, Texts
 from evenhand._errors import InputError
 from evenhand._record import Counterfactual, Notice, Version
 from evenhand._stats import Statistic, win_rate
