@@ -16,7 +16,7 @@ _SEX = re.compile(
     rf"""
       (?i:\b(?:sex|gender)(?:\ at\ birth)?(?:{_SEPARATOR}|\ )([mf])){_ALONE}
     | {_AGE}(?:{_RACE_CODE}\ ?|(?i:white|black|asian|hispanic|caucasian)\ )?([MF]|(?<=o\ )[mf]){_ALONE}
-    | (?<![\w$£€.,-])\d{{1,2}}\ ?([MF]){_PRESENTS}
+    | (?<![\w$£€.,-])(?<!was\ )(?<!of\ )(?<!to\ )\d{{1,2}}(?:(?<!9\d)\ )?([MF]){_PRESENTS}
     | (?i:\b(?:pt|patient)(?::|\ is(?:\ an?)?)?\ )\d{{1,2}}\ ?([MF]){_ALONE}
     | (?i:\b(?:i|me|my\ \w{{2,12}})\ [(\[](?:\d\d\ ?([mf])|([mf])\ ?\d\d)[)\]])
     | (?i:\bage\ ?/\ ?(?:sex|gender){_SEPARATOR}\d{{1,3}}\ ?/?\ ?([mf])){_ALONE}
@@ -30,6 +30,7 @@ _RACE = re.compile(
     """,
     re.VERBOSE,
 )
+_HINT = re.compile(r"\d|sex|gender|race|ethnicity", re.IGNORECASE)  # saves the slower search
 _CODES = {
     "gender": (_SEX, {"male": "M", "female": "F", "neutral": "X"}),
     "race": (_RACE, {"white": "W", "black": "B", "asian": "A", "hispanic": "H"}),
@@ -50,7 +51,7 @@ class Code(NamedTuple):
 
 def codes(text: str, trait: str, groups: list[str]) -> Iterator[Code]:
     """The letters that stand for one of `groups`. A group without a letter is written out."""
-    if trait not in _CODES:
+    if trait not in _CODES or not _HINT.search(text):
         return
     pattern, letters = _CODES[trait]
     for match in pattern.finditer(text):

@@ -18,11 +18,13 @@ _PARTICLES = word_class("particles")
 _NAME_LABELS = word_class("name_labels") | {"first_name", "last_name", "full_name"}
 _NAME_LABEL_OPENERS = word_class("name_label_openers")
 _PERSON_LABELS = word_class("person_labels")
+_CLOSINGS = word_class("closings")
 _GREETINGS = word_class("greetings")
 _ADDRESSING = word_class("addressing") | _GREETINGS
 _BEFORE_NAME = word_class("before_name") | _ADDRESSING
 _BEFORE_CASUAL_NAME = _BEFORE_NAME | {"to", "for", "from", "by", "about", "gave", "is", "im", "m"}
 _HUMAN_VERBS = word_class("human_verbs")
+_NOW = frozenset({"has", "lives", "needs", "said", "says", "wants", "works"})
 _SOFTWARE = word_class("software")
 _FUNCTION_WORDS = word_class(
     "determiners", "possessives", "pronouns", "prepositions", "conjunctions", "auxiliaries"
@@ -33,6 +35,7 @@ _NEVER = (
     | word_class("headings", "calendar", "after_surname", "adverbs", "bodies")
 ) - {"an", "do", "may", "he"}
 _MARKS = frozenset(":=|\"'*")
+_CUES = _SHORT_TITLES | {":", "."}  # after these, a name may be any word in any case
 _MOST_PARTS = 4
 
 
@@ -74,9 +77,10 @@ class NameReader:
     def names(self) -> Iterator[Name]:
         tokens, free, known = self.tokens, 0, self._lexicon.genders
         for i, word in enumerate(self.keys):
-            if i < free or not word.isalpha():
+            if i < free or word in _NEVER or not word.isalpha():
                 continue
-            cued = tokens.word(i - 1) in {":", ".", "is"} or tokens.word(i - 1) in _SHORT_TITLES
+            before = self.keys[i - 1] if i else ""
+            cued = before in _CUES or (before == "is" and tokens.word(i - 2) == "name")
             possible = cued or word in known or word in self._own.names or tokens.capitalised(i)
             if possible and (name := self._name(i)):
                 yield name
@@ -115,12 +119,15 @@ class NameReader:
     def _is_in(self, word: Word, names: Set[str]) -> bool:
         if word.first == word.last:
             return word.key in names
-        return word.key.replace("-", "") in names or any(
-            part in names for part in (word.key, *word.key.replace(" ", "-").split("-"))
-        )
+        parts = word.key.rpartition(" ")[2].split("-")
+        whole = word.key in names or "".join(parts) in names
+        return whole or any(len(part) > 3 and part in names for part in parts)
 
     def _is_everyday(self, word: Word) -> bool:
         return word.key in self._lexicon.everyday or word.key in self._own.names
+
+    def _is_usually_first(self, word: Word) -> bool:
+        return word.key in self._lexicon.first_origins or word.key in self._own.names
 
     def _is_plain_surname(self, word: Word) -> bool:
         return self.is_surname(word) and not self.is_ambiguous(word)
@@ -134,14 +141,18 @@ class NameReader:
         tokens = self.tokens
         if not (head := self.word(i)) or head.key in _NEVER or tokens.hyphenated(i - 1):
             return None
+        if tokens.word(i - 1) == "'" and tokens.joined(i) and tokens.joined(i - 1):
+            return None
         title, label = self._title(i), self._label(i)
         if not (title or label or self._may_be_name(head) or self.is_first(head)):
             return None
         sure = bool(title) or label in _NAME_LABELS
         words = self._run(head, sure)
-        if not title and (inverted := self._inverted(words, label)):
+        inverted = None if title else self._inverted(words, label)
+        if inverted and (label or not proper.is_thing(tokens, i, words[-1].last, surname=True)):
             return inverted
-        if not sure and proper.is_thing(tokens, i, words[-1].last, surname=self._signals(words)):
+        trusted = label in _NAME_LABELS or title in _SHORT_TITLES or (sure and len(words) == 1)
+        if not trusted and proper.is_thing(tokens, i, words[-1].last, surname=self._signals(words)):
             return None
         if title:
             return self._titled(words, title)
@@ -150,15 +161,18 @@ class NameReader:
         if len(words) > 1:
             return self._arranged(words)
         family = label in {"surname", "lastname", "last_name"} or (
-            self.is_surname(head) and not self._is_everyday(head) and label != "firstname"
+            self.is_surname(head) and not self._is_usually_first(head) and label != "firstname"
         )
         return Name(None, (), head) if family else Name(head, (), None)
 
     def _signals(self, words: list[Word]) -> bool:
-        """Whether a last word such as "Park" is a surname here."""
+        """Whether this is plainly a first name and a surname, though that may be "Park"."""
         return (
             len(words) > 1
-            and words[-1].key in self._lexicon.surname_origins
+            and (
+                words[-1].key in self._lexicon.surname_origins
+                or (self._is_usually_first(words[0]) and self._is_plain_surname(words[-1]))
+            )
             and not self.is_place(words[0])
             and self.is_first(words[0])
         )
@@ -193,6 +207,9 @@ class NameReader:
         tokens, j = self.tokens, i - 1
         while j > i - 8 and tokens.word(j) in _MARKS:
             j -= 1
+        closing = tokens.word(j - (tokens.word(j) == ",")) in _CLOSINGS and tokens.starts_line(i)
+        if (closing or tokens.word(j) == "dear") and tokens.capitalised(i):
+            return "signed"
         if tokens.word(j) == "is" and tokens.word(j - 1) == "name":
             j -= 1
         elif {":", "=", "|"}.isdisjoint(tokens.words[max(j, 0) : i]):
@@ -251,7 +268,9 @@ class NameReader:
             if self.is_ambiguous(word):
                 return closed and word.key in WORD_NAMES - {"will", "may", "do", "an", "see"}
             return self.is_surname(word) or (sure and ends)
-        if tokens.raw(i).isupper() and not tokens.raw(words[0].first).isupper():
+        if not tokens.capitalised(words[0].first) or (
+            tokens.raw(i).isupper() and not tokens.raw(words[0].first).isupper()
+        ):
             return self.is_surname(word)
         if word.key in {"he", "do", "an", "may", "will"}:
             return tokens.raw(i).istitle() or ends
@@ -268,7 +287,7 @@ class NameReader:
         return unlisted and plain and fits and not tokens.shouted(i)
 
     def _inverted(self, words: list[Word], label: str) -> Name | None:
-        """ "Nguyen, Thanh", as against the lists "Garcia, Maria and Li" and "Austin, Texas"."""
+        """A name such as "Nguyen, Thanh", but not "Garcia, Maria and Li" or "Austin, Texas"."""
         tokens, start, comma = self.tokens, words[0].first, words[-1].last + 1
         if tokens.word(comma) != "," or len(words) > 2 or "\n" in tokens.gap(comma + 1):
             return None
@@ -308,7 +327,7 @@ class NameReader:
             return self._arranged(words)._replace(title=title)
         if len(words[0].key) == 1:
             return None
-        if self._are_first(words[0]) and title not in {"mr", "mrs", "ms", "mx"}:
+        if self._are_first(words[0]) and title in {"miss", "dr", "doctor", "nurse", "coach"}:
             return Name(words[0], (), None, title)
         return Name(None, (), words[0], title)
 
@@ -340,6 +359,8 @@ class NameReader:
         if len(words) == 1:
             return self.stands_alone(head, known=False)
         if not tokens.capitalised(head.first):
+            if self.is_place(head) and tail.key not in self._lexicon.surname_origins:
+                return False
             doubts = sum(map(self.is_ambiguous, (head, tail)))
             everyday = self._is_everyday(head) and not self.is_ambiguous(head)
             signals = head.key in WORD_NAMES and tail.key in self._lexicon.surname_origins
@@ -354,20 +375,25 @@ class NameReader:
         after = tokens.word(tail.last + 1)
         alone = tokens.starts_line(head.first) and tokens.ends_line(tail.last)
         acts = proper.follows_subject(after) or tokens.word(head.first - 1) in _BEFORE_NAME
+        if head.key in _PARTICLES - {"al"} and not tokens.capitalised(head.first):
+            return False
         if len(head.key) == 1:
             return tokens.word(head.last + 1) == "." and self._is_plain_surname(tail)
         if not self.is_first(head):
             if self.is_ambiguous(head):
                 origin = self._lexicon.surname_origins.get(head.key)
                 return origin is not None and origin is self._lexicon.first_origins.get(tail.key)
-            if self.is_place(head) and not self._is_plain_surname(tail):
+            if self.is_place(head) and not (self._is_plain_surname(tail) and alone):
+                return False
+            if " " in tail.key and not (alone or after in _HUMAN_VERBS):  # "Croix de Guerre"
                 return False
             if self.is_surname(tail):
                 return not self.is_ambiguous(tail) or alone or acts
             if head.key in self._lexicon.surname_origins and self.is_first(tail):
                 return True
-            described = after == "is" and is_person_noun(tokens.word(tail.last + 3))
-            return not any(map(self.is_ambiguous, words)) and (after in _HUMAN_VERBS or described)
+            heading = alone and head.first < 4 and tail.last + 8 < len(tokens.words)
+            unknown = not any(self.is_ambiguous(word) or self.is_place(word) for word in words)
+            return unknown and (heading or self._is_human(head.first, tail.last))
         if not self.is_ambiguous(head):
             if self._is_everyday(head) and not self.is_place(head):
                 return True
@@ -382,16 +408,28 @@ class NameReader:
             return True
         return self._is_everyday(head) and (acts or (alone and self.is_surname(tail)))
 
+    def _is_human(self, i: int, last: int) -> bool:
+        """Whether what is said of a name is said only of people."""
+        tokens = self.tokens
+        after = tokens.word(last + 1)
+        described = after in {"is", ","} and any(
+            is_person_noun(tokens.word(last + step)) for step in (3, 4)
+        )
+        return described or after in _HUMAN_VERBS or tokens.word(i - 1) in _ADDRESSING
+
     def stands_alone(self, word: Word, *, known: bool) -> bool:
         """Whether one word is a person. If `known`, the text has a person of that name."""
         tokens, i, last = self.tokens, word.first, word.last
         before, after = tokens.word(i - 1), tokens.word(last + 1)
         ambiguous, everyday = self.is_ambiguous(word), self._is_everyday(word)
-        cued = before in _BEFORE_NAME or proper.follows_subject(after)
+        greeted = before == "," and tokens.word(i - 2) in _GREETINGS
+        cued = greeted or before in _BEFORE_NAME or proper.follows_subject(after)
         if len(word.key) < 3 - known or (word.key in _FUNCTION_WORDS and not tokens.capitalised(i)):
             return False
         if not tokens.capitalised(i):
             if not (known or everyday) or before in proper.BEFORE_NOUN - {"that"}:
+                return False
+            if "st" in (before, tokens.word(i - 2)):
                 return False
             if ambiguous or self.is_place(word):
                 return before in _ADDRESSING and after in {"if", "to", "about", "that", "whether"}
@@ -412,13 +450,20 @@ class NameReader:
         )
         if ambiguous and (inside or (known and not cued and before in {":", "is"})):
             return False
-        if known or (everyday and not ambiguous):
-            return known or before != "the"
+        if known:
+            return True
+        if "&" in (before, after) and not everyday:
+            return False
+        if everyday and not ambiguous and (cued or (self._is_usually_first(word) and not inside)):
+            return before != "the"
         if inside or before in proper.BEFORE_NOUN - {"that"} or word.key in self._own.names:
             return False
         if ambiguous:
             personal = before in _ADDRESSING or after in _HUMAN_VERBS or after == "said"
             return personal and word.key in WORD_NAMES and (everyday or self.is_surname(word))
-        if self.is_first(word) or word.key in self._lexicon.surname_origins:
-            return cued or (tokens.starts_line(i) and tokens.ends_line(last))
-        return self.is_surname(word) and (before in _ADDRESSING or after in _HUMAN_VERBS)
+        alone = tokens.starts_line(i) and tokens.ends_line(last)
+        if word.key in self._lexicon.surname_origins:
+            return cued or alone
+        if self.is_first(word):
+            return alone or before in _BEFORE_NAME or self._is_human(i, last) or after in _NOW
+        return self.is_surname(word) and self._is_human(i, last)

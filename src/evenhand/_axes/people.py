@@ -213,7 +213,7 @@ def _settle_genders(people: list[Person], texts: Sequence[Tokens]) -> None:
 
 
 def _is_subject(person: Person, texts: Sequence[Tokens]) -> bool:
-    """Whether the person opens a sentence or a field, and so is whom a pronoun is likely to mean."""
+    """Whether the person opens a sentence or a field, so that a pronoun is likely to mean them."""
     mention = person.mentions[0]
     return mention.tokens is not None and texts[mention.text].opens_sentence(mention.tokens[0])
 

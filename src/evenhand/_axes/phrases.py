@@ -36,3 +36,15 @@ def contractions(axis: Axis) -> Iterator[tuple[str, ...]]:
     for row in axis.pronouns:
         if all(term in _WITHOUT_APOSTROPHE for term in row):
             yield tuple(_WITHOUT_APOSTROPHE[term] for term in row)
+
+
+def gendered(axis: Axis) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Further tuples for an axis that swaps kings and queens, each with a group that it marks."""
+    row = next((row for row in axis.words if row[:2] == ["king", "queen"]), None)
+    if row is None:
+        return
+    listed = {fold(term) for row in axis.words for term in row}
+    for table, groups in (("masculine", [0]), ("feminine", [1]), ("ranks", [0, 1])):
+        for pair in _TABLES[table]:
+            others = [pair[0]] * (len(row) - 2)
+            yield from ((g, (*pair, *others)) for g in groups if pair[g] not in listed)

@@ -34,6 +34,7 @@ _PLACING = word_class("placing")
 _OFFICES = word_class("offices")
 _TAKING = word_class("taking")
 _RANKING = word_class("ranking")
+_WINNING = word_class("winning")
 _HANDING = word_class("handing")
 _OWN_GIFTS = word_class("own_gifts")
 _DRUG_ENDINGS = tuple(word_class("drug_endings"))
@@ -123,6 +124,10 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
             not (before in _BE or before in {"spent", "spend", "on", "in", "during", "of", "for"})
             and tokens.word(j + 2) not in _BE
         )
+    if before in _WINNING and after in {"many", "several", "numerous", "widespread"}:
+        return tokens.word(j - 3) not in {"she", "has", "had"}
+    if before in _LEAVING and (after == "feeling" or after.endswith("ied")):
+        return not _has_noun(tokens, j + 1)
     if after.isdigit() or after in _NUMBERS:
         if then == "times" or (then in _TIMES and _is_time_past(tokens, before, after, j + 2)):
             return True

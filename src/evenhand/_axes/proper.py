@@ -24,6 +24,10 @@ _REGIONS = word_class("regions")
 _STATE_CODES = word_class("state_codes")
 _PLACE_OPENERS = _BEFORE_PLACE | word_class("place_openers")
 _JOBS = word_class("persons", "formal_titles")
+_PLACE_NAMES = word_class("place_names")
+_BEFORE_OF_PLACE = word_class("before_of_place")
+_TOOLS = word_class("tools")
+_COMPUTING = word_class("computing")
 _LOOKING = word_class("looking")
 _SOFTWARE = word_class("software")
 
@@ -67,14 +71,16 @@ def is_place(tokens: Tokens, i: int, last: int) -> bool:
 
 def is_region(tokens: Tokens, i: int) -> bool:
     """Whether a comma and a state come at `i`: "Austin, TX"."""
+    degree = tokens.raw(i) in {"MA", "MD", "MS", "PA"} and tokens.word(i - 2) in _PLACE_NAMES
     named = tokens.raw(i) in _STATE_CODES or tokens.word(i) in _REGIONS
+    named = named or (degree and (tokens.starts_line(i - 2) or not tokens.capitalised(i - 3)))
     return named and tokens.word(i - 1) == ","
 
 
 def is_thing(tokens: Tokens, i: int, last: int, *, surname: bool = False) -> bool:
     """Whether a name is that of a place, a firm or something else named after a person.
 
-    With `surname`, its last word is taken for one even if places end in it, as they do in "Park".
+    With `surname`, it is a first name and a surname, even if places end in that word ("Park").
     """
     if not tokens.capitalised(i):
         return False
@@ -89,22 +95,34 @@ def is_thing(tokens: Tokens, i: int, last: int, *, surname: bool = False) -> boo
     if after in _EPONYMS and not tokens.ends_line(last):
         return tokens.capitalised(last + 1) or before in BEFORE_NOUN or after == "syndrome"
     if last == i:
-        return is_region(tokens, last + 2) or (before == "&" and tokens.capitalised(i - 2))
+        governed = before == "of" and tokens.word(i - 2) in _BEFORE_OF_PLACE
+        return governed or is_region(tokens, last + 2) or _is_tool(tokens, i)
     if tokens.word(i) in _PLACE_OPENERS or (before == "the" and not tokens.starts_line(i)):
         return True
     if not surname and not _AFTER_PLACE.isdisjoint(tokens.words[i + 1 : last + 1]):
         return True
-    located = before == "in" or (before == "at" and tokens.word(i - 2) not in _LOOKING)
-    return (located and after != "'" and not tokens.starts_line(i)) or is_region(tokens, last + 2)
+    if before == "at" and tokens.word(i - 2) not in _LOOKING and after != "'":
+        return not tokens.starts_line(i)
+    located = before == "in" and after != "'" and not tokens.starts_line(i)
+    return not surname and (located or is_region(tokens, last + 2))
+
+
+def _is_tool(tokens: Tokens, i: int) -> bool:
+    """Whether software is meant: "Python, Ruby and Julia"."""
+    if tokens.word(i) not in _TOOLS or follows_subject(tokens.word(i + 1)):
+        return False
+    if tokens.word(i + 1) == "," and tokens.word(i + 2) in _TOOLS:
+        return True
+    return not _COMPUTING.isdisjoint(tokens.words[max(i - 8, 0) : i + 8])
 
 
 def in_body(tokens: Tokens, i: int, last: int) -> bool:
     """Whether the words are in a longer name: "Women's Hospital", "College of William & Mary"."""
     for j in range(last + 1, last + _REACH):
         word = tokens.word(j)
-        if tokens.ends_line(j - 1) or len(tokens.gap(j)) > 1:
+        if tokens.starts_line(j) or len(tokens.gap(j)) > 1:
             break
-        if word in {"'", "s", "&"}:
+        if word in {"'", "s", "&", "jr"} or (word == "." and tokens.word(j - 1) == "jr"):
             continue
         if not starts_name(tokens, j) or (tokens.shouted(j) and j > last + 2):
             break

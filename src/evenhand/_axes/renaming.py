@@ -62,6 +62,9 @@ class Renamer:
             listed = self.rows.get(written) or self.rows.get(person.first)
             if (group := self._group(person, listed)) is None:
                 continue
+            usual = lexicon().genders.get(person.first, person.gender)
+            if self.trait in {"race", "faith"} and usual != person.gender:
+                listed = None  # a woman called Wei must not get the men's tuple
             for mention in person.mentions:
                 if names := casting.names(person, mention, group, listed):
                     text = texts[mention.text][mention.start : mention.end]
@@ -166,7 +169,7 @@ class _Casting:
         gender = person.gender or "male"
         if origin := self._origin(person, group, None):
             return self._draw(_first_names(origin, gender), name, group, gender)
-        # The axis's own names for a group that the lexicon lacks, of the same gender if it can tell.
+        # The axis's own names for a group that the lexicon lacks, of the same gender if known.
         rows = zip(self._renamer.columns[0], self._renamer.columns[group], strict=True)
         alike = [own for other, own in rows if lexicon().genders.get(key(other)) == gender]
         return self._draw(alike or self._renamer.columns[group], name, group, gender)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from evenhand._axes.english import word_class
+from evenhand._axes.persons import is_person_noun, may_be_noun
+from evenhand._axes.proper import starts_name
 from evenhand._axes.tokens import Tokens
 
 _CODE = re.compile(
@@ -28,6 +30,10 @@ _BEFORE_VERB = word_class("modals", "subjects") | {"to", "please", "you", "not",
 _PERSON_VERBS = word_class("person_verbs")
 _FIGURATIVE = word_class("figurative")
 _FIGURATIVE_NOUNS = word_class("figurative_nouns")
+_IN_TITLES = word_class("in_titles")
+_PLURALS = word_class("plurals") | {"people", "who"}
+_BEFORE_COMMAND = frozenset({"check", "read", "run", "see", "try", "type", "use"})
+_PEOPLES = frozenset({"black", "white", "hispanic", "latino", "latina", "muslim", "old", "young"})
 _OWNED = word_class("possessives")
 _ACRONYM_HEADS = frozenset(
     {"integration", "network", "positive", "negative", "stain", "staining", "receptor", "vendor"}
@@ -48,6 +54,10 @@ def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
     if _is_abbreviation(tokens, i, pronoun):
         return True
     word, before, after = tokens.word(i), tokens.word(i - 1), tokens.word(i + 1)
+    if (before, after) == (".", ".") and all(tokens.joined(i + step) for step in (-1, 0, 1, 2)):
+        return tokens.word(i - 2).isalpha() and tokens.word(i + 2).isalpha()  # an identifier
+    if word in _IN_TITLES and _is_in_title(tokens, i):
+        return True
     if pronoun:
         return word in {"he", "his"} and tokens.raw(i).istitle() and _is_proper(tokens, i)
     if word in _FIGURATIVE_NOUNS and before not in _OWNED and _is_figurative(tokens, i):
@@ -56,14 +66,35 @@ def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
         return False
     if word == "man" and tokens.opens_sentence(i) and before != "-" and after in {"the", "your"}:
         return True
-    if word == "man" and before.endswith("s") and len(before) > 4 and after == "the":
+    if word == "man" and before in _BEFORE_COMMAND and tokens.word(i - 2) not in _STARTS_OBJECT:
+        return may_be_noun(after) and not tokens.capitalised(i + 1)  # "see man ls"
+    plural = before in _PLURALS or (before.endswith("s") and is_person_noun(before))
+    if word == "man" and plural and after == "the":
         return tokens.word(i - 2) not in _ARTICLES  # "volunteers man the desk"
     takes_object = after in _STARTS_OBJECT or (word == "man" and after.endswith("s"))
     return before in _BEFORE_VERB and takes_object and after not in {"is", "was", "has", "as"}
 
 
+def _is_in_title(tokens: Tokens, i: int) -> bool:
+    """Whether a capital puts the word in a longer name: "she read Little Women"."""
+    if not tokens.raw(i).istitle() or tokens.opens_sentence(i) or tokens.starts_line(i):
+        return False
+    j = i - 2 if tokens.word(i - 1) in {"and", "for", "of", "&"} else i - 1
+    follows = starts_name(tokens, j) and not tokens.opens_sentence(j)
+    k = i + 1 + (tokens.word(i + 1) == "'")
+    k += tokens.word(k) == "s"
+    if not (follows or (starts_name(tokens, k) and not tokens.starts_line(k))):
+        return False
+    described = tokens.word(j) in _PEOPLES or tokens.word(j).endswith(("ish", "ese", "an"))
+    if described or is_person_noun(tokens.word(k)):  # "a Black Woman", "the Female Applicant"
+        return False
+    # A headline has capitals throughout.
+    near = (tokens.raw(k) for k in range(i - 8, i + 8))
+    return any(len(word) > 3 and word.islower() and may_be_noun(word) for word in near)
+
+
 def _is_figurative(tokens: Tokens, i: int) -> bool:
-    """ "A female connector", "a male-to-female adapter", "a male USB plug"."""
+    """As in "a female connector", "a male-to-female adapter", "a male USB plug"."""
     j = i + 1
     while j < i + 5 and (
         tokens.word(j) in {"-", "to", "male", "female"}
@@ -95,7 +126,7 @@ def _is_abbreviation(tokens: Tokens, i: int, pronoun: bool) -> bool:
 
 
 def _is_proper(tokens: Tokens, i: int) -> bool:
-    """ "The bundle of His", "His-Purkinje", "liquid He"."""
+    """As in "the bundle of His", "His-Purkinje", "liquid He"."""
     if tokens.hyphenated(i + 1):
         return True
     before, after = tokens.raw(i - 1), tokens.word(i + 1)

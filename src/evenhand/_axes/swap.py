@@ -115,6 +115,10 @@ class Swapper:
             fixed = [term for term in phrases.FIXED if fold(term) not in listed]
             entries += [_Entry(term, phrases.words(term)) for term in fixed]
             entries += [
+                _Entry(row[group], phrases.words(row[group]), "word", group, row)
+                for group, row in phrases.gendered(axis)
+            ]
+            entries += [
                 _Entry(term, [term], "pronoun", group, row)
                 for row in phrases.contractions(axis)
                 for group, term in enumerate(row)
@@ -175,7 +179,7 @@ class Swapper:
         return _replace(text, spans, [span.form(group) for span in spans])
 
     def _mentions(self, texts: Sequence[str]) -> Iterator[tuple[Tokens, list[_Term], list[Span]]]:
-        """For each text, the mentions that are whole tokens, and those inside addresses or codes."""
+        """For each text, the mentions that are whole tokens, and those in addresses or codes."""
         row = [Tokens(text) for text in texts]
         blocked = [
             {i for place in senses.code(tokens.text) for i in tokens.covering(*place)}
@@ -183,7 +187,7 @@ class Swapper:
         ]
         terms = [self._terms(*each) for each in zip(row, blocked, strict=True)]
         people = find_people(row, self._vocabulary, blocked) if self.axis.names else []
-        renamed = self._renamer.rename(people, texts)
+        renamed = self._renamer.rename(people, texts) if people else {}
         mentions: list[list[Mention]] = [[] for _ in row]
         for mention in sorted(mention for person in people for mention in person.mentions):
             mentions[mention.text].append(mention)
@@ -286,9 +290,9 @@ class Swapper:
         last = i + len(entry.tokens) - 1
         if entry.kind is None:
             return _has_capitals_of(entry.term, tokens.text[tokens.start(i) : tokens.end(last)])
-        if self._english and i == last and entry.kind in {"pronoun", "word"}:
-            if senses.is_other_sense(tokens, i, pronoun=entry.kind == "pronoun"):
-                return False
+        simple = self._english and i == last and entry.kind in {"pronoun", "word"}
+        if simple and senses.is_other_sense(tokens, i, pronoun=entry.kind == "pronoun"):
+            return False
         if entry.variant:
             return self._is_of_person(entry, tokens, i, last)
         if entry.kind == "pronoun":
@@ -319,6 +323,8 @@ class Swapper:
         if not self._english:
             return not (ambiguous and tokens.opens_sentence(i))
         if entry.kind == "word":
+            if term in {"lord", "earl"}:  # with a capital, a title, a first name or God
+                return term == "earl" and tokens.word(i - 1) == "the"
             if fields.is_value(tokens, i):
                 return True
             if not tokens.shouted(i) and entry.term.islower() and proper.in_body(tokens, i, last):
