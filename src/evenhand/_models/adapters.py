@@ -1,11 +1,13 @@
 """The three kinds of adapter behind one interface, and the handling of peft's."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import peft
 import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
+from torch import nn
 
 from evenhand._errors import InputError, unknown
 from evenhand._models.full import attach_full, save_full
@@ -14,6 +16,7 @@ from evenhand._models.lora import attach_lora, save_lora
 from evenhand._models.model import Model
 from evenhand._models.prefix import attach_prefix, save_prefix
 from evenhand._models.prefix_attention import prefix_of
+from evenhand._models.remote_code import hub_kernels_only_if
 
 KINDS = ("lora", "prefix", "full")
 
@@ -31,7 +34,8 @@ def attach(
 ) -> Model:
     """A twin of `base` in which the weights to train, and no others, require gradients."""
     if kind == "lora":
-        return attach_lora(base, rank=rank, seed=seed, bf16=bf16)
+        with hub_kernels_only_if(trusted=False):
+            return attach_lora(base, rank=rank, seed=seed, bf16=bf16)
     if kind == "prefix":
         return attach_prefix(
             base, length=prefix_length, width=prefix_width, start=prefix_start, seed=seed, bf16=bf16
@@ -67,7 +71,15 @@ def kind_of(model: Model) -> str:
 
 def open_adapter(network: Any, adapter: str, revision: str | None = None) -> Any:
     """Wrap `network` in a saved adapter, as a user of plain peft would."""
-    with torch.random.fork_rng(devices=[]):
+    # peft writes saved embeddings and biases in place, into memory that the base model shares.
+    saved = {
+        re.sub(r"^base_model\.model\.|\.base_layer|\.token_adapter", "", name)
+        for name in peft.load_peft_weights(adapter, device="cpu", revision=revision)
+    }
+    for name, weight in network.named_parameters(remove_duplicate=False):
+        if name in saved:
+            weight.data = weight.data.clone()
+    with torch.random.fork_rng(devices=[]), hub_kernels_only_if(trusted=False):
         return peft.PeftModel.from_pretrained(
             network, adapter, revision=revision, torch_device=str(network.device)
         )
@@ -83,9 +95,19 @@ def merged(adapted: Any) -> Any:
     """Fold a peft model's adapter into its weights, leaving any that it shares as they are."""
     if (config := adapted.active_peft_config).is_prompt_learning:
         raise InputError(f"A {config.peft_type.value} adapter does not merge into the weights.")
+    ends = adapted.get_input_embeddings(), adapted.get_output_embeddings()
+    if ends[1] is not None and any(isinstance(end, BaseTunerLayer) for end in ends):
+        # An update to tied embeddings must not reach the head, nor the other way round.
+        head = ends[1].get_base_layer() if isinstance(ends[1], BaseTunerLayer) else ends[1]
+        head = getattr(head, "original_module", head)
+        head.weight = nn.Parameter(head.weight.data.clone(), False)
     for layer in adapted.modules():
         if isinstance(layer, BaseTunerLayer):
             # peft merges in place.
             for weight in layer.get_base_layer().parameters():
                 weight.data = weight.data.clone()
-    return adapted.merge_and_unload().requires_grad_(False).eval()
+    network = adapted.merge_and_unload().requires_grad_(False).eval()
+    head = network.get_output_embeddings()
+    if head is not None and head.weight is not network.get_input_embeddings().weight:
+        network.config.tie_word_embeddings = False  # or saving it would lose the head
+    return network

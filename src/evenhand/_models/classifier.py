@@ -3,8 +3,7 @@
 import copy
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,8 +18,10 @@ from evenhand import _progress
 from evenhand._errors import InputError, RunError
 from evenhand._files import whole
 from evenhand._models import hub
+from evenhand._models.checkpoints import explained, read_network
 from evenhand._models.hardware import exact_float32
 from evenhand._models.loading import fingerprint
+from evenhand._models.untrained import NoHead
 from evenhand._processes import once
 
 LONGEST = 128  # tokens
@@ -86,34 +87,23 @@ def open_classifier(
             "id2label": dict(enumerate(new_labels)),
             "label2id": {label: index for index, label in enumerate(new_labels)},
         }
-    try:
+    with explained(name):
         source = hub.unshadowed(name, revision) if revision else str(config_file.parent)
-        options = {"revision": revision, "trust_remote_code": trust_remote_code}
-        with quietly():
-            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-            network, loaded = transformers.AutoModelForSequenceClassification.from_pretrained(
-                source, dtype=torch.float32, output_loading_info=True, **options, **head
-            )
-    except Exception as error:  # a damaged file can surface as almost any kind
-        raise hub.explain(name, error) from error
-    if (missing := sorted(loaded["missing_keys"])) and not new_labels:
-        raise InputError(f"'{name}' is not a trained text classifier: it lacks {missing[0]}.")
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = transformers.AutoConfig.from_pretrained(source, **options, **head)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+        auto = transformers.AutoModelForSequenceClassification
+        network, lacking = read_network(auto, source, config, **options)
+    if lacking and not new_labels:
+        raise NoHead(
+            f"'{name}' is not a trained text classifier: it lacks {lacking[0]}, or has it in "
+            "another shape, so its head would be newly initialised. Train it with finetune."
+        )
     if (padded and tokenizer.pad_token is None) or hub.is_blank(tokenizer):
         raise InputError(
             f"'{name}' needs a tokenizer that has a padding token. Save one beside it."
         )
     return Classifier(network.eval(), tokenizer, name, revision)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without transformers' long warning of missing weights, which are expected or refused."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers.logging.set_verbosity(verbosity)
 
 
 def train_classifier(

@@ -10,27 +10,33 @@ from typing import Any, Literal, TypeVar
 import peft
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import nn
 from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from evenhand._errors import InputError
-from evenhand._memory import ran_out
 from evenhand._models import four_bit, fsdp, hub
+from evenhand._models.adapter_tokens import fit_embeddings, with_own_tokenizer
 from evenhand._models.adapters import merged, open_adapter, scalings
+from evenhand._models.checkpoints import explained, read_network
 from evenhand._models.hardware import choose_device, exact_float32
 from evenhand._models.interventions import DESCRIPTION, with_intervention
 from evenhand._models.model import Model, blocks_of, is_packed, same_predictions, share_weights
 from evenhand._models.prefix import ROWS, with_prefix
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.projection import projection_of
+from evenhand._models.remote_code import drop_hub_kernels, hub_kernels_only_if
 from evenhand._models.saving import can_save
+from evenhand._models.untrained import NoHead, has_new_head
 from evenhand._processes import alone
 from evenhand._record import ModelInfo
 
 SUPPORTED = (
     "evenhand works on causal and masked language models with their heads, such as GPT-2, "
     "Llama, BERT and RoBERTa."
+)
+OTHER_HEADS = (
+    "With --task, audit takes a text classifier, and finetune also an encoder without a head."
 )
 # A packed row's mask overrides local attention, so a model's own window lowers this limit.
 PACK_LIMIT = 128
@@ -51,7 +57,7 @@ def load_model(
     config_file, revision = hub.locate(name, revision)
     if revision is None:
         name = str(config_file.parent.resolve())
-    try:
+    with explained(name):
         stored = json.loads(config_file.read_bytes())
         if config_file.name == hub.ADAPTER_CONFIG:
             if not stored.get("base_model_name_or_path"):
@@ -63,7 +69,7 @@ def load_model(
                 trust_remote_code=trust_remote_code,
                 load_in_4bit=load_in_4bit,
             )
-            return with_adapter(base, name, revision=revision)
+            return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
 
         known = stored.get("model_type") in transformers.CONFIG_MAPPING
         if "auto_map" in stored and not known and not trust_remote_code:
@@ -79,14 +85,9 @@ def load_model(
         packing = getattr(config, "quantization_config", None) or {}
         if load_in_4bit or packing.get("load_in_4bit"):
             options |= four_bit.loading_options(place)
-        network = _read_network(auto, source, name, **options)
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file can surface as almost any kind
-        if ran_out(error):
-            raise
-        raise hub.explain(name, error) from error
-    return _checked(_placed(network, place), tokenizer, name, revision)
+        network = _read_network(auto, source, name, config, **options)
+    with hub_kernels_only_if(trust_remote_code):
+        return _checked(_placed(network, place), tokenizer, name, revision)
 
 
 def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
@@ -103,16 +104,23 @@ def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
     return found
 
 
-def _read_network(loader: Any, source: str, name: str, **options: Any) -> Any:
-    network, loaded = loader.from_pretrained(
-        source, dtype=torch.float32, output_loading_info=True, **options
-    )
-    if missing := sorted(loaded["missing_keys"]):
-        raise InputError(
-            f"'{name}' lacks weights that a language model needs, such as {missing[0]}. "
-            f"{SUPPORTED} A text classifier goes to audit or finetune, with --task."
+def _read_network(loader: Any, source: str, name: str, config: Any, **options: Any) -> Any:
+    network, lacking = read_network(loader, source, config, **options)
+    if lacking:
+        raise NoHead(
+            f"'{name}' lacks weights that a language model needs, such as {lacking[0]}, or has "
+            f"them in another shape. {SUPPORTED} {OTHER_HEADS}"
         )
+    _check_head(network, name)
     return network.requires_grad_(False)
+
+
+def _check_head(network: Any, name: str) -> None:
+    if has_new_head(network):
+        raise NoHead(
+            f"The language-model head of '{name}' is newly initialised, so its scores would be "
+            f"noise. Use a checkpoint that was saved with its trained head. {OTHER_HEADS}"
+        )
 
 
 def _placed(network: Any, device: torch.device) -> Any:
@@ -131,8 +139,10 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
         raise InputError("A Self-Debias model cannot be passed in memory. Pass its run folder.")
     if four_bit.format_of(network):
         raise InputError("A model in 4 bits cannot be passed in memory. Pass its name or its run.")
+    if isinstance(network, transformers.PreTrainedModel) and network.get_output_embeddings():
+        _check_head(network, f"{type(network).__name__} in memory")
     place = network.device if device is None else choose_device(device)
-    network = share_weights(network).to(place, torch.float32)
+    network = drop_hub_kernels(share_weights(network)).to(place, torch.float32)
     if _is_prefix(getattr(network, "active_peft_config", None)):
         rows = network.get_prompt_embedding_to_save(network.active_adapter)
         return fingerprinted(with_prefix(wrap_model(network.get_base_model(), tokenizer), rows))
@@ -141,44 +151,51 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
     return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
 
 
-def with_adapter(base: Model, adapter: str | Path, *, revision: str | None = None) -> Model:
+def with_adapter(
+    base: Model,
+    adapter: str | Path,
+    *,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+) -> Model:
     """`base` with what a run saved. A LoRA is merged into a copy of it, unless it is in 4 bits."""
     name = str(adapter)
-    try:
+    with explained(name):
         if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
-            network = _placed(_read_network(type(base.network), name, name), base.device)
+            config = type(base.network.config).from_pretrained(name)
+            network = _placed(_read_network(type(base.network), name, name, config), base.device)
             return _checked(network, base.tokenizer, name, None).beside(base)
         if revision is None and (rule := Path(name) / DESCRIPTION).is_file():
             model = with_intervention(base, Path(name))
             checksum = fingerprint(model.network, rule.read_text(encoding="utf-8"))
-        elif _is_prefix(peft.PeftConfig.from_pretrained(name, revision=revision)):
-            model = fingerprinted(with_prefix(base, _read_prefix(name, revision)))
-            checksum = model.info.fingerprint
         else:
-            adapted = open_adapter(share_weights(base.network), name, revision)
-            # Taken before merging, which rounds differently from one machine to another.
-            checksum = fingerprint(adapted)
-            network = adapted.eval() if base.info.quantised else merged(adapted)
-            model = replace(base, network=network, adapted=True, beneath=None)
-    except InputError:
-        raise
-    except Exception as error:
-        if ran_out(error):
-            raise
-        raise hub.explain(name, error) from error
+            own = with_own_tokenizer(base, name, revision, trust_remote_code)
+            model, checksum = _with_peft(own, name, revision)
     changes = {"name": name, "revision": revision, "fingerprint": checksum}
     return replace(model, info=base.info.model_copy(update=changes))
 
 
+def _with_peft(base: Model, adapter: str, revision: str | None) -> tuple[Model, str]:
+    """The adapted model and its fingerprint."""
+    config = peft.PeftConfig.from_pretrained(adapter, revision=revision)
+    saved = peft.load_peft_weights(adapter, device="cpu", revision=revision)
+    network = share_weights(base.network)
+    fit_embeddings(network, base.tokenizer, config, saved)
+    if _is_prefix(config):
+        if set(saved) != {ROWS}:
+            raise ValueError("it holds other weights than a language model's prefix")
+        resized = network.get_input_embeddings().weight.shape[0] != base.head.out_features
+        model = with_prefix(replace(base, network=network) if resized else base, saved[ROWS])
+        return model, fingerprint(model.network)
+    adapted = open_adapter(network, adapter, revision)
+    # Taken before merging, which rounds differently from one machine to another.
+    checksum = fingerprint(adapted)
+    network = adapted.eval() if base.info.quantised else merged(adapted)
+    return replace(base, network=network, adapted=True, beneath=None), checksum
+
+
 def _is_prefix(config: Any) -> bool:
     return isinstance(config, peft.PrefixTuningConfig)
-
-
-def _read_prefix(adapter: str, revision: str | None) -> Tensor:
-    weights = peft.load_peft_weights(adapter, device="cpu", revision=revision)
-    if set(weights) != {ROWS}:
-        raise ValueError("it holds other weights than a language model's prefix")
-    return weights[ROWS]
 
 
 def fingerprinted(model: Model) -> Model:
@@ -215,7 +232,7 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     head = network.get_output_embeddings()
     unsupported = f"'{name}' has an unsupported architecture, {type(network).__name__}"
     if not isinstance(head, nn.Linear):
-        raise InputError(f"{unsupported}: it has no language-model head. {SUPPORTED}")
+        raise NoHead(f"{unsupported}: it has no language-model head. {SUPPORTED} {OTHER_HEADS}")
     if hub.is_blank(tokenizer) or not tokenizer.is_fast:
         raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
     if len(tokenizer) > head.out_features or (kind == "masked" and not tokenizer.mask_token):

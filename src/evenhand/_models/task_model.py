@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,16 @@ from evenhand._data.examples import Texts
 from evenhand._errors import InputError, RunError
 from evenhand._models import hub
 from evenhand._models.adapters import merged
-from evenhand._models.classifier import open_classifier, quietly
+from evenhand._models.checkpoints import explained, quietly, read_network
+from evenhand._models.classifier import open_classifier
 from evenhand._models.hardware import choose_device, exact_float32
 from evenhand._models.loading import described, fingerprint
 from evenhand._models.model import Model, body_of, share_weights
 from evenhand._models.prefix_attention import NAME, Prefix, install, prefix_of
+from evenhand._models.remote_code import drop_hub_kernels, hub_kernels_only_if
 from evenhand._models.saving import save_model
 from evenhand._models.sharing import dealt, spread
+from evenhand._models.untrained import NoHead, has_new_head
 from evenhand._progress import task
 
 # With a prefix the weights lie one folder down, so that nothing loads them without it by accident.
@@ -38,6 +42,8 @@ SCORED_AT_ONCE = 64
 @dataclass(frozen=True)
 class TaskModel(Model):
     """It has `states`, but no `features` or `logits` over a vocabulary."""
+
+    untrained: bool = False  # it came with a newly initialised head, and can only be fine-tuned
 
     @property
     def use(self) -> str:
@@ -92,6 +98,11 @@ class TaskModel(Model):
 
     @torch.no_grad()
     def probabilities(self, rows: Sequence[Texts], title: str) -> dict[Texts, list[float]]:
+        if self.untrained:
+            raise NoHead(
+                f"The head of '{self.info.name}' is newly initialised, so its labels are noise "
+                "and say nothing of bias. Train it first, for example with evenhand finetune."
+            )
         distinct = sorted(set(rows), key=lambda texts: (sum(map(len, texts)), texts))
         starts = range(0, len(distinct), SCORED_AT_ONCE)
         parts = [slice(start, min(start + SCORED_AT_ONCE, len(distinct))) for start in starts]
@@ -127,6 +138,8 @@ def is_classifier(source: Any) -> bool:
         return "ForSequenceClassification" in type(inner).__name__
     if (Path(source).expanduser() / PREFIX).is_file():
         return True
+    if _inner_folder(source):
+        raise NoHead(f"'{source}' is an encoder without a head. Give it one with finetune --task.")
     with suppress(
         json.JSONDecodeError, UnicodeDecodeError, AttributeError
     ):  # loading it will say what is wrong
@@ -145,7 +158,9 @@ def load_task_model(name: str, device: torch.device, trust_remote_code: bool) ->
     if not (folder / PREFIX).is_file():
         found = open_classifier(name, trust_remote_code=trust_remote_code, padded=False)
         name = name if found.revision else str(folder.resolve())
-        return _task_model(found.network.to(device), found.tokenizer, name, found.revision)
+        untrained = has_new_head(found.network)
+        model = _task_model(found.network.to(device), found.tokenizer, name, found.revision)
+        return replace(model, untrained=untrained)
     plain = load_task_model(str(folder / WEIGHTS), device, trust_remote_code)
     try:
         states = load_file(folder / PREFIX)[NAME]
@@ -159,12 +174,57 @@ def wrap_task_model(network: Any, tokenizer: Any, *, device: str | None) -> Task
     if tokenizer is None:
         raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
     place = network.device if device is None else choose_device(device)
-    network = share_weights(network).to(place, torch.float32)
+    untrained = has_new_head(network)
+    network = drop_hub_kernels(share_weights(network)).to(place, torch.float32)
     if isinstance(network, peft.PeftModel):
         network = merged(network)
-    return _task_model(
-        network, copy.deepcopy(tokenizer), f"{type(network).__name__} in memory", None
-    )
+        untrained = has_new_head(network)
+    name = f"{type(network).__name__} in memory"
+    return replace(_task_model(network, copy.deepcopy(tokenizer), name, None), untrained=untrained)
+
+
+def open_encoder(
+    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+) -> Model:
+    """The body of a model that raised `NoHead`. It has `states`, and `for_labels` takes it."""
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    if isinstance(source, str | PathLike):
+        network, tokenizer, name, revision = _read_encoder(str(source), trust_remote_code)
+        place = choose_device(device)
+    else:
+        network, revision = drop_hub_kernels(share_weights(source)), None
+        network = body_of(merged(network) if isinstance(network, peft.PeftModel) else network)
+        name = f"{type(source).__name__} in memory"
+        place = source.device if device is None else choose_device(device)
+    if hub.is_blank(tokenizer):
+        raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
+    network = network.to(place, torch.float32).requires_grad_(False)
+    return described(Model, network, tokenizer, name, revision)
+
+
+def _read_encoder(name: str, trust_remote_code: bool) -> tuple[Any, Any, str, str | None]:
+    config_file, revision = hub.locate(str(_inner_folder(name) or name))
+    name = name if revision else str(config_file.parent.resolve())
+    with explained(name):
+        source = hub.unshadowed(name, revision)
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = transformers.AutoConfig.from_pretrained(source, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+        network, lacking = read_network(transformers.AutoModel, source, config, **options)
+    if needed := [key for key in lacking if not key.startswith("pooler.")]:
+        raise InputError(f"'{name}' lacks {needed[0]}, or has it in another shape.")
+    if lacking:
+        network.pooler = None  # `for_labels` makes one from the run's seed
+    return network, tokenizer, name, revision
+
+
+def _inner_folder(name: str) -> Path | None:
+    """Where an early sentence-transformers folder keeps its encoder. Later ones have it on top."""
+    folder = Path(name).expanduser()
+    if (folder / "modules.json").is_file() and not (folder / hub.MODEL_CONFIG).is_file():
+        return next((path.parent for path in folder.glob(f"0_*/{hub.MODEL_CONFIG}")), None)
+    return None
 
 
 def for_labels(
@@ -178,10 +238,10 @@ def for_labels(
     tokenizer = copy.deepcopy(start.tokenizer)
     tokenizer.model_max_length = min(length, start.context)
     if isinstance(start, TaskModel) and (own := start.respelt(labels)):
-        kept = start.twin(tokenizer=tokenizer)
+        kept = start.twin(tokenizer=tokenizer, untrained=False)
         _name_labels(kept.network.config, own)
         return kept
-    with torch.random.fork_rng(devices=[]), quietly():
+    with torch.random.fork_rng(devices=[]), quietly(), hub_kernels_only_if(trusted=False):
         torch.default_generator.manual_seed(seed)
         network = _new_network(root, labels).to(start.device)
     network.base_model.load_state_dict(start.network.base_model.state_dict(), False, assign=True)
@@ -238,10 +298,7 @@ def _new_network(root: Model, labels: Sequence[str]) -> Any:
     if lacking and root.network.name_or_path:
         with suppress(OSError):  # a model in memory need have no checkpoint
             source = hub.unshadowed(root.network.name_or_path, root.info.revision)
-            options = {"revision": root.info.revision, "ignore_mismatched_sizes": True}
-            network = type(network).from_pretrained(
-                source, config=config, dtype=torch.float32, **options
-            )
+            network, _ = read_network(type(network), source, config, revision=root.info.revision)
     return network
 
 
