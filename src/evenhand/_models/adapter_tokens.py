@@ -45,8 +45,9 @@ def with_own_tokenizer(
     if not (template := path.read_text("utf-8") if path else settings.get("chat_template")):
         return base
     tokenizer = copy.deepcopy(base.tokenizer)
-    several = isinstance(template, list)
-    tokenizer.chat_template = {t["name"]: t["template"] for t in template} if several else template
+    tokenizer.chat_template = (
+        template if isinstance(template, str) else {t["name"]: t["template"] for t in template}
+    )
     return replace(base, tokenizer=tokenizer)
 
 

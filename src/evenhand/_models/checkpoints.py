@@ -9,7 +9,7 @@ import transformers
 
 from evenhand._errors import InputError
 from evenhand._memory import ran_out
-from evenhand._models import hub
+from evenhand._models import four_bit, hub
 from evenhand._models.remote_code import hub_kernels_only_if, use_built_in_kernels
 
 
@@ -31,6 +31,7 @@ def read_network(
             **options,
         )
         if getattr(network, "hf_quantizer", None) and not trust_remote_code:
+            four_bit.settle(network)
             with torch.no_grad():  # some quantisers ask for their kernel when they first run
                 network(input_ids=torch.zeros(1, 2, dtype=torch.long, device=network.device))
     return network, sorted({*loaded["missing_keys"], *(k for k, *_ in loaded["mismatched_keys"])})

@@ -118,8 +118,8 @@ def _causal_row(
         text, origin = _edited(passage.text, edits, version)
         own, offsets = model.tokens.with_offsets(text)
         versions.append((*lead, *own)[: model.context])
-        ends = [0] * len(lead) + [origin[end] for _, end in offsets]
-        reached.append({end: at for at, end in enumerate(ends[: model.context]) if end is not None})
+        stops = ([0] * len(lead) + [origin[end] for _, end in offsets])[: model.context]
+        reached.append({end: at for at, end in enumerate(stops) if end is not None})
     ends = [end for end in _common(reached) if end >= passage.start]
     # What follows the end of a frame teaches nothing.
     if passage.focus is not None:
