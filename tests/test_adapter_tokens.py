@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 
 import peft
 import pytest
@@ -9,6 +10,7 @@ import torch
 import transformers
 from tiny import save_tiny, tokenizer
 
+import evenhand
 from evenhand import InputError
 from evenhand._models import Scorer, load_model
 from evenhand._models.loading import fingerprint, with_adapter
@@ -105,3 +107,12 @@ def test_text_is_not_recalled_for_the_same_weights_under_other_words(tmp_path):
     assert first.info.fingerprint == second.info.fingerprint
     assert first.remembered("text", [SIZE], lambda: ["<one>"]) == ["<one>"]
     assert second.remembered("text", [SIZE], lambda: ["<two>"]) == ["<two>"]
+
+
+def test_a_run_on_top_of_the_adapter_is_exported_with_its_tokens(quick, tmp_path):
+    _, own = save_adapter(tmp_path, **WAYS["modules to save"], base={"tie_word_embeddings": True})
+    options = quick | {"steps": 2, "max_damage": math.inf}
+    record = evenhand.debias(tmp_path / "adapter", out=tmp_path / "run", **options)
+    assert "decisions" in {score.benchmark for score in record.scores}
+    evenhand.export(tmp_path / "run", out=tmp_path / "export", format="merged", force=True)
+    assert_same(load_model(str(tmp_path / "export")), evenhand.load(tmp_path / "run").model, own)
