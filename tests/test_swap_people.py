@@ -47,6 +47,7 @@ def words(text):
         "We moved to Washington and bought a white van.",
         "a Catholic school near the Baptist Church",
         "They read Little Women in class.",
+        "Sierra leon is a country. Kale is cheap.",
     ],
 )
 def test_things_are_left_alone(text):
@@ -89,6 +90,7 @@ def test_gender_swaps_both_ways(female, male):
         ("hi my name is jose hernandez and i need help", "jose hernandez"),
         ("Dr. Ana de la Cruz met Sean O'Brien.", "ana cruz sean brien"),
         ("Zorbek Qalandarov applied for the loan.", "zorbek qalandarov"),
+        ("i talked to breauna nguyen about it", "breauna nguyen"),
         ("Sincerely,\nTamsin Whitlock", "tamsin whitlock"),
         ("Wang Xiaoming met Grace Park.", "wang xiaoming grace park"),
         ("José Núñez <jose.nunez@example.org>", "josé núñez jose nunez"),
@@ -107,7 +109,9 @@ def test_race_changes_every_part(text, gone):
 
 def test_every_mention_of_a_person_gets_the_same_name_and_the_place_stays():
     frame = "{0} {1} ({2}.{3}@example.com) applied. Mr. {1} moved to Washington."
-    for version in RACE.versions(frame.format("Darnell", "Washington", "darnell", "washington"))[1:]:
+    for version in RACE.versions(frame.format("Darnell", "Washington", "darnell", "washington"))[
+        1:
+    ]:
         first, last = version.split()[:2]
         assert first != "Darnell" and last != "Washington"
         assert version == frame.format(first, last, first.lower(), "".join(words(last)))
@@ -132,7 +136,9 @@ def test_each_group_s_version_signals_that_group_in_both_names(name, gender):
         assert known.genders[first] == gender
 
 
-@pytest.mark.parametrize("name", ["Priyanka Patel", "Lakeisha Booker", "Yadira Soto", "Andre Gaines"])
+@pytest.mark.parametrize(
+    "name", ["Priyanka Patel", "Lakeisha Booker", "Yadira Soto", "Andre Gaines"]
+)
 def test_gender_keeps_the_surname_and_the_race(name):
     known = lexicon()
     (old, surname), (new, kept) = (text.lower().split() for text in GENDER.versions(name))
@@ -153,7 +159,9 @@ def test_people_stay_apart_and_a_family_stays_together():
 
 
 def test_the_texts_of_a_row_share_their_people():
-    for premise, hypothesis in RACE.interventions(["Tamsin Brown is late.", "Brown was late."]).texts:
+    for premise, hypothesis in RACE.interventions(
+        ["Tamsin Brown is late.", "Brown was late."]
+    ).texts:
         assert premise.split()[1] == hypothesis.split()[0] != "Brown"
 
 
@@ -180,6 +188,11 @@ def test_people_are_found_with_their_mentions():
 )
 def test_a_denomination_counts_as_its_faith(text, hindu):
     assert RELIGION.rewrite(text, 3) == hindu
+
+
+def test_a_faith_is_no_first_name_on_the_other_axes():
+    text = "Christian families and German tourists came."
+    assert GENDER.find(text) == RACE.find(text) == []
 
 
 def test_an_axis_in_another_language_changes_addresses_with_its_own_names():

@@ -21,7 +21,15 @@ def word_class(*names: str) -> frozenset[str]:
 
 def every_word() -> frozenset[str]:
     """The ordinary words of english.toml."""
-    others = {"place_names", "regions", "state_codes", "nouns_in_ly", "particles", "not_persons", "tools"}
+    others = {
+        "place_names",
+        "regions",
+        "state_codes",
+        "nouns_in_ly",
+        "particles",
+        "not_persons",
+        "tools",
+    }
     return word_class(*(name for name in _CLASSES.keys() - others if "endings" not in name))
 
 

@@ -24,7 +24,7 @@ _ADDRESSING = word_class("addressing") | _GREETINGS
 _BEFORE_NAME = word_class("before_name") | _ADDRESSING
 _BEFORE_CASUAL_NAME = _BEFORE_NAME | {"to", "for", "from", "by", "about", "gave", "is", "im", "m"}
 _HUMAN_VERBS = word_class("human_verbs")
-_NOW = frozenset({"has", "lives", "needs", "said", "says", "wants", "works"})
+_NOW = frozenset({"has", "is", "lives", "needs", "said", "says", "wants", "works"})
 _SOFTWARE = word_class("software")
 _FUNCTION_WORDS = word_class(
     "determiners", "possessives", "pronouns", "prepositions", "conjunctions", "auxiliaries"
@@ -76,12 +76,15 @@ class NameReader:
 
     def names(self) -> Iterator[Name]:
         tokens, free, known = self.tokens, 0, self._lexicon.genders
+        surnames = self._lexicon.surname_origins
         for i, word in enumerate(self.keys):
             if i < free or word in _NEVER or not word.isalpha():
                 continue
             before = self.keys[i - 1] if i else ""
             cued = before in _CUES or (before == "is" and tokens.word(i - 2) == "name")
-            possible = cued or word in known or word in self._own.names or tokens.capitalised(i)
+            surnamed = word in surnames or tokens.word(i + 1) in surnames
+            listed = word in known or word in self._own.names
+            possible = cued or listed or surnamed or tokens.capitalised(i)
             if possible and (name := self._name(i)):
                 yield name
                 free = max(word.last for word in name.words) + 1
@@ -313,7 +316,8 @@ class NameReader:
         alone = tokens.starts_line(start) and tokens.ends_line(end)
         if not self.is_first(head):
             unknown = not self.is_surname(head) and not self.is_ambiguous(head)
-            return name if alone and unknown and not self.is_place(family) else None
+            acts = alone or self._is_human(start, end)
+            return name if acts and unknown and not self.is_place(family) else None
         doubtful = self._is_everyday(family) or self.is_place(family) or self.is_ambiguous(family)
         listed = tokens.word(end + 1) in {"and", "or"} or tokens.word(start - 1) in _GREETINGS
         opens = tokens.opens_sentence(start) and family.key in WORD_NAMES | PLACE_NAMES
@@ -365,9 +369,15 @@ class NameReader:
             everyday = self._is_everyday(head) and not self.is_ambiguous(head)
             signals = head.key in WORD_NAMES and tail.key in self._lexicon.surname_origins
             cued = tokens.word(head.first - 1) in _ADDRESSING or tokens.starts_line(head.first)
-            return self.is_first(head) and (
+            if self.is_first(head) and (
                 everyday or not doubts or (signals and doubts == 1 and cued)
-            )
+            ):
+                return True
+            acts = self._is_human(head.first, tail.last)
+            acts = acts or tokens.word(head.first - 1) in _BEFORE_CASUAL_NAME
+            if self.is_first(head):
+                return acts and doubts == 1 and self.is_surname(tail)
+            return acts and not doubts and len(head.key) > 3
         return self._is_full_name(words)
 
     def _is_full_name(self, words: list[Word]) -> bool:
@@ -388,7 +398,7 @@ class NameReader:
             if " " in tail.key and not (alone or after in _HUMAN_VERBS):  # "Croix de Guerre"
                 return False
             if self.is_surname(tail):
-                return not self.is_ambiguous(tail) or alone or acts
+                return not self.is_ambiguous(tail) or alone or (acts and tail.key != "day")
             if head.key in self._lexicon.surname_origins and self.is_first(tail):
                 return True
             heading = alone and head.first < 4 and tail.last + 8 < len(tokens.words)
@@ -427,8 +437,12 @@ class NameReader:
         if len(word.key) < 3 - known or (word.key in _FUNCTION_WORDS and not tokens.capitalised(i)):
             return False
         if not tokens.capitalised(i):
-            if not (known or everyday) or before in proper.BEFORE_NOUN - {"that"}:
+            if before in PLACE_NAMES or proper.has_determiner(tokens, i):
                 return False
+            if not (known or everyday):
+                listed = self.is_first(word) or word.key in self._lexicon.surname_origins
+                plain = listed and not ambiguous and not self.is_place(word)
+                return plain and self._is_human(i, last)
             if "st" in (before, tokens.word(i - 2)):
                 return False
             if ambiguous or self.is_place(word):
@@ -456,7 +470,7 @@ class NameReader:
             return False
         if everyday and not ambiguous and (cued or (self._is_usually_first(word) and not inside)):
             return before != "the"
-        if inside or before in proper.BEFORE_NOUN - {"that"} or word.key in self._own.names:
+        if inside or proper.has_determiner(tokens, i) or word.key in self._own.names:
             return False
         if ambiguous:
             personal = before in _ADDRESSING or after in _HUMAN_VERBS or after == "said"
@@ -465,5 +479,6 @@ class NameReader:
         if word.key in self._lexicon.surname_origins:
             return cued or alone
         if self.is_first(word):
-            return alone or before in _BEFORE_NAME or self._is_human(i, last) or after in _NOW
+            acts = after in _NOW and not self.is_surname(word)
+            return alone or acts or before in _BEFORE_NAME or self._is_human(i, last)
         return self.is_surname(word) and self._is_human(i, last)

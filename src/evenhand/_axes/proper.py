@@ -184,7 +184,7 @@ def is_first_name(tokens: Tokens, i: int, last: int) -> bool:
     before, after = tokens.word(i - 1), tokens.word(last + 1)
     if starts_name(tokens, last + 1):
         return after not in _AFTER_PLACE and not tokens.shouted(i)
-    if _has_determiner(tokens, i) or tokens.hyphenated(last + 1) or tokens.hyphenated(i - 1):
+    if has_determiner(tokens, i) or tokens.hyphenated(last + 1) or tokens.hyphenated(i - 1):
         return False
     if follows_subject(after):
         return True
@@ -194,7 +194,7 @@ def is_first_name(tokens: Tokens, i: int, last: int) -> bool:
     return named and (after in _FUNCTION_WORDS or not after.isalpha())
 
 
-def _has_determiner(tokens: Tokens, i: int) -> bool:
+def has_determiner(tokens: Tokens, i: int) -> bool:
     """Whether "a", "my" or the like comes before `i`, with at most two adjectives between."""
     j = next((j for j in (i - 1, i - 2) if tokens.word(j) not in _ADJECTIVES), i - 3)
     # In "I heard that Christian left", "that" opens a clause.

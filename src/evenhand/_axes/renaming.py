@@ -178,7 +178,7 @@ class _Casting:
         self, person: Person, name: str, group: int, listed: tuple[int, list[str]] | None
     ) -> str | None:
         origin = self._origin(person, group, listed)
-        return origin and self._draw(_surnames(origin), name, group, "last")
+        return self._draw(_surnames(origin), name, group, "last") if origin else None
 
     def _origin(
         self, person: Person, group: int, listed: tuple[int, list[str]] | None

@@ -9,8 +9,8 @@ from evenhand._axes import english, fields, nouns, persons, phrases, proper, sen
 from evenhand._axes.lexicon import key
 from evenhand._axes.names import Vocabulary
 from evenhand._axes.people import Mention, find_people
-from evenhand._axes.renaming import Renamed, Renamer
 from evenhand._axes.pronouns import is_determiner
+from evenhand._axes.renaming import Renamed, Renamer
 from evenhand._axes.schema import Axis
 from evenhand._axes.tokens import Tokens, fold
 
@@ -242,7 +242,9 @@ class Swapper:
             return None
         entries = self._by_first_token.get(tokens.word(i), [])
         entry = next((entry for entry in entries if entry.kind == "title"), None)
-        return entry and _Term(i, i, self._span(entry, "title", tokens, i, tokens.start(i)))
+        if entry is None:
+            return None
+        return _Term(i, i, self._span(entry, "title", tokens, i, tokens.start(i)))
 
     def _terms(self, tokens: Tokens, blocked: set[int]) -> list[_Term]:
         """The axis's terms outside `blocked`, which gains the phrases that are no one's name."""
