@@ -110,6 +110,13 @@ def test_a_moved_base_is_named_once_and_only_the_same_one_is_taken(own, tmp_path
     assert torch.equal(logits(run), expected) and torch.equal(logits(run / "adapter"), expected)
 
 
+def test_a_relocated_run_can_still_be_overwritten(own, quick):
+    run, base = own
+    assert (
+        evenhand.debias(base, out=run, **quick | {"steps": 1}, overwrite=True).training.steps == 1
+    )
+
+
 def test_a_search_on_a_run_follows_both_moves_and_checks_the_first_base(own, debias, tmp_path):
     parent, base = own
     child = debias(parent, tmp_path / "child", rank=[1, 2])

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+from evenhand._checks import checked
 from evenhand._errors import InputError, RunError, unknown
 from evenhand._files import write_text
 from evenhand._jobs import folders
@@ -24,7 +25,7 @@ from evenhand._models.portable import licence_of, restore_files
 from evenhand._models.prefix_attention import prefix_of
 from evenhand._models.saving import PEFT_WEIGHTS, save_model
 from evenhand._models.verifying import verify_adapter, verify_merged, verify_prefix
-from evenhand._record import RECORD, ModelInfo, read_record
+from evenhand._record import RECORD, ModelInfo, Record, read_record
 from evenhand._report import model_card
 from evenhand._report.card import Format
 
@@ -52,7 +53,7 @@ def export(
     if not (run / RECORD).is_file() and not (run / folders.PLAN).is_file():
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
     folders.check_apart(out, [run, run / folders.ADAPTER])
-    if (run / RECORD).is_file() and not force and (failures := read_record(run).failures):
+    if (run / RECORD).is_file() and not force and (failures := _judged(run).failures):
         reasons = " ".join(check.message for check in failures)
         raise RunError(
             f"The run in {run} failed its checks, so it was not exported. {reasons} "
@@ -73,8 +74,8 @@ def export(
         raise InputError("A full fine-tune is not a peft adapter. Export it with --format merged.")
     with folders.claim(out, overwrite=overwrite):
         opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code)
-        model, base, record = opened.model, opened.base, opened.record
-        assert base is not None and record is not None
+        model, base, record = opened.model, opened.base, _judged(run)
+        assert base is not None
         host = _host(model, base, kind, format)
         sources = file_sources(host)
         folders.check_apart(out, [base.info.name, *(each.folder for each in sources)])
@@ -92,6 +93,12 @@ def export(
             shape: Format = "peft" if format == "peft" else "merged"
             write_text(draft / CARD, model_card(record, shape, host.info, licence_of(sources)))
     return out
+
+
+def _judged(run: Path) -> Record:
+    """The run's record. One that holds no checks gets those that its scores allow."""
+    record = read_record(run)
+    return record if record.checks else checked(record)
 
 
 def _export_classifier(

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 from evenhand._errors import InputError
 from evenhand._files import write_text
 from evenhand._jobs.arguments import Name
 from evenhand._jobs.artifacts import check_bases
-from evenhand._jobs.folders import ADAPTER, CANDIDATES, METHODS, ORIGINAL
+from evenhand._jobs.folders import ADAPTER, CANDIDATES, METHODS, ORIGINAL, claim
 from evenhand._jobs.lineage import lineage, origin_of, run_of
 from evenhand._jobs.sources import open_base
 from evenhand._models.hub import ADAPTER_CONFIG
@@ -29,7 +30,8 @@ def relocate(run: Name, *, base: Name, trust_remote_code: bool = False) -> list[
     if not place.is_dir():
         raise InputError(f"There is no folder {place}. Name the one that holds the base model.")
     name = str(place / ADAPTER if (place / RECORD).is_file() else place)
-    if not (family := {each: rest for each, *rest in _family(run, set())}):
+    family = {folder: (record, origin) for folder, record, origin in _family(run, set())}
+    if not family:
         raise InputError(f"{run} has no adapter that needs a base model, so it works as it is.")
 
     found = {
@@ -50,8 +52,10 @@ def relocate(run: Name, *, base: Name, trust_remote_code: bool = False) -> list[
         )
     for folder, (record, origin) in matching.items():
         check_bases(folder, record, lineage(found[origin.quantised]))
-    for folder, (record, origin) in matching.items():
-        _point(folder, record, origin, name)
+    with claim(run, overwrite=True):
+        for folder, (record, origin) in matching.items():
+            with nullcontext() if folder == run else claim(folder, overwrite=True):
+                _point(folder, record, origin, name)
     return list(matching)
 
 
