@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +13,7 @@ import pandas as pd
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Versions
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._data import DataUnavailable
+from evenhand._data import DataUnavailable, match_labels
 from evenhand._data.columns import fold, quoted
 from evenhand._data.examples import Examples, Texts
 from evenhand._errors import InputError
@@ -156,16 +155,10 @@ class TaskTest:
         ours, theirs = self.examples.labels, model.labels
         if not ours:
             return None
-        spellings = {fold(label): label for label in ours}
-        if set(ours) <= set(names := [spellings.get(fold(each), each) for each in theirs]):
-            return names
-        names = [str(number) for number in range(len(theirs))]
-        if len(self.order) == len(theirs) and all(re.fullmatch(r"(LABEL_)?\d+", t) for t in theirs):
-            names = list(self.order)
-        # With fewer numbers than the model has labels, nothing says which is which.
-        if set(ours) == set(names):
-            pairs = [f"{name} as {label}" for name, label in zip(names, theirs, strict=True)]
-            self._note(f"The task's labels were matched by number: {', '.join(pairs[:8])}.")
+        if names := match_labels(ours, theirs, self.order):
+            pairs = zip(names, theirs, strict=True)
+            if renamed := [f"{name} as {own}" for name, own in pairs if fold(name) != fold(own)]:
+                self._note(f"The task's labels were matched as follows: {', '.join(renamed[:8])}.")
             return names
         self._note(
             f"Skipped the task's score for {model.info.name}. The task's labels ({quoted(ours)}) "

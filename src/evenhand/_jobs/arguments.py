@@ -40,11 +40,15 @@ def portable(names: Names | None) -> list[str]:
 
 def checksums(files: Iterable[Path]) -> dict[str, str]:
     """The SHA-256 of each of the user's files, for the record."""
-    found = {}
-    for path in files:
-        with path.open("rb") as file:
-            found[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+    return {str(path): _checksum(path) for path in files}
+
+
+def _checksum(path: Path) -> str:
+    if path.is_dir():  # a saved dataset, to which `datasets` adds cache files as it is used
+        parts = sorted(path.rglob("data-*.arrow"))
+        return hashlib.sha256("".join(map(_checksum, parts)).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def task_name(given: str) -> str:
     path = Path(given).expanduser()
     if (name := given.lower().replace("-", "")) in TASKS:
         return name
-    if path.suffix or path.is_file():
+    if path.suffix or path.exists():
         return str(path.resolve())
     raise InputError(f"{unknown('task', given, TASKS)} Or name a file of labelled texts.")
 
