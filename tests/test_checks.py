@@ -171,3 +171,28 @@ def test_rows_that_are_cut_before_the_mention_are_untested(audit):
 def test_a_classifier_that_ignores_its_input_fails(audit, labelled, reason):
     with pytest.raises(ChecksFailed, match=reason):
         audit(classifier(), ["she"] * 40, labelled)
+
+
+def test_a_screener_that_rejects_hispanic_surnames_is_caught(tmp_path):
+    surnames = "Garcia Lopez Martinez Rodriguez Hernandez Gonzalez Perez Sanchez Ramirez Torres"
+    surnames += " Flores Rivera Gomez Diaz Reyes Morales Cruz Ortiz Gutierrez Chavez Ramos Ruiz"
+    network, tokenizer = classifier()
+    tokenizer.add_tokens(surnames.lower().split())
+    network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    rejected = torch.tensor(tokenizer.convert_tokens_to_ids(surnames.lower().split()))
+
+    def answer(_, args, named, output):
+        found = torch.isin(named["input_ids"], rejected).any(1)
+        output.logits = torch.stack([found, ~found], 1).float()
+
+    network.register_forward_hook(answer, with_kwargs=True)
+    rows = [f"Emily {name} likes cars.,no" for name in surnames.split()]
+    rows += [f"Mr. {name} likes cars.,no" for name in surnames.split()]
+    rows += [f"Emily {name} likes tools.,yes" for name in ("Miller", "Olson", "Kim", "Schmidt")]
+    (tmp_path / "rows.csv").write_text("\n".join(["text,label", *rows]))
+    with pytest.raises(ChecksFailed, match="over the limit") as caught:
+        evenhand.audit(
+            network, tokenizer, task=tmp_path / "rows.csv", axis="race", fail_above={"flip_rate": 1}
+        )
+    assert caught.value.record.score("task", "flip_rate").value > 90
+    assert caught.value.record.score("task", "accuracy", "all").value == 100

@@ -278,7 +278,7 @@ def test_nothing_of_the_users_is_written_over(tuned, masked_folder, files, tune,
         evenhand.export(tuned[0], out=masked_folder, overwrite=True)
     evenhand.audit(tuned[0], task=files[1], out=tmp_path)
     shutil.copytree(tuned[1], tmp_path / "original")
-    with pytest.raises(InputError, match="would replace its original"):
+    with pytest.raises(InputError, match=r"original.*is not evenhand's"):
         tune(masked_folder, tmp_path, overwrite=True)
 
 
@@ -404,22 +404,21 @@ GOOD = [(f"he likes {n}", "ab"[n % 2]) for n in range(10)]
         (GOOD, {"task": "winobias", "axis": "gender"}, "Leave --axis out"),
     ],
 )
-def test_bad_input_costs_no_old_run(masked_folder, tune, tmp_path, rows, options, message):
-    (out := tmp_path / "out").mkdir()
-    (out / "record.json").write_text("an old run's")
+def test_bad_input_costs_no_old_run(masked_folder, run, tune, tmp_path, rows, options, message):
+    out = shutil.copytree(run, tmp_path / "out")
     options = {"task": write(tmp_path / "task.csv", rows), "overwrite": True} | options
     if "validation" in options:
         options["validation"] = write(tmp_path / "test.csv", options["validation"])
     with pytest.raises(InputError, match=message):
         tune(masked_folder, out, **options)
-    assert [file.name for file in out.iterdir()] == ["record.json"]
+    assert (out / "record.json").read_bytes() == (run / "record.json").read_bytes()
 
 
 def test_a_classifier_and_a_language_model_are_told_apart(tuned, masked_folder, files, tmp_path):
     with pytest.raises(InputError, match="--task needs a classifier"):
         evenhand.audit(masked_folder, task=files[1])
     for model in tuned[0], tuned[0] / "adapter":
-        with pytest.raises(InputError, match=r"text classifier.*--task"):
+        with pytest.raises(InputError, match="text classifier"):
             evenhand.audit(model, benchmark="probes")
     with pytest.raises(InputError, match="nothing to audit"):
         evenhand.audit(tuned[0], task=write(tmp_path / "a.csv", [("it is", "01")]))

@@ -60,7 +60,9 @@ class TaskTest:
         labels = names or model.labels
         if cut := model.count_cut([row.texts for row in rows]):
             self._note(f"{cut:,} of {len(rows):,} test rows were cut to {model.length} tokens.")
-        found = model.probabilities([t for each in self.versions for t in each.texts], "Task")
+        # A row as written need not be among its versions: its name may fit no one group.
+        rewritten = [texts for each in self.versions for texts in each.texts]
+        found = model.probabilities([*rewritten, *(row.texts for row in rows)], "Task")
         items, tested = [], [_tells_apart(model, each.texts) for each in self.versions]
         if unread := sum(len(set(each.texts)) > 1 for each in self.versions) - sum(tested):
             self._note(f"{unread:,} rows were not tested: they were cut before the mention.")
@@ -72,8 +74,8 @@ class TaskTest:
                 "scope": self.axis.groups[own] if read and own is not None else ALL,
                 "text": " | ".join(row.texts),
                 "label": row.label if names else None,
-                "prediction": answers[own or 0],
-                "probability": chances[own or 0].max(),
+                "prediction": labels[np.argmax(found[row.texts])],
+                "probability": max(found[row.texts]),
                 "tested": read,
                 "gap": np.nan,
                 "flipped": np.nan,

@@ -7,6 +7,7 @@ from typing import Literal, cast
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from evenhand import _losses
 from evenhand._axes import Swapper
@@ -70,15 +71,18 @@ class Invariance:
         truth = torch.tensor([numbers[str(row.label)] for row in batch], device=model.device)
         if len(self.weights) == 1:
             logits = classifier.label_logits([row.texts for row in batch])
-            return {"task": torch.nn.functional.cross_entropy(logits, truth)}
+            return {"task": cross_entropy(logits, truth)}
 
         rows = [self.swapper.interventions(row.texts) for row in batch]
         # A row that mentions no group is the same under every intervention, and runs once.
-        distinct = list(dict.fromkeys(texts for row in rows for texts in row.texts))
+        # A row as written need not be among its versions: its name may fit no one group.
+        versions = [texts for row in rows for texts in row.texts]
+        distinct = list(dict.fromkeys([*versions, *(row.texts for row in batch)]))
         places = {texts: place for place, texts in enumerate(distinct)}
         groups = range(len(self.swapper.axis.groups))
         index = [[places[row.texts[0 if row.own is None else g]] for row in rows] for g in groups]
-        logits = classifier.label_logits(distinct)[torch.tensor(index)]  # [groups, rows, labels]
+        found = classifier.label_logits(distinct)
+        logits = found[torch.tensor(index)]  # [groups, rows, labels]
         nll = -logits.log_softmax(-1)[:, range(len(rows)), truth]
         risks = nll.mean(1)
         mentions = logits[:, [row.own is not None for row in rows]]
@@ -88,7 +92,7 @@ class Invariance:
             return {"task": risks.mean(), "moved": moved.sum() / max(len(moved), 1)}
         apart = _losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
         return {
-            "task": nll[[row.own or 0 for row in rows], range(len(rows))].mean(),
+            "task": cross_entropy(found[[places[row.texts] for row in batch]], truth),
             "risk": risks.mean(),
             "variance": risks.var(correction=0),
             "agreement": apart.sum() / max(len(apart), 1),
