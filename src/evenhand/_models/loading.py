@@ -86,6 +86,7 @@ def load_model(
         if load_in_4bit or packing.get("load_in_4bit"):
             options |= four_bit.loading_options(place)
         network = _read_network(auto, source, name, config, **options)
+    _check_head(network, name)
     with hub_kernels_only_if(trust_remote_code):
         return _checked(_placed(network, place), tokenizer, name, revision)
 
@@ -111,7 +112,6 @@ def _read_network(loader: Any, source: str, name: str, config: Any, **options: A
             f"'{name}' lacks weights that a language model needs, such as {lacking[0]}, or has "
             f"them in another shape. {SUPPORTED} {OTHER_HEADS}"
         )
-    _check_head(network, name)
     return network.requires_grad_(False)
 
 
