@@ -36,7 +36,8 @@ SUPPORTED = (
     "Llama, BERT and RoBERTa."
 )
 OTHER_HEADS = (
-    "With --task, audit takes a text classifier, and finetune also an encoder without a head."
+    "A text classifier goes to audit or finetune, with --task. "
+    "An encoder without a head goes to finetune."
 )
 # A packed row's mask overrides local attention, so a model's own window lowers this limit.
 PACK_LIMIT = 128
