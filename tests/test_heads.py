@@ -102,3 +102,16 @@ def test_an_encoder_keeps_its_weights_under_a_seeded_head(architecture, form, tm
     kept = first.network.base_model.state_dict()
     assert all(torch.equal(kept[name], weight) for name, weight in body.state_dict().items())
     assert first.label_logits([("he was late",)]).shape == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("form", "adapter"), [("folder", "lora"), ("memory", "full"), ("0_Transformer", "prefix")]
+)
+def test_an_encoder_without_a_head_is_fine_tuned(form, adapter, task, tmp_path):
+    folder = tmp_path / "encoder"
+    pair = save_body("bert", folder / form if form == "0_Transformer" else folder)
+    (folder / "modules.json").write_text("[]")
+    source = pair if form == "memory" else folder
+    evenhand.finetune(source, task=task, out=tmp_path / "out", steps=3, adapter=adapter)
+    assert evenhand.load(tmp_path / "out").model.config.num_labels == 2
+    assert evenhand.audit(tmp_path / "out", task=task).scores

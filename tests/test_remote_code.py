@@ -104,3 +104,8 @@ print("bitsandbytes" in sys.modules, asked)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "True []", done.stderr
+
+
+def test_an_export_is_verified_without_them(run, fetched, tmp_path):
+    evenhand.export(run, out=tmp_path / "merged", format="merged", force=True)
+    assert not fetched

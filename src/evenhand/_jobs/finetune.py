@@ -40,6 +40,8 @@ from evenhand._models import Model, four_bit, fsdp
 from evenhand._models.hardware import asks_for_bf16, bf16_is_faster
 from evenhand._models.interventions import check_trainable
 from evenhand._models.prefix_attention import prefix_of
+from evenhand._models.task_model import open_encoder
+from evenhand._models.untrained import NoHead
 from evenhand._progress import Clock
 from evenhand._record import RECORD, Notice, Record
 from evenhand._tasks import Given, Task, TaskSettings, choose_task, task_name
@@ -106,9 +108,13 @@ def finetune(
             named = [] if job.classifies else rows.benchmarks
             limits = parse_limits(fail_above, fail_below, rows.benchmarks)
             examination = Examination(named, axes, "test", given.data, rows.benchmarks, rows.test)
-            opened = (open_any if job.classifies else open_model)(
-                model, tokenizer, device=device, trust_remote_code=trust_remote_code
-            )
+            how: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
+            try:
+                opened = (open_any if job.classifies else open_model)(model, tokenizer, **how)
+            except NoHead:
+                if not job.classifies:
+                    raise
+                opened = Opened(open_encoder(model, tokenizer, **how))
             start, base = opened.model, opened.base
             check_trainable(start)
             four_bit.refuse(start, "finetune")

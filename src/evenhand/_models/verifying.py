@@ -7,6 +7,7 @@ import torch
 
 from evenhand._errors import InputError, RunError
 from evenhand._models.adapters import open_adapter
+from evenhand._models.checkpoints import read_network
 from evenhand._models.hardware import exact_float32
 from evenhand._models.model import Model, share_weights
 
@@ -14,7 +15,9 @@ TOLERANCE = 1e-2  # in nats; merging rounds differently from adding two products
 
 
 def verify_merged(folder: Path, trained: Model) -> None:
-    _verify(type(trained.network).from_pretrained(folder, dtype=torch.float32), trained)
+    config = type(trained.network.config).from_pretrained(folder)
+    network, _ = read_network(type(trained.network), str(folder), config)
+    _verify(network, trained)
 
 
 def verify_adapter(folder: Path, base: Model, trained: Model) -> None:
