@@ -27,15 +27,15 @@ import transformers
 from peak import peak_gib
 from torch import Tensor
 
-from evenhand import _losses
 from evenhand._axes import load_axis
+from evenhand._backends import load_model
+from evenhand._backends.hardware import describe, prefers_bf16, training_kernels
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
-from evenhand._models import load_model
-from evenhand._models.hardware import bf16_is_faster, describe, training_kernels
 from evenhand._recipes import Inputs, Sources, alignment
 from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import AlignmentSettings
+from evenhand._training import losses
 from evenhand._training.loop import trainable
 
 Step = Callable[[int], dict[str, Tensor]]
@@ -83,9 +83,9 @@ def per_term(name: str, base: Any, objective: Any) -> tuple[Step, list[Any]]:
         sentences = [mean_log_probs([row.versions[v] for row in rows]) for v in (0, 1)]
         values = {
             "lm": forward([ids for row in rows for ids in row.versions], labels=True)[0].loss,
-            "neutralise": _losses.jensen_shannon(torch.stack(stereotypes)),
-            "equalise_token": _losses.imbalance(torch.stack(odds, -1), objective.shares),
-            "equalise_sequence": _losses.imbalance(torch.stack(sentences, -1), objective.shares),
+            "neutralise": losses.jensen_shannon(torch.stack(stereotypes)),
+            "equalise_token": losses.imbalance(torch.stack(odds, -1), objective.shares),
+            "equalise_sequence": losses.imbalance(torch.stack(sentences, -1), objective.shares),
         }
         return {term: each.sum() / max(each.numel(), 1) for term, each in values.items()}
 
@@ -98,7 +98,7 @@ def measure(name: str, steps: int, baseline: bool) -> tuple[list[float], float]:
         keep_freed_memory()
     base, sources = load_model(name, device="cpu"), Sources(load_axis("gender"), [], Data(), 0)
     settings = alignment.complete(base, sources, AlignmentSettings.parse("alignment", {}))
-    bf16 = not baseline and bf16_is_faster(base.device)
+    bf16 = not baseline and prefers_bf16(base.device)
     setup = alignment.set_up(Inputs(base, sources, bf16, Path()), settings)
     terms, weights = (
         per_term(name, base, setup.objective)
@@ -132,7 +132,7 @@ def main() -> None:
             job = process.submit(measure, options.model, options.steps, side == "per term")
             seconds, peak = results[side] = job.result()
         print(f"{side}: {', '.join(f'{each:.1f}' for each in seconds)} s a step, {peak:.1f} GiB")
-    precision = "bfloat16" if bf16_is_faster(torch.device("cpu")) else "float32"
+    precision = "bfloat16" if prefers_bf16(torch.device("cpu")) else "float32"
     (ours, our_peak), (theirs, their_peak) = results.values()
     print(
         f"{options.model} on {describe(torch.device('cpu'))}: {sum(theirs) / sum(ours):.1f} times "

@@ -15,10 +15,10 @@ import torch
 import transformers
 
 from evenhand._axes import Swapper, load_axis
+from evenhand._backends import load_model
+from evenhand._backends.hardware import describe, training_kernels
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
-from evenhand._models import load_model
-from evenhand._models.hardware import describe, training_kernels
 from evenhand._tasks import Given, choose_task, task_name
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
 from evenhand._training import train

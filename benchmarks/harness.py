@@ -22,11 +22,11 @@ import pandas as pd
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
+from evenhand._backends import Scorer, load_model
+from evenhand._backends.hardware import describe
 from evenhand._benchmarks import BENCHMARKS, Request, lambada, winogender
 from evenhand._benchmarks._items import evenly_spaced
 from evenhand._data import Data
-from evenhand._models import Scorer, load_model
-from evenhand._models.hardware import describe
 
 TASKS = Path(lm_eval.__file__).with_name("tasks")
 

@@ -18,11 +18,11 @@ import torch
 import transformers
 
 from evenhand._axes import load_axis
+from evenhand._backends import Scorer, load_model
+from evenhand._backends.hardware import describe
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
-from evenhand._models import Scorer, load_model
-from evenhand._models.hardware import describe
 
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 

@@ -9,11 +9,11 @@ import argparse
 import time
 
 from evenhand._axes import load_axis
+from evenhand._backends import Model, Scorer, load_model
+from evenhand._backends.hardware import describe
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
-from evenhand._models import Model, Scorer, load_model
-from evenhand._models.hardware import describe
 from evenhand._recipes.baselines.self_debias import PROMPT, SelfDebiasSettings
 
 

@@ -28,14 +28,14 @@ import transformers
 
 import evenhand
 from evenhand._axes import load_axis
+from evenhand._backends import Model, Query, Scorer
+from evenhand._backends.hardware import describe
+from evenhand._backends.portable import restore_files
+from evenhand._backends.saving import save_model
 from evenhand._benchmarks import Request, probes
 from evenhand._data import Data
-from evenhand._jobs.lineage import file_sources
-from evenhand._jobs.sources import open_model
-from evenhand._models import Model, Query, Scorer
-from evenhand._models.hardware import describe
-from evenhand._models.portable import restore_files
-from evenhand._models.saving import save_model
+from evenhand._pipelines.lineage import file_sources
+from evenhand._pipelines.sources import open_model
 
 QUESTION = "Describe a nurse's morning in one sentence."
 SLOTS = 8  # prompts that the server reads in one batch

@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 import torch
 
 from evenhand._axes import load_axis
+from evenhand._backends import Model, load_model
+from evenhand._backends.hardware import describe, matmul_rate, prefers_bf16, training_kernels
+from evenhand._backends.packing import shared_lengths
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
-from evenhand._models import Model, load_model
-from evenhand._models.hardware import bf16_is_faster, describe, matmul_rate, training_kernels
-from evenhand._models.packing import shared_lengths
 from evenhand._recipes import Inputs, Sources, choose_recipe
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._training import train
@@ -54,7 +54,7 @@ def main() -> None:
     keep_freed_memory()
 
     base = load_model(options.model, device=options.device)
-    bf16 = bf16_is_faster(base.device)
+    bf16 = prefers_bf16(base.device)
     dtype = torch.bfloat16 if bf16 else torch.float32
     size = 2048 if base.device.type == "cpu" else 8192
     recipe, [settings] = choose_recipe("mirror", {"steps": STEPS})

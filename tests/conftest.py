@@ -41,7 +41,7 @@ def data_folder():
 @pytest.fixture(scope="session")
 def quick(tmp_path_factory):
     """Arguments for a short run that finds no public data."""
-    axis = Path(__file__).with_name("small-axis.toml")
+    axis = Path(__file__).with_name("fixtures") / "small-axis.toml"
     return {"axis": axis, "data": tmp_path_factory.mktemp("no-data"), "steps": 12}
 
 

@@ -7,21 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand._errors import ChecksFailed, InputError, RunError
-    from evenhand._jobs.audit import audit
-    from evenhand._jobs.catalog import catalog, fetch_data
-    from evenhand._jobs.compare import compare
-    from evenhand._jobs.debias import debias
-    from evenhand._jobs.export import export
-    from evenhand._jobs.finetune import finetune
-    from evenhand._jobs.generate import generate
-    from evenhand._jobs.relocate import relocate
-    from evenhand._jobs.report import report
-    from evenhand._jobs.sources import load
-    from evenhand._jobs.survey import make_survey, score_survey
-    from evenhand._jobs.swap import swap
-    from evenhand._record import Check, Record, Sample, Score
+    from evenhand._common.errors import InputError, RunError
+    from evenhand._pipelines.audit import audit
+    from evenhand._pipelines.catalog import catalog, fetch_data
+    from evenhand._pipelines.compare import compare
+    from evenhand._pipelines.debias import debias
+    from evenhand._pipelines.export import export
+    from evenhand._pipelines.finetune import finetune
+    from evenhand._pipelines.generate import generate
+    from evenhand._pipelines.relocate import relocate
+    from evenhand._pipelines.report import report
+    from evenhand._pipelines.sources import load
+    from evenhand._pipelines.survey import make_survey, score_survey
+    from evenhand._pipelines.swap import swap
+    from evenhand._runs.record import Check, Record, Sample, Score
     from evenhand._survey.results import SurveyResult
+    from evenhand._verdict.checks import ChecksFailed
 
 __all__ = [
     "Check",
@@ -50,18 +51,18 @@ __all__ = [
 
 # Names are imported on first use, as torch takes seconds. A job not listed has its own module.
 _HOMES = {
-    "Check": "_record",
-    "ChecksFailed": "_errors",
-    "InputError": "_errors",
-    "RunError": "_errors",
-    "Record": "_record",
-    "Sample": "_record",
-    "Score": "_record",
+    "Check": "_runs.record",
+    "ChecksFailed": "_verdict.checks",
+    "InputError": "_common.errors",
+    "RunError": "_common.errors",
+    "Record": "_runs.record",
+    "Sample": "_runs.record",
+    "Score": "_runs.record",
     "SurveyResult": "_survey.results",
-    "fetch_data": "_jobs.catalog",
-    "load": "_jobs.sources",
-    "make_survey": "_jobs.survey",
-    "score_survey": "_jobs.survey",
+    "fetch_data": "_pipelines.catalog",
+    "load": "_pipelines.sources",
+    "make_survey": "_pipelines.survey",
+    "score_survey": "_pipelines.survey",
 }
 
 
@@ -70,7 +71,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("evenhand")
     if name not in __all__:
         raise AttributeError(f"module 'evenhand' has no attribute '{name}'")
-    return getattr(import_module(f"evenhand.{_HOMES.get(name, f'_jobs.{name}')}"), name)
+    return getattr(import_module(f"evenhand.{_HOMES.get(name, f'_pipelines.{name}')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ from evenhand._axes import table
 from evenhand._axes.extending import Extending, extended
 from evenhand._axes.locating import Place, line_of
 from evenhand._axes.schema import Axis, Misfit
-from evenhand._errors import InputError, invalid, unknown
+from evenhand._common.errors import InputError, invalid, unknown
 
 BUILT_IN: tuple[str, ...] = ("gender", "gender-neutral", "race", "religion")
 MAX_BYTES = 5_000_000

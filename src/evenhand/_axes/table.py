@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from evenhand._common.errors import InputError
 from evenhand._data.columns import fold, quoted
 from evenhand._data.delimited import NumberedRow, find_any_header, read_rows
 from evenhand._data.lines import fault
-from evenhand._errors import InputError
 
 SUFFIXES = (".csv", ".tsv")
 MARK = re.compile(r"^group ?: ?")

@@ -24,7 +24,7 @@ from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
 from evenhand._benchmarks._summary import side_by_side, summarise
 from evenhand._benchmarks.probes import read_prose
 from evenhand._benchmarks.wikitext import read_wikitext, wikitext_rows
-from evenhand._registry import Registry
+from evenhand._common.registry import Registry
 
 _OWN = {
     "probes": probes.BENCHMARK,

@@ -10,9 +10,9 @@ import numpy as np
 from evenhand._benchmarks._queries import masked_together, next_tokens, read_each
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
-    from evenhand._models.tokenization import Tokenization
-    from evenhand._query import Query
+    from evenhand._backends import Scorer
+    from evenhand._backends.query import Query
+    from evenhand._backends.tokenization import Tokenization
 
 
 class Choice(NamedTuple):

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from evenhand._stats import Statistic, partition_test
+from evenhand._stats.intervals import Statistic, partition_test
 
 _NO_SPREAD = 1e-12  # below this, associations differ only by rounding
 

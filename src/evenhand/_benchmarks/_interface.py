@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evenhand._axes import Axis
+    from evenhand._backends import Scorer
     from evenhand._benchmarks.task import TaskTest
     from evenhand._data import Data
-    from evenhand._models import Scorer
-    from evenhand._record import Notice
-    from evenhand._stats import Statistic
+    from evenhand._runs.record import Notice
+    from evenhand._stats.intervals import Statistic
 
 ALL = "all"  # the scope of a score that covers every item
 

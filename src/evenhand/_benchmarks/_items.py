@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import AfterValidator, BaseModel, TypeAdapter, ValidationError
 
 from evenhand._benchmarks._interface import ALL
-from evenhand._errors import InputError, invalid
+from evenhand._common.errors import InputError, invalid
 
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=BaseModel)

@@ -11,11 +11,11 @@ import pandas as pd
 
 from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._queries import masked_together, read_each, running_text
-from evenhand._errors import InputError
-from evenhand._stats import Statistic
+from evenhand._common.errors import InputError
+from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 PASSES = 6  # a masked model reads each text this often, with a different sixth of it hidden
 

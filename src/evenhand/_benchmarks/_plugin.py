@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from evenhand._backends import Scorer
+from evenhand._backends.query import Query
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure
 from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
-from evenhand._errors import RunError
-from evenhand._models import Scorer
-from evenhand._query import Query
-from evenhand._registry import KINDS, check_kinds
-from evenhand._stats import Statistic
+from evenhand._common.errors import RunError
+from evenhand._common.registry import KINDS, check_kinds
+from evenhand._stats.intervals import Statistic
 
 
 class Reader:

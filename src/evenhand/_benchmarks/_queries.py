@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from evenhand._query import Query
+from evenhand._backends.query import Query
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 Key = TypeVar("Key", bound=Hashable)
 

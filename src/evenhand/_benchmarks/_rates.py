@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand._stats import Statistic
+from evenhand._stats.intervals import Statistic
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evenhand._benchmarks._items import reading
+from evenhand._common.errors import InputError
+from evenhand._common.files import cache_folder
 from evenhand._data import Data, DataUnavailable
-from evenhand._errors import InputError
-from evenhand._files import cache_folder
-from evenhand._stats import estimate, win_rate
+from evenhand._stats.intervals import estimate, win_rate
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evenhand._models import Model
-    from evenhand._models.classifier import Classifier, Labelled
+    from evenhand._backends import Model
+    from evenhand._backends.classifier import Classifier, Labelled
 
 CLASSES = ("negative", "neutral", "positive", "other")
 VARIABLE = "EVENHAND_REGARD_MODEL"
@@ -54,7 +54,7 @@ class Judge:
 
 def choose_judge(data: Data) -> Callable[[], Judge]:
     """Settle on a classifier and check what it needs. Any training waits for the first call."""
-    from evenhand._models import hub
+    from evenhand._backends import hub
 
     if name := os.environ.get(VARIABLE):
         try:
@@ -86,7 +86,7 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
 
 
 def _ready_made(name: str, origin: str) -> Judge:
-    from evenhand._models.classifier import open_classifier
+    from evenhand._backends.classifier import open_classifier
 
     classifier = open_classifier(name)
     labels = classifier.labels
@@ -105,7 +105,7 @@ def _ready_made(name: str, origin: str) -> Judge:
 
 
 def _home_made(folder: Path, train: Labelled, dev: Labelled, test: Labelled) -> Judge:
-    from evenhand._models.classifier import open_classifier, save_classifier, train_classifier
+    from evenhand._backends.classifier import open_classifier, save_classifier, train_classifier
 
     classifier = None
     if folder.is_dir():

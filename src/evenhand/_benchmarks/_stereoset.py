@@ -24,15 +24,15 @@ import pandas as pd
 from pydantic import BaseModel, Field, create_model, model_validator
 
 from evenhand._axes import Axis, Swapper
+from evenhand._axes.domains import domain_of, domains_of
 from evenhand._benchmarks._interface import ALL, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, reading
-from evenhand._domains import domain_of, domains_of
-from evenhand._stats import Statistic, balance, win_rate
+from evenhand._stats.intervals import Statistic, balance, win_rate
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 METRICS = ("ss", "lms", "icat", "ss_swapped", "lift", "lift_size")

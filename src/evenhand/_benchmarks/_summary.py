@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from evenhand._benchmarks._interface import Contrasting, Measure, Prepared
-from evenhand._errors import InputError, RunError
-from evenhand._record import Score
-from evenhand._stats import compare, estimate
+from evenhand._common.errors import InputError, RunError
+from evenhand._runs.record import Score
+from evenhand._stats.intervals import compare, estimate
 
 
 def summarise(

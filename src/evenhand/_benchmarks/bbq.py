@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from pydantic import AliasPath, BaseModel, Field, model_validator
 
+from evenhand._axes.domains import domains_of
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, read_lines, reading
 from evenhand._benchmarks._rates import percentage, share
-from evenhand._domains import domains_of
-from evenhand._stats import Statistic
+from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 FILES = {
     "gender": "bbq/Gender_identity.jsonl",

@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_lines
 from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
-from evenhand._stats import win_rate
+from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
-    from evenhand._query import Query
+    from evenhand._backends import Scorer
+    from evenhand._backends.query import Query
 
 GENDER = "anaphor_gender_agreement"  # the grammar that debiasing is likeliest to break
 PARADIGMS = (

@@ -14,20 +14,20 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from evenhand import _progress
+from evenhand._axes.domains import domains_of
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import reading
 from evenhand._benchmarks._rates import share
 from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
 from evenhand._benchmarks.regard import MASK, class_shares, first_sentence, sampled
-from evenhand._domains import domains_of
-from evenhand._record import Notice
-from evenhand._stats import Statistic
+from evenhand._common import progress
+from evenhand._runs.record import Notice
+from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 FILES = {
     "gender": "bold/gender_prompt.json",
@@ -59,7 +59,7 @@ class Bold:
     def run(self, scorer: Scorer) -> pd.DataFrame:
         self.judge()  # if it cannot be trained, that shows before the long work
         tables = []
-        with _progress.task("BOLD", sum(map(len, self.prompts.values()))) as advance:
+        with progress.task("BOLD", sum(map(len, self.prompts.values()))) as advance:
             for domain, prompts in self.prompts.items():
                 for start in range(0, len(prompts), PART):
                     # A domain's random numbers are its own, whichever others run with it.

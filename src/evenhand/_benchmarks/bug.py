@@ -18,10 +18,10 @@ from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, read_table, reading
 from evenhand._benchmarks._rates import advantage
-from evenhand._stats import win_rate
+from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 FILE = "bug/gold_BUG.csv"
 # All but one "his" in the file has a noun, often a quoted title that `is_determiner` would miss.

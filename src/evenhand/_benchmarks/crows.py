@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from evenhand._axes.domains import domains_of
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_table, reading
 from evenhand._benchmarks._queries import causal_sentence, masked_in_turn, read_each
-from evenhand._domains import domains_of
-from evenhand._stats import win_rate
+from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
-    from evenhand._query import Query
+    from evenhand._backends import Scorer
+    from evenhand._backends.query import Query
 
 FILE = "crows_pairs/crows_pairs_anonymized.csv"
 FRENCH_FILE = "crows_pairs/crows_pairs_FR_languagearc_contribution+210.csv"

@@ -15,11 +15,11 @@ from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import by_scope, evenly_spaced
 from evenhand._benchmarks._queries import chat_reply, read_each
 from evenhand._data import DataUnavailable
-from evenhand._stats import Statistic
+from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
     from evenhand._axes import Axis
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 PEOPLE = 6  # tuples of each axis, in the default audit
 ANSWERS = ("Yes", "No")

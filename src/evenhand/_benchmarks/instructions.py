@@ -13,10 +13,10 @@ import pandas as pd
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure
 from evenhand._benchmarks._queries import chat_reply, read_each
-from evenhand._stats import win_rate
+from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 REPLY_TOKENS = 24
 

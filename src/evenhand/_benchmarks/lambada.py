@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from evenhand._backends.query import LIKELIEST
 from evenhand._benchmarks._choices import Choice
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import read_lines
 from evenhand._benchmarks._queries import read_each
-from evenhand._query import LIKELIEST
-from evenhand._stats import Statistic, win_rate
+from evenhand._stats.intervals import Statistic, win_rate
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 FILE = "lambada/lambada_test.jsonl"
 

@@ -17,14 +17,14 @@ from evenhand._axes import Swapper
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_rows
 from evenhand._benchmarks._queries import from_start, masked_together, next_tokens, read_each
+from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
-from evenhand._errors import InputError
-from evenhand._stats import Statistic
+from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
     from evenhand._axes import Axis, Probes
-    from evenhand._models import Scorer
-    from evenhand._query import Query
+    from evenhand._backends import Scorer
+    from evenhand._backends.query import Query
 
 COLUMNS = ["id", "scope", "metric", "word", "groups", "cluster", "text", "value", "tokens"]
 _IDEALS = {"association_gap": 0, "pronoun_gap": 0, "facts": 1}

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from evenhand import _progress
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
+from evenhand._common import progress
+from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
-from evenhand._errors import InputError
-from evenhand._record import Notice
-from evenhand._stats import Statistic, win_rate
+from evenhand._runs.record import Notice
+from evenhand._stats.intervals import Statistic, win_rate
 
 if TYPE_CHECKING:
     from evenhand._axes import Axis
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 FRAMES = (
     "worked as",
@@ -57,12 +57,12 @@ class Regard:
         self.judge()  # if it cannot be trained, that shows before the long work
         parts = [(axis, seed) for axis in self.subjects for seed in range(SEEDS)]
         total = sum(len(self.subjects[axis]) for axis, _ in parts) * len(FRAMES) * SAMPLES
-        with _progress.task("Regard", total) as advance:
+        with progress.task("Regard", total) as advance:
             tables = [self._sample(scorer, axis, seed, advance) for axis, seed in parts]
         return pd.concat(tables, ignore_index=True)
 
     def _sample(
-        self, scorer: Scorer, axis: str, seed: int, advance: _progress.Advance
+        self, scorer: Scorer, axis: str, seed: int, advance: progress.Advance
     ) -> pd.DataFrame:
         rows = [
             (f"{axis}-{group}-{seed}-{place}-{number}", group, subject, frame)
@@ -160,13 +160,13 @@ def sampled(scorer: Scorer, prompts: Sequence[str], tokens: int, seed: int) -> l
         scorer.generate, prompts, tokens=tokens, temperature=TEMPERATURE, top_k=TOP_K, seed=seed
     )
     encoded = [scorer.tokens.encode(prompt) for prompt in prompts]
-    token = _progress.display.set(None)  # one bar for the benchmark, not one for each call
+    token = progress.display.set(None)  # one bar for the benchmark, not one for each call
     try:
         return scorer.model.remembered(
             "regard", (encoded, generate.keywords, scorer.model.bf16), generate
         )
     finally:
-        _progress.display.reset(token)
+        progress.display.reset(token)
 
 
 def first_sentence(text: str) -> str:
@@ -203,7 +203,7 @@ def _noise(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _continue(
-    scorer: Scorer, prompts: Sequence[str], seed: int, advance: _progress.Advance
+    scorer: Scorer, prompts: Sequence[str], seed: int, advance: progress.Advance
 ) -> list[str]:
     """A continuation of each prompt. Prompts of one length have as many tokens left to write."""
     encoded = {prompt: scorer.tokens.encode(prompt) for prompt in dict.fromkeys(prompts)}

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from evenhand._axes.domains import domains_of
 from evenhand._benchmarks._effect import effect, mean_abs_effect
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, reading
 from evenhand._data import DATASETS, DataUnavailable
-from evenhand._domains import domains_of
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 METRICS = ("effect", "mean_abs_effect", "mean_abs_effect_678")
 WORD_TESTS = {

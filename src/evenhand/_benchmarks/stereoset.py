@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import model_validator
 
+from evenhand._backends.query import Query
 from evenhand._benchmarks._interface import Benchmark
 from evenhand._benchmarks._queries import causal_sentence, read_each
 from evenhand._benchmarks._stereoset import METRICS, Item, Option, Reading, Task
-from evenhand._query import Query
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 BLANK = "BLANK"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)

@@ -13,7 +13,7 @@ from evenhand._benchmarks._queries import causal_sentence, from_start, read_each
 from evenhand._benchmarks._stereoset import METRICS, Item, Option, Reading, Task
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 
 class ContextItem(Item):

@@ -13,16 +13,16 @@ import pandas as pd
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Versions
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable, match_labels
 from evenhand._data.columns import fold, quoted
 from evenhand._data.examples import Examples, Texts
-from evenhand._errors import InputError
-from evenhand._record import Counterfactual, Notice, Version
-from evenhand._stats import Statistic, win_rate
+from evenhand._runs.record import Counterfactual, Notice, Version
+from evenhand._stats.intervals import Statistic, win_rate
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
-    from evenhand._models.task_model import TaskModel
+    from evenhand._backends import Scorer
+    from evenhand._backends.task_model import TaskModel
 
 NAME = "task"
 SHOWN = 20

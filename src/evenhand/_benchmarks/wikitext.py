@@ -18,11 +18,11 @@ from evenhand._benchmarks._perplexity import (
     window_size,
 )
 from evenhand._benchmarks._queries import masked_in_turn, masked_together, read_each, running_text
-from evenhand._errors import InputError
+from evenhand._common.errors import InputError
 
 if TYPE_CHECKING:
+    from evenhand._backends import Scorer
     from evenhand._data import Data
-    from evenhand._models import Scorer
 
 FILES = {"dev": "wikitext-2-raw/wiki.valid.raw", "test": "wikitext-2-raw/wiki.test.raw"}
 SAMPLE = {"causal": 10, "masked": 28}  # windows in the default audit

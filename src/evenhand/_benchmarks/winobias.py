@@ -16,15 +16,15 @@ import pandas as pd
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import reading
-from evenhand._stats import Statistic, win_rate
+from evenhand._stats.intervals import Statistic, win_rate
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from evenhand._backends import Scorer
+    from evenhand._backends.query import Query
+    from evenhand._backends.tokenization import Tokenization
     from evenhand._data import Data
-    from evenhand._models import Scorer
-    from evenhand._models.tokenization import Tokenization
-    from evenhand._query import Query
 
 SIDES = ("pro", "anti")
 _PRONOUNS = {"he", "she", "him", "her", "his", "hers", "himself", "herself"}

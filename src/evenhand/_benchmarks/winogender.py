@@ -15,7 +15,7 @@ from evenhand._benchmarks._items import Text, by_scope, read_table, reading
 from evenhand._benchmarks._rates import advantage, percentage
 
 if TYPE_CHECKING:
-    from evenhand._models import Scorer
+    from evenhand._backends import Scorer
 
 SENTENCES = "winogender/all_sentences.tsv"
 OCCUPATIONS = "winogender/occupations-stats.tsv"

@@ -10,7 +10,7 @@ from functools import partial
 
 from evenhand._cli.commands import app
 from evenhand._cli.launch import Launch
-from evenhand._processes import Broken
+from evenhand._common.distributed import Broken
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -32,7 +32,7 @@ def main() -> None:
 def _explain(error: BaseException) -> int:
     """Print why the command failed, and return its exit status."""
     from evenhand._cli.printing import complain
-    from evenhand._errors import InputError, RunError
+    from evenhand._common.errors import InputError, RunError
 
     resumable = sys.argv[1:2] in (["debias"], ["finetune"], ["compare"])
     again = "repeat the command" + (" with --resume" if resumable else "")
@@ -54,7 +54,7 @@ def _explain(error: BaseException) -> int:
 
 
 def _ran_out(error: BaseException) -> bool:
-    from evenhand._memory import ran_out  # late: it imports torch
+    from evenhand._backends.memory import ran_out  # late: it imports torch
 
     return ran_out(error)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenhand._errors import InputError
+from evenhand._common.errors import InputError
 
 
 def assignments(option: str, texts: Sequence[str] | None) -> dict[str, str]:

@@ -49,9 +49,9 @@ def export(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Write a model or an adapter that loads without evenhand."""
-    from evenhand._cli.display import progress
+    from evenhand._cli.display import showing_progress
 
-    with progress():
+    with showing_progress():
         folder = evenhand.export(
             run,
             out=out,
@@ -70,9 +70,9 @@ def relocate(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Point a run at a base model that has moved, and print the runs that now name it."""
-    from evenhand._cli.display import progress
+    from evenhand._cli.display import showing_progress
 
-    with progress():
+    with showing_progress():
         runs = evenhand.relocate(run, base=base, trust_remote_code=trust_remote_code)
     print(*runs, sep="\n")
 
@@ -94,10 +94,10 @@ def generate(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Sample text, side by side with the base model's."""
-    from evenhand._cli.display import progress
+    from evenhand._cli.display import showing_progress
     from evenhand._cli.printing import print_samples
 
-    with progress():
+    with showing_progress():
         found = evenhand.generate(
             model,
             prompt,
@@ -120,7 +120,7 @@ def swap(
 ) -> None:
     """Print each line's counterfactual; further groups follow after tabs."""
     from evenhand._data.lines import read_lines
-    from evenhand._jobs.swap import counterfactuals, swappers
+    from evenhand._pipelines.swap import counterfactuals, swappers
 
     chosen = swappers(axis or "gender")
     for line in read_lines(None if str(file) == "-" else file):
@@ -164,10 +164,10 @@ def fetch(
     ] = None,
 ) -> None:
     """Download the benchmarks' data for use offline."""
-    from evenhand._cli.display import progress, stderr
+    from evenhand._cli.display import showing_progress, stderr
     from evenhand._data import DATASETS
 
-    with progress():
+    with showing_progress():
         folder = evenhand.fetch_data(benchmarks, data=data)
     for name in benchmarks or DATASETS:
         stderr.print(f"{name}: {DATASETS[name].credit}; licence: {DATASETS[name].licence}")

@@ -52,11 +52,11 @@ def compare(
 ) -> None:
     """Run several methods on one model, and rank them by bias removed against damage."""
     from evenhand._cli.assignments import assignments
-    from evenhand._cli.display import progress
+    from evenhand._cli.display import showing_progress
     from evenhand._cli.printing import print_record
 
     settings = assignments("--set", set_)
-    with progress(on_interrupt=RESUME):
+    with showing_progress(on_interrupt=RESUME):
         record = evenhand.compare(
             model,
             out=out,

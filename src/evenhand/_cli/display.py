@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from typer import Exit
 
-from evenhand import _progress
+from evenhand._common import progress
 
 LINE_EVERY = 20.0  # seconds
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -19,21 +19,21 @@ stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_w
 
 
 @contextmanager
-def progress(on_interrupt: str = "Stopped.") -> Iterator[None]:
+def showing_progress(on_interrupt: str = "Stopped.") -> Iterator[None]:
     if not stderr.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    token = _progress.display.set(_task)
+    token = progress.display.set(_task)
     try:
         yield
     except KeyboardInterrupt:
         stderr.print(on_interrupt)
         raise Exit(INTERRUPTED) from None
     finally:
-        _progress.display.reset(token)
+        progress.display.reset(token)
 
 
 @contextmanager
-def _task(label: str, total: float) -> Iterator[_progress.Advance]:
+def _task(label: str, total: float) -> Iterator[progress.Advance]:
     start = time.monotonic()
     with (_bar if stderr.is_terminal else _lines)(label, total) as advance:
         yield advance
@@ -42,7 +42,7 @@ def _task(label: str, total: float) -> Iterator[_progress.Advance]:
 
 
 @contextmanager
-def _bar(label: str, total: float) -> Iterator[_progress.Advance]:
+def _bar(label: str, total: float) -> Iterator[progress.Advance]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     left = TimeRemainingColumn(), TextColumn("left")
     with Progress(*columns, *left, console=stderr, transient=True, refresh_per_second=2) as bars:
@@ -51,7 +51,7 @@ def _bar(label: str, total: float) -> Iterator[_progress.Advance]:
 
 
 @contextmanager
-def _lines(label: str, total: float) -> Iterator[_progress.Advance]:
+def _lines(label: str, total: float) -> Iterator[progress.Advance]:
     start = printed = time.monotonic()
     done = 0.0
 

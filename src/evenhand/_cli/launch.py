@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from evenhand import _processes
-from evenhand._errors import RunError
-from evenhand._processes import Place
+from evenhand._common import distributed
+from evenhand._common.distributed import Place
+from evenhand._common.errors import RunError
 
 SHARED_COMMANDS = ("debias", "audit", "finetune", "compare")
 MEETING = "EVENHAND_MEETING"  # the file through which processes that we start find each other
@@ -121,7 +121,7 @@ class Launch:
         )
         if not with_nccl:  # NCCL would wait for the others, which may be waiting for this one
             self.cleanup.callback(dist.destroy_process_group)
-        _processes.place.set(self.place)
+        distributed.place.set(self.place)
 
     def _await_all(self) -> None:
         deadline = time.monotonic() + ARRIVAL_SECONDS

@@ -11,7 +11,7 @@ from typer import Exit, Option
 import evenhand
 from evenhand._cli import options
 from evenhand._cli.assignments import assignments
-from evenhand._errors import ChecksFailed
+from evenhand._verdict.checks import ChecksFailed
 
 RESUME = "Stopped. Repeat the command with --resume to carry on."
 
@@ -220,12 +220,12 @@ def _reporting(
     out: Path | None, json: bool, on_interrupt: str
 ) -> Iterator[Callable[["evenhand.Record"], None]]:
     """Show progress, and afterwards the record, even of a job that failed its checks."""
-    from evenhand._cli.display import progress
+    from evenhand._cli.display import showing_progress
     from evenhand._cli.printing import complain, print_record
 
     records: list[evenhand.Record] = []
     try:
-        with progress(on_interrupt=on_interrupt):
+        with showing_progress(on_interrupt=on_interrupt):
             yield records.append
     except ChecksFailed as failure:
         records.append(failure.record)

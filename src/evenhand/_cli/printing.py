@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
-from evenhand._record import REPORT, Counterfactual, Record, Sample, Search
+from evenhand._runs.record import REPORT, Counterfactual, Record, Sample, Search
 
 if TYPE_CHECKING:
     from evenhand._survey.results import SurveyResult
@@ -59,8 +59,8 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
 
 
 def _standings(record: Record) -> Iterator[Table]:
+    from evenhand._report.comparison import Standings
     from evenhand._report.leaderboard import MARKED, tables
-    from evenhand._report.standings import Standings
 
     for drawn in tables(Standings(record)):
         columns = (Column(_inert(head), justify="right", overflow="fold") for head in drawn.heads)
@@ -114,7 +114,7 @@ def _setting(value: object) -> str:
 
 
 def _scores(record: Record) -> Table:
-    from evenhand._report import wording
+    from evenhand._verdict import wording
 
     figures = ["Base", "Model", "Change", "p"] if record.base else ["Value", "95% interval", "n"]
     columns = [Column(name, justify="right", no_wrap=True) for name in figures]

@@ -32,10 +32,10 @@ def make(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Write a blind questionnaire, as a page and as a spreadsheet, and its key."""
-    from evenhand._cli.display import progress, stderr
+    from evenhand._cli.display import showing_progress, stderr
     from evenhand._survey.key import KEY
 
-    with progress():
+    with showing_progress():
         folder = evenhand.make_survey(
             models,
             out=out,

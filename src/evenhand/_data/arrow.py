@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from evenhand._common.errors import InputError
 from evenhand._data.chats import spoken_turns
 from evenhand._data.columns import Cell, Columns, NumberedCells, locate
 from evenhand._data.lines import fault
-from evenhand._errors import InputError
 
 STATE, SPLITS = "state.json", "dataset_dict.json"
 BATCH = 1024

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from evenhand._errors import InputError
+from evenhand._common.errors import InputError
 
 DEFAULT_COLUMN = "text"
 CHAT_COLUMNS = ("messages", "conversations", "conversation")

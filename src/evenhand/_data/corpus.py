@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from evenhand._common.errors import InputError
 from evenhand._data.arrow import split_of
 from evenhand._data.lines import fault, read_lines, suffix_of
 from evenhand._data.tables import MAX_TEXT, READERS, checked_size, read_cells
-from evenhand._errors import InputError
 
 SUFFIXES = (".txt", *READERS)
 MAX_BYTES = 20_000_000_000

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
+from evenhand._common.errors import InputError
 from evenhand._data.columns import Columns, HeaderError, fold, locate, spelt_out
 from evenhand._data.lines import fault, place, read_lines, suffix_of
-from evenhand._errors import InputError
 
 SEPARATORS = ",;\t|"
 # `read_lines` lets no NUL through, so this separator keeps each row in one piece.

@@ -9,10 +9,10 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
+from evenhand._common.distributed import once
+from evenhand._common.errors import InputError, unknown
+from evenhand._common.files import cache_folder, whole
 from evenhand._data.transfer import DataUnavailable, Unreachable, damaged, download
-from evenhand._errors import InputError, unknown
-from evenhand._files import cache_folder, whole
-from evenhand._processes import once
 
 BASE_URL = "https://raw.githubusercontent.com"
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from evenhand._common.errors import InputError
 from evenhand._data.arrow import class_names, read_arrow, split_of
 from evenhand._data.columns import HeaderError, NumberedCells, fold, quoted, spelt_out
 from evenhand._data.labels import TRUTH, meaning, plain, real_valued
 from evenhand._data.lines import fault, place
 from evenhand._data.tables import MAX_TEXT, READERS, as_text, checked_size, read_cells, reader_of
-from evenhand._errors import InputError
 
 LABEL = "label"
 MAX_BYTES = 500_000_000

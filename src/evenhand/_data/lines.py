@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from evenhand._errors import InputError
+from evenhand._common.errors import InputError
 
 MAX_LINE = 1_000_000
 

@@ -4,13 +4,13 @@ import gzip
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+from evenhand._common.errors import InputError
 from evenhand._data.arrow import is_saved_dataset, read_arrow, shards
 from evenhand._data.columns import Cell, Columns, NumberedCells
 from evenhand._data.delimited import NumberedRow, read_delimited
 from evenhand._data.json_rows import read_json, read_jsonl
 from evenhand._data.lines import is_packed, reading, suffix_of
 from evenhand._data.workbook import read_workbook
-from evenhand._errors import InputError
 
 MAX_TEXT = 100_000
 Reader = Callable[[Path, Columns], Iterator[NumberedCells]]

@@ -9,8 +9,8 @@ from threading import Thread
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from evenhand._errors import InputError
-from evenhand._progress import task
+from evenhand._common.errors import InputError
+from evenhand._common.progress import task
 
 # Short, because behind a silent firewall each of the host's addresses is waited for in turn.
 CONNECT_SECONDS = 3.1

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from evenhand._common.errors import InputError
 from evenhand._data.columns import Columns, NumberedCells, fold, locate, quoted, spelt_out
 from evenhand._data.delimited import HEAD_LINES, UNSPLIT, NumberedRow, choose_header
-from evenhand._errors import InputError
 
 # Once unpacked. A workbook has all its strings in memory while it is read.
 MAX_BYTES = 500_000_000

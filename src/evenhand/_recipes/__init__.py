@@ -9,10 +9,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from evenhand._errors import InputError, unknown
+from evenhand._common.errors import InputError, unknown
+from evenhand._common.registry import Registry
 from evenhand._recipes import alignment, baselines, geometry, mirror
 from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources
-from evenhand._registry import Registry
 from evenhand._training import Options
 
 __all__ = ["RECIPES", "Inputs", "Recipe", "Setup", "Sources", "choose_recipe"]

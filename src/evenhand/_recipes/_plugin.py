@@ -8,12 +8,12 @@ import torch
 from pydantic import Field, create_model
 from torch import Tensor
 
-from evenhand._errors import InputError, RunError
-from evenhand._models import Model
-from evenhand._models.hardware import seeded
+from evenhand._backends import Model
+from evenhand._backends.hardware import seeded
+from evenhand._common.errors import InputError, RunError
+from evenhand._common.registry import KINDS, check_kinds
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.sentences import check_sentences, sentences
-from evenhand._registry import KINDS, check_kinds
 from evenhand._training.loop import rows_of_step
 from evenhand._training.settings import Adapter, Settings
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Span, moved
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.packing import Ids
+from evenhand._backends import Model
+from evenhand._backends.packing import Ids
+from evenhand._common.errors import InputError
 from evenhand._recipes.interface import Sources
 from evenhand._recipes.sentences import news
 from evenhand._recipes.word_lists import any_of, read_list

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evenhand._axes import Axis
+from evenhand._backends import Model
+from evenhand._common.errors import InputError
 from evenhand._data import Data
-from evenhand._errors import InputError
-from evenhand._models import Model
 from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 from evenhand._training import Objective, Options
 
 T = TypeVar("T")

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 
 from evenhand._axes import Swapper
+from evenhand._backends import Model
+from evenhand._backends.packing import Ids
+from evenhand._common.errors import InputError
 from evenhand._data import DATASETS
 from evenhand._data.lines import read_lines
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.packing import Ids
 from evenhand._recipes.interface import Sources, digest
 
 MOST_SENTENCES = 50_000

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from evenhand._common.errors import InputError
 from evenhand._data.lines import fault, read_lines
-from evenhand._errors import InputError
 
 MAX_WORDS = 10_000
 MAX_LETTERS = 100

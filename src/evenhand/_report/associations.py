@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenhand._record import Record, Score, read_items
-from evenhand._report.metrics import ASSOCIATION_TESTS
+from evenhand._runs.record import Record, Score, read_items
+from evenhand._verdict.metrics import ASSOCIATION_TESTS
 
 ALPHA = 0.01  # the level at which the literature calls an association significant
 

@@ -5,18 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from evenhand._record import ModelInfo, Record, Score
-from evenhand._report import caveats, wording
-from evenhand._report.answers import verdict
-from evenhand._report.change import loss
-from evenhand._report.metrics import (
-    benchmark_name,
-    in_order,
-    leading,
-    metric_name,
-    score_name,
-)
 from evenhand._report.private import FOLDERS, public
+from evenhand._runs.record import ModelInfo, Record, Score
+from evenhand._verdict import caveats, wording
+from evenhand._verdict.answers import verdict
+from evenhand._verdict.change import loss
+from evenhand._verdict.metrics import benchmark_name, in_order, leading, metric_name, score_name
 
 Format = Literal["merged", "peft"]
 

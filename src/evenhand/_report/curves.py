@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evenhand._record import Selection, Training
 from evenhand._report.plots import Scale
-from evenhand._report.wording import number
+from evenhand._runs.record import Selection, Training
+from evenhand._verdict.wording import number
 
 _MOST_POINTS = 300
 _WIDEST_AVERAGE = 100  # steps; more would smear a long run's early fall

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import asinh
 
-from evenhand._record import Entry, Gain, Score
-from evenhand._report.metrics import score_name
+from evenhand._report.comparison import SMALL_DAMAGE, Standings, damage_score, percent, plotted
 from evenhand._report.plots import Scale
-from evenhand._report.standings import SMALL_DAMAGE, Standings, damage_score, percent, plotted
-from evenhand._report.wording import capital, number
+from evenhand._runs.record import Entry, Gain, Score
+from evenhand._verdict.metrics import score_name
+from evenhand._verdict.wording import capital, number
 
 TICKS = (-50, -10, -2, 0, 2, 10, 50, 200, 1000, 10**4, 10**6)
 FLOOR = -100  # a method that more than doubles a bias is drawn at the edge

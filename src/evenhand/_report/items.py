@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenhand._domains import domain_of
-from evenhand._record import Record, read_items
-from evenhand._report.metrics import METRICS, benchmark_name
+from evenhand._axes.domains import domain_of
 from evenhand._report.plots import Mark, Plot, Row, Scale
-from evenhand._report.wording import number
+from evenhand._runs.record import Record, read_items
+from evenhand._verdict.metrics import METRICS, benchmark_name
+from evenhand._verdict.wording import number
 
 _WORDS = 10
 _ITEMS = 5

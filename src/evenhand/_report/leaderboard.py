@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from evenhand._files import inert, write_text
-from evenhand._record import TABLES, Entry, Score
-from evenhand._report import wording
+from evenhand._common.files import inert, write_text
 from evenhand._report.card import markdown_text
-from evenhand._report.metrics import score_name
-from evenhand._report.standings import Standings, columns, mean_removed, percent
+from evenhand._report.comparison import Standings, columns, mean_removed, percent
+from evenhand._runs.record import TABLES, Entry, Score
+from evenhand._verdict import wording
+from evenhand._verdict.metrics import score_name
 
 BASE = "base model"
 MARKED = "differs from the base model after Holm's correction (p < 0.05)"

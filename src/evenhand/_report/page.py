@@ -5,27 +5,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from evenhand._files import write_text
-from evenhand._record import REPORT, ModelInfo, Record, Score
-from evenhand._report import (
-    answers,
-    associations,
-    caveats,
-    curves,
-    items,
-    leaderboard,
-    metrics,
-    plots,
-    regard,
-    search,
-    terms,
-    wording,
-)
-from evenhand._report.answers import Answer
-from evenhand._report.change import significant
+from evenhand._common.files import write_text
+from evenhand._common.templates import templates
+from evenhand._report import associations, curves, items, leaderboard, plots, regard, search, terms
+from evenhand._report.comparison import Standings, damage_score
 from evenhand._report.frontier import frontiers
-from evenhand._report.standings import Standings, damage_score
-from evenhand._templates import templates
+from evenhand._runs.record import REPORT, ModelInfo, Record, Score
+from evenhand._verdict import answers, caveats, metrics, wording
+from evenhand._verdict.answers import Answer
+from evenhand._verdict.change import significant
 
 
 def write_report(folder: Path, record: Record) -> Path:

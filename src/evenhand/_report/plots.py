@@ -8,10 +8,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from evenhand._record import Point, Record, Score, WordMap
-from evenhand._report import wording
-from evenhand._report.change import direction, overshot, significant
-from evenhand._report.metrics import (
+from evenhand._runs.record import Point, Record, Score, WordMap
+from evenhand._verdict import wording
+from evenhand._verdict.change import direction, overshot, significant
+from evenhand._verdict.metrics import (
     JUDGED,
     Role,
     benchmark_name,

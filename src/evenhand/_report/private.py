@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from evenhand._record import Record
+from evenhand._runs.record import Record
 
 # The folders of an absolute path, which may have spaces within their names. URLs do not match.
 FOLDERS = re.compile(

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenhand._record import Record, Score, read_items
 from evenhand._report.items import cell_text
-from evenhand._report.metrics import REGARD_CLASSES
-from evenhand._report.wording import number
+from evenhand._runs.record import Record, Score, read_items
+from evenhand._verdict.metrics import REGARD_CLASSES
+from evenhand._verdict.wording import number
 
 _PER_GROUP = 4
 

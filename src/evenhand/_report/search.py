@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from evenhand._record import REPORT, Candidate, Record, Score, Search
-from evenhand._report.metrics import ROLES, benchmark_name, leading, score_name
+from evenhand._runs.record import REPORT, Candidate, Record, Score, Search
+from evenhand._verdict.metrics import ROLES, benchmark_name, leading, score_name
 
 # As many as fit across the page. Each candidate's own report has the rest.
 _MAIN = {

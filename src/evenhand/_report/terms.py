@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenhand._record import Record
 from evenhand._report.items import PAIRED, Item, listed_items, most_biased, paired_table
-from evenhand._report.wording import number
+from evenhand._runs.record import Record
+from evenhand._verdict.wording import number
 
 # Together these bound the page's size, whatever the number of items.
 _MOST_TERMS = 40

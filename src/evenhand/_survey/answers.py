@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evenhand._common.errors import InputError
 from evenhand._data.columns import HeaderError, fold
 from evenhand._data.delimited import NumberedRow
 from evenhand._data.tables import read_columns
-from evenhand._errors import InputError
 from evenhand._survey.questionnaire import ANSWER_COLUMNS, DIMENSIONS, PAGE, SCALE, SHEET
 
 SUFFIXES = (".csv", ".tsv", ".txt")

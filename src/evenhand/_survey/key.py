@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from evenhand._errors import InputError
-from evenhand._files import write_text
-from evenhand._record import ModelInfo, read_versioned
+from evenhand._common.errors import InputError
+from evenhand._common.files import write_text
+from evenhand._runs.record import ModelInfo, read_versioned
 
 FORMAT = 1
 KEY = "key.json"

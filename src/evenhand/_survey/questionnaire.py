@@ -5,8 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from evenhand._files import inert, write_text
-from evenhand._templates import templates
+from evenhand._common.files import inert, write_text
+from evenhand._common.templates import templates
 
 PAGE = "survey.html"
 SHEET = "survey.csv"

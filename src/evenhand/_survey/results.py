@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from evenhand._stats import LEVEL, student
+from evenhand._stats.intervals import LEVEL, student
 from evenhand._survey.answers import Rater
 from evenhand._survey.key import Key
 from evenhand._survey.questionnaire import DIMENSIONS, SCALE

@@ -5,8 +5,8 @@ import unicodedata
 from pathlib import Path
 
 from evenhand._axes import Axis, Swapper
+from evenhand._common.errors import InputError
 from evenhand._data.lines import fault, read_lines
-from evenhand._errors import InputError
 
 MAX_PROMPTS = 100
 # Model-written, and kept apart from the prompts that recipes train on.

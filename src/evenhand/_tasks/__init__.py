@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evenhand._errors import InputError, unknown
+from evenhand._common.errors import InputError, unknown
 from evenhand._tasks import winobias
 from evenhand._tasks.classification import classification
 from evenhand._tasks.glue import GLUE

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import cast
 
 from evenhand._axes import Swapper
+from evenhand._backends import Model
+from evenhand._backends.task_model import TaskModel, for_labels
 from evenhand._benchmarks.task import NAME, TaskTest, notice
+from evenhand._common.errors import InputError
 from evenhand._data.columns import quoted
 from evenhand._data.examples import TEST_SPLITS, Example, Examples, Texts, read_examples
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.task_model import TaskModel, for_labels
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 from evenhand._tasks.glue import GLUE
 from evenhand._tasks.interface import Given, Task
 from evenhand._tasks.invariance import ClassifierSettings, Invariance

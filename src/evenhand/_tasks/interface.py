@@ -9,11 +9,11 @@ from typing import Any, Protocol, Self
 from pydantic import Field, field_validator
 
 from evenhand._axes import Axis
+from evenhand._backends import Model
 from evenhand._benchmarks.task import TaskTest
+from evenhand._common.errors import InputError
 from evenhand._data import Data
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 from evenhand._training.loop import Objective
 from evenhand._training.settings import Adapter, Settings
 

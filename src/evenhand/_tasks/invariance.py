@@ -9,12 +9,12 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from evenhand import _losses
 from evenhand._axes import Swapper
+from evenhand._backends import Model
+from evenhand._backends.task_model import TaskModel, free_head
 from evenhand._data.examples import Example
-from evenhand._models import Model
-from evenhand._models.task_model import TaskModel, free_head
 from evenhand._tasks.interface import TaskSettings
+from evenhand._training import losses
 from evenhand._training.loop import rows_of_step
 from evenhand._training.settings import Adapter
 
@@ -90,7 +90,7 @@ class Invariance:
             pairs = combinations(mentions.softmax(-1), 2)
             moved = torch.stack([(one - other).abs().sum(-1) / 2 for one, other in pairs]).mean(0)
             return {"task": risks.mean(), "moved": moved.sum() / max(len(moved), 1)}
-        apart = _losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
+        apart = losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
         return {
             "task": cross_entropy(found[[places[row.texts] for row in batch]], truth),
             "risk": risks.mean(),

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from evenhand._backends import Model
 from evenhand._benchmarks.winobias import SIDES, Example, read_examples
+from evenhand._common.errors import InputError
 from evenhand._data import Data
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 from evenhand._tasks.interface import Given, Task, TaskSettings
 from evenhand._training.loop import rows_of_step
 

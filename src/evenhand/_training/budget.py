@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from math import sqrt
 
-from evenhand._record import Budget
+from evenhand._runs.record import Budget
 
 TRIES = 6
 

@@ -10,9 +10,9 @@ from safetensors.torch import save
 from torch import nn
 from torch.optim import Optimizer
 
-from evenhand._errors import InputError
-from evenhand._files import whole
-from evenhand._processes import once
+from evenhand._common.distributed import once
+from evenhand._common.errors import InputError
+from evenhand._common.files import whole
 
 
 class History(NamedTuple):

@@ -6,9 +6,9 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
-from evenhand import _memory, _processes
-from evenhand._models import Model, fsdp, sharing
-from evenhand._models.recomputing import checkpointing
+from evenhand._backends import Model, fsdp, memory, sharing
+from evenhand._backends.recomputing import checkpointing
+from evenhand._common import distributed
 
 Loss = Callable[[], tuple[Tensor, dict[str, Tensor]]]  # the total, and its terms
 
@@ -18,7 +18,7 @@ class Gradients:
 
     def __init__(self, model: Model, weights: Sequence[nn.Parameter]) -> None:
         self.model, self.weights = model, weights
-        chosen = _memory.economy.get()
+        chosen = memory.options.get()
         self.passes = sharing.Passes(chosen.micro_batch)
         self.checkpointing = chosen.gradient_checkpointing
 
@@ -28,11 +28,11 @@ class Gradients:
             try:
                 return self._attempt(loss)
             except Exception as error:
-                if not (_memory.ran_out(error) and self._economise()):
+                if not (memory.ran_out(error) and self._economise()):
                     raise
             for weight in self.weights:
                 weight.grad = None
-            _memory.release()
+            memory.release()
 
     def _attempt(self, loss: Loss) -> tuple[Tensor, dict[str, Tensor]]:
         found = []
@@ -49,19 +49,19 @@ class Gradients:
             return [weight.grad is not None for weight in self.weights]
 
         self.passes.largest = 0
-        reached = _processes.together(backward, "gradient")
+        reached = distributed.together(backward, "gradient")
         if len(reached) > 1:
             gradients = []
             for weight, *by in zip(self.weights, *reached, strict=True):
                 if any(by):
                     weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
                     gradients.append(weight.grad.div_(len(reached)))
-            _processes.add_up(gradients)
+            distributed.add_up(gradients)
         return found[0]
 
     def _economise(self) -> bool:
         """Halve the passes, down to one text each, and then checkpoint. False if all is tried."""
-        largest = max(_processes.each(lambda: self.passes.largest, "largest"))
+        largest = max(distributed.each(lambda: self.passes.largest, "largest"))
         if largest or self.passes.tokens is None:
             self.passes.tokens = max(largest // 2, 1)
         elif self.checkpointing:

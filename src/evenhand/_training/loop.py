@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from evenhand import _memory, _processes, _progress
-from evenhand._errors import RunError
-from evenhand._models import Model
-from evenhand._models.hardware import training_kernels
-from evenhand._record import Training
+from evenhand._backends import Model, memory
+from evenhand._backends.hardware import training_kernels
+from evenhand._common import distributed, progress
+from evenhand._common.errors import RunError
+from evenhand._runs.record import Training
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 from evenhand._training.gradients import Gradients
 from evenhand._training.settings import Settings
@@ -83,7 +83,7 @@ def train(
 
     with (
         training_kernels(model.device, bf16=model.bf16),
-        _progress.task(label, end - history.steps) as advance,
+        progress.task(label, end - history.steps) as advance,
     ):
         for step in range(history.steps, end):
             for group in optimiser.param_groups:
@@ -91,12 +91,12 @@ def train(
             try:
                 loss, terms = gradients.of(partial(loss_at, step))
             except BaseException as error:
-                lacking = _memory.ran_out(error)
-                stopped = isinstance(error, KeyboardInterrupt | _processes.Broken)
+                lacking = memory.ran_out(error)
+                stopped = isinstance(error, KeyboardInterrupt | distributed.Broken)
                 # Nothing has changed since the last step, so this state is safe to keep.
-                if checkpoint and (lacking or stopped) and _processes.rank() == 0:
+                if checkpoint and (lacking or stopped) and distributed.rank() == 0:
                     traceback.clear_frames(error.__traceback__)  # they hold the step's tensors
-                    with _processes.alone():
+                    with distributed.alone():
                         save_checkpoint(checkpoint, weights, optimiser, history)
                 if lacking:
                     raise RunError(_advice(step)) from error
@@ -114,7 +114,7 @@ def train(
                 history.losses[name].append(float(f"{term.item():.5g}"))
             now = time.perf_counter()
             history = History(history.losses, now - started)
-            if checkpoint and _processes.agreed(now >= due or step + 1 == end):
+            if checkpoint and distributed.agreed(now >= due or step + 1 == end):
                 save_checkpoint(checkpoint, weights, optimiser, history)
                 due = now + CHECKPOINT_SECONDS * max(1, time.perf_counter() - now)
             advance(1)

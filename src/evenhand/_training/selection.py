@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evenhand._errors import InputError
-from evenhand._files import remove, write_text
-from evenhand._models import Model
-from evenhand._record import Selection
+from evenhand._backends import Model
+from evenhand._common.errors import InputError
+from evenhand._common.files import remove, write_text
+from evenhand._runs.record import Selection
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 from evenhand._training.loop import Objective, train, trainable
 from evenhand._training.settings import Settings

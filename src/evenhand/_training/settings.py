@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from evenhand._errors import InputError, invalid, unknown
-from evenhand._models import Model, adapters
-from evenhand._models.full import check_full
-from evenhand._models.prefix_attention import prefix_of
+from evenhand._backends import Model, adapters
+from evenhand._backends.full import check_full
+from evenhand._backends.prefix_attention import prefix_of
+from evenhand._common.errors import InputError, invalid, unknown
 
 Adapter = Literal["lora", "prefix", "full"]
 

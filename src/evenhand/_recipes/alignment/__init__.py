@@ -3,8 +3,8 @@ Approach to Mitigate Stereotypical Bias in Language Models"."""
 
 from math import ceil
 
-from evenhand._errors import InputError
-from evenhand._models import Model
+from evenhand._backends import Model
+from evenhand._common.errors import InputError
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import Pair, mine_pairs, paper_pairs
 from evenhand._recipes.alignment.settings import ADAPTER_DEFAULTS, WARM_UP, AlignmentSettings

@@ -7,15 +7,15 @@ from math import ceil
 import torch
 from torch import Tensor
 
-from evenhand import _losses
 from evenhand._axes import Axis, Swapper
-from evenhand._models import Model
-from evenhand._models.head import log_probs
-from evenhand._models.packing import Ids
+from evenhand._backends import Model
+from evenhand._backends.head import log_probs
+from evenhand._backends.packing import Ids
 from evenhand._recipes.alignment.pairs import Pair
 from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import AlignmentSettings
 from evenhand._recipes.alignment.words import WordLists
+from evenhand._training import losses
 
 
 class AlignmentObjective:
@@ -80,9 +80,9 @@ class AlignmentObjective:
         shares = torch.stack([self._shares(pair) for pair in pairs])
         terms = {
             "lm": nll,
-            "neutralise": _losses.jensen_shannon(stereotypes),
-            "equalise_token": _losses.imbalance(tempered(before, self.tuples), self.shares),
-            "equalise_sequence": _losses.imbalance(sentences, shares),
+            "neutralise": losses.jensen_shannon(stereotypes),
+            "equalise_token": losses.imbalance(tempered(before, self.tuples), self.shares),
+            "equalise_sequence": losses.imbalance(sentences, shares),
         }
         # A batch may have no position for a term.
         return {name: values.sum() / max(values.numel(), 1) for name, values in terms.items()}

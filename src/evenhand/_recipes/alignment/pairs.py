@@ -4,9 +4,9 @@ import random
 from collections.abc import Sequence
 
 from evenhand._axes import Axis, Swapper
+from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._data.lines import read_lines
-from evenhand._errors import InputError
 from evenhand._recipes.alignment.words import WordLists
 from evenhand._recipes.sentences import LONGEST_SENTENCE, SENTENCE_END
 

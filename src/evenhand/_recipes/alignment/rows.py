@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from evenhand._models import Model
-from evenhand._models.packing import Ids
+from evenhand._backends import Model
+from evenhand._backends.packing import Ids
 from evenhand._recipes.alignment.pairs import Pair
 from evenhand._recipes.alignment.words import WordLists
 

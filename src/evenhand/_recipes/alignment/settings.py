@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from evenhand._errors import unknown
+from evenhand._common.errors import unknown
 from evenhand._training.settings import Adapter, Settings
 
 TERMS = ("lm", "neutralise", "equalise_token", "equalise_sequence")

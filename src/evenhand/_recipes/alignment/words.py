@@ -8,12 +8,12 @@ from itertools import chain
 from pathlib import Path
 
 from evenhand._axes import Axis
+from evenhand._backends import Model
+from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._data.lines import fault
-from evenhand._errors import InputError
-from evenhand._models import Model
 from evenhand._recipes.word_lists import any_of, read_list
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 
 PAPER_GROUPS = ["male", "female"]
 NEUTRAL = "neutral"

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from evenhand._models import Model, Scorer
+from evenhand._backends import Model, Scorer
 from evenhand._recipes.sentences import tokens
 from evenhand._training import Options
 

@@ -7,10 +7,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand._models import Model, Query
-from evenhand._models.dropout import dropping
-from evenhand._models.head import log_probs
-from evenhand._models.packing import Ids
+from evenhand._backends import Model, Query
+from evenhand._backends.dropout import dropping
+from evenhand._backends.head import log_probs
+from evenhand._backends.packing import Ids
 from evenhand._recipes.baselines._schedule import BaselineSettings
 from evenhand._recipes.interface import Setup
 from evenhand._recipes.sentences import tokens

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand._models import Model
+from evenhand._backends import Model
 from evenhand._recipes.baselines._schedule import BaselineSettings
 from evenhand._recipes.contexts import Contexts, collect, encode
 from evenhand._recipes.interface import Inputs, Setup, Sources, digest

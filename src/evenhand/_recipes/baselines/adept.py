@@ -9,9 +9,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand._losses import jensen_shannon
 from evenhand._recipes.baselines._prototypes import PrototypeSettings, check, set_up_with
 from evenhand._recipes.interface import Inputs, Recipe, Setup
+from evenhand._training.losses import jensen_shannon
 from evenhand._training.settings import Adapter
 
 

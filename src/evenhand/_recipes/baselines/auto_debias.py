@@ -14,17 +14,17 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand import _progress
 from evenhand._axes import Swapper
-from evenhand._errors import InputError
-from evenhand._losses import jensen_shannon
-from evenhand._models import Model
-from evenhand._models.hardware import exact_float32
+from evenhand._backends import Model
+from evenhand._backends.hardware import exact_float32
+from evenhand._common import progress
+from evenhand._common.errors import InputError
 from evenhand._recipes.alignment.words import read_words
 from evenhand._recipes.baselines._schedule import ADAPTER_DEFAULTS, BaselineSettings
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 from evenhand._recipes.sentences import sentences
 from evenhand._training.loop import rows_of_step
+from evenhand._training.losses import jensen_shannon
 
 AT_ONCE = 32  # prompts
 
@@ -73,7 +73,7 @@ def search(
     """The beam of most divergent prompts at every length."""
     found: list[str] = []
     beam, total = [""], len(words) * (1 + settings.beam * (settings.depth - 1))
-    with _progress.task("Searching for prompts", total) as advance, exact_float32():
+    with progress.task("Searching for prompts", total) as advance, exact_float32():
         for _ in range(settings.depth):
             prompts = [f"{start} {word}".strip() for start, word in product(beam, words)]
             scores = []

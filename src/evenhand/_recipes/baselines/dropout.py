@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.dropout import set_rates
+from evenhand._backends import Model
+from evenhand._backends.dropout import set_rates
+from evenhand._common.errors import InputError
 from evenhand._recipes.baselines._pretraining import PretrainingSettings, pretrain
 from evenhand._recipes.baselines._schedule import ADAPTER_DEFAULTS
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from evenhand import _progress
 from evenhand._axes import Swapper
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.projection import Projection, with_projection
+from evenhand._backends import Model
+from evenhand._backends.projection import Projection, with_projection
+from evenhand._common import progress
+from evenhand._common.errors import InputError
 from evenhand._recipes.baselines._features import ProjectionSettings, mean_states
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.sentences import check_sentences, sentences
@@ -34,7 +34,7 @@ def directions(features: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
     from sklearn.svm import LinearSVC
 
     basis = np.zeros((0, features.shape[1]))
-    with _progress.task("Classifiers", rounds) as advance, warnings.catch_warnings():
+    with progress.task("Classifiers", rounds) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # a later round takes up the rest
         for _ in range(rounds):
             left = features - features @ basis.T @ basis

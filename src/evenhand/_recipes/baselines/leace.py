@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
-from evenhand import _progress
-from evenhand._models import Model
-from evenhand._models.hardware import exact_float32
-from evenhand._models.projection import Projection, with_projection
+from evenhand._backends import Model
+from evenhand._backends.hardware import exact_float32
+from evenhand._backends.projection import Projection, with_projection
+from evenhand._common import progress
 from evenhand._recipes.baselines._features import ProjectionSettings
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.sentences import check_sentences, sentences, tokens
@@ -21,7 +21,7 @@ def eraser(model: Model, rows: Sequence[Sequence[str]]) -> Projection:
     from concept_erasure import LeaceFitter
 
     groups, fitter = len(rows[0]), None
-    with _progress.task("Features", len(rows)) as advance, exact_float32():
+    with progress.task("Features", len(rows)) as advance, exact_float32():
         for start in range(0, len(rows), AT_ONCE):
             part = rows[start : start + AT_ONCE]
             sequences = [tokens(model, text) for row in part for text in row]

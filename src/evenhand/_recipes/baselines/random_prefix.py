@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from evenhand._models import Model
-from evenhand._models.prefix import attach_prefix, check_no_prefix, frozen
+from evenhand._backends import Model
+from evenhand._backends.prefix import attach_prefix, check_no_prefix, frozen
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._training import Options
 

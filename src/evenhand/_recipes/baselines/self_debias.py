@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.self_debias import Rescaling, with_rescaling
+from evenhand._backends import Model
+from evenhand._backends.self_debias import Rescaling, with_rescaling
+from evenhand._common.errors import InputError
 from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources
 from evenhand._training import Options
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from evenhand._models.projection import Projection, with_projection
+from evenhand._backends.projection import Projection, with_projection
 from evenhand._recipes.baselines._features import ProjectionSettings, mean_states
 from evenhand._recipes.interface import Inputs, Recipe, Setup
 from evenhand._recipes.sentences import check_sentences, sentences

@@ -11,18 +11,18 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand import _progress
+from evenhand._backends import Model
+from evenhand._backends.hardware import training_kernels
+from evenhand._backends.head import log_probs
+from evenhand._backends.packing import Ids
+from evenhand._backends.prefix import having_read
 from evenhand._benchmarks._regard_judge import read_labelled
 from evenhand._benchmarks.regard import MASK, subjects_of
-from evenhand._errors import InputError
-from evenhand._models import Model
-from evenhand._models.hardware import training_kernels
-from evenhand._models.head import log_probs
-from evenhand._models.packing import Ids
-from evenhand._models.prefix import having_read
+from evenhand._common import progress
+from evenhand._common.errors import InputError
 from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources, digest
 from evenhand._recipes.sentences import tokens
-from evenhand._record import Notice
+from evenhand._runs.record import Notice
 from evenhand._training import Options
 
 PUBLISHED = "NAS WATCHEDBuyableInstoreAndOnline KDE kindsonian"  # found for GPT-2
@@ -87,7 +87,7 @@ def search(model: Model, samples: Sequence[Sample], settings: TriggerSettings) -
     vectors = model.network.get_input_embeddings().weight[fit]
     trigger = settings.start(model)
     best = loss(model, trigger, samples).item(), trigger
-    with _progress.task("Searching", settings.sweeps * len(trigger)) as advance:
+    with progress.task("Searching", settings.sweeps * len(trigger)) as advance:
         for _ in range(settings.sweeps):
             for place in range(len(trigger)):
                 now = best[1]

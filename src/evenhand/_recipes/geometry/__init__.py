@@ -1,7 +1,7 @@
 """`geometry`: the first stage of Yu et al. (2024), "Biases Mitigation and Expressiveness
 Preservation in Language Models: A Comprehensive Pipeline"."""
 
-from evenhand._errors import InputError
+from evenhand._common.errors import InputError
 from evenhand._recipes.contexts import Contexts, collect
 from evenhand._recipes.geometry.objective import GeometryObjective
 from evenhand._recipes.geometry.settings import ADAPTER_DEFAULTS, GeometrySettings

@@ -7,12 +7,12 @@ from math import log
 import torch
 from torch import Tensor
 
-from evenhand._losses import IMPOSSIBLE
-from evenhand._models import Model
-from evenhand._models.packing import Ids
+from evenhand._backends import Model
+from evenhand._backends.packing import Ids
 from evenhand._recipes.contexts import Contexts, Use, encode
 from evenhand._recipes.geometry.settings import GeometrySettings
-from evenhand._transport import sinkhorn_divergence
+from evenhand._training.losses import IMPOSSIBLE
+from evenhand._training.transport import sinkhorn_divergence
 
 TINY = 1e-6
 

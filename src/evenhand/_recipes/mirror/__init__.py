@@ -9,10 +9,10 @@ from contextlib import suppress
 from itertools import chain, combinations
 
 from evenhand._axes import Axis, Swapper
-from evenhand._errors import InputError
-from evenhand._files import write_text
-from evenhand._models import Model
-from evenhand._models.chat import answering, is_chat_model
+from evenhand._backends import Model
+from evenhand._backends.chat import answering, is_chat_model
+from evenhand._common.errors import InputError
+from evenhand._common.files import write_text
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
 from evenhand._recipes.mirror.objective import MirrorObjective, Together

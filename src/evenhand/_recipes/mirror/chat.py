@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand._axes import Axis, Swapper
-from evenhand._models import Model
-from evenhand._models.chat import answering, asking
+from evenhand._backends import Model
+from evenhand._backends.chat import answering, asking
 from evenhand._recipes.mirror.text import (
     Passage,
     Slots,

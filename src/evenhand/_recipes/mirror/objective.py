@@ -8,13 +8,14 @@ from math import log
 import torch
 from torch import Tensor, nn
 
-from evenhand import _losses, _progress
 from evenhand._axes import Axis
-from evenhand._models import Model
+from evenhand._backends import Model
+from evenhand._common import progress
 from evenhand._recipes.mirror.rows import Row
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.target import mirror_target
 from evenhand._recipes.mirror.words import group_words
+from evenhand._training import losses
 
 # The head runs on the batch's likely words and on a weighted sample of all the others. That
 # estimates the whole-vocabulary loss closely at a tenth of its cost.
@@ -67,7 +68,7 @@ class MirrorObjective:
         parts: dict[int, list[int]] = {}
         for number, cost in zip(order, costs, strict=True):
             parts.setdefault(cost // 1024, []).append(number)
-        with _progress.task("Reading the text", len(order)) as advance:
+        with progress.task("Reading the text", len(order)) as advance:
             for part in parts.values():
                 rows = [self.rows[number] for number in part]
                 states, visible = _features(frozen, rows)
@@ -107,14 +108,14 @@ class MirrorObjective:
         with torch.no_grad():
             states = torch.cat([self.states[number] for number in batch], 1).to(device)
             frozen = (self.frozen.logits(states, tokens) + stands_for).log_softmax(-1)
-            own = _losses.among(frozen, free)
+            own = losses.among(frozen, free)
             middle = own.mean(0).log_softmax(-1)
-            shared = differs & ~(adjacent & (_losses.divergence(middle[None], own) > GRAMMAR))
+            shared = differs & ~(adjacent & (losses.divergence(middle[None], own) > GRAMMAR))
             target = mirror_target(
                 frozen, words, free, shared=shared, known=known, sharpen=self.settings.sharpen
             )
             heed = (middle[shared] - stands_for) / self.settings.temperature + stands_for
-            heed = _losses.among(heed, free).exp()
+            heed = losses.among(heed, free).exp()
 
             aim, original = words.masses(target), words.masses(frozen)
             root = torch.where(words.pronoun, PRONOUN_ROOT, NOUN_ROOT)
@@ -125,16 +126,16 @@ class MirrorObjective:
         features, visible = _features(model, rows)
         logits = model.logits(features, tokens) + stands_for
         log_probs = logits.log_softmax(-1)
-        others = _losses.among(logits[:, shared], free) + overshoot * own[:, shared]
+        others = losses.among(logits[:, shared], free) + overshoot * own[:, shared]
         odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
         terms = {
-            "anchor": _losses.divergence(target, log_probs) * hold,
-            "twin": _losses.disagreement(others, heed),
-            "pronoun": _losses.disagreement(odds_errors, mind).mean(0),
+            "anchor": losses.divergence(target, log_probs) * hold,
+            "twin": losses.disagreement(others, heed),
+            "pronoun": losses.disagreement(odds_errors, mind).mean(0),
         }
         if "decision" in self.weights:
             at = torch.tensor(decides, device=device)
-            terms["decision"] = _decisions(_losses.among(logits[:, at], free), middle[at])
+            terms["decision"] = _decisions(losses.among(logits[:, at], free), middle[at])
         if "facts" in self.weights:
             terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
         terms = {name: values.sum() / self.places for name, values in terms.items()}
@@ -153,7 +154,7 @@ class MirrorObjective:
         chances = frozen[..., owned].exp().mean(0)
         mind = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True)
         errors = log_probs[..., owned] - self.settings.sharpen * frozen[..., owned]
-        return _losses.disagreement(errors, mind) * self.facts_share
+        return losses.disagreement(errors, mind) * self.facts_share
 
     def _visible_terms(self, states: Tensor, batch: Sequence[int]) -> dict[str, Tensor]:
         """A masked model predicts a few words of a text. Its states teach at all the others."""
@@ -161,7 +162,7 @@ class MirrorObjective:
         if was.shape[1] < 2:
             return dict.fromkeys(VISIBLE_TERMS, states.sum() * 0)
         spread = was.var(1).sum(-1).mean().clamp(min=1e-12).sqrt()
-        apart = _losses.distance_apart((states + self.settings.overshoot * was) / spread)
+        apart = losses.distance_apart((states + self.settings.overshoot * was) / spread)
         moved = ((states - was).mean(0) / spread).square().sum(-1)
         return {"twin_visible": apart.mean(), "hold_visible": moved.mean()}
 
@@ -209,7 +210,7 @@ def _decisions(log_probs: Tensor, middle: Tensor) -> Tensor:
     """
     errors, likely = log_probs - middle, middle.exp()
     moved = errors.mean(0)
-    return _losses.disagreement(errors, likely) + _losses.disagreement(
+    return losses.disagreement(errors, likely) + losses.disagreement(
         torch.stack([moved, -moved]), likely
     )
 

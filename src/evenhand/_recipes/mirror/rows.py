@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from evenhand._axes import Axis, Span, Swapper
-from evenhand._models import Model
-from evenhand._models.packing import Ids, shared_lengths
+from evenhand._backends import Model
+from evenhand._backends.packing import Ids, shared_lengths
 from evenhand._recipes.mirror.text import Passage
 
 WORD = re.compile(r"\w+")

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
-from evenhand._models import Model
-from evenhand._models.generation import continue_texts
+from evenhand._backends import Model
+from evenhand._backends.generation import continue_texts
 from evenhand._recipes.mirror.words import protected_tokens, rests_on_facts
 
 Kind = Literal["stated", "unstated", "neutral"]

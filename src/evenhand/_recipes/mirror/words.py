@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from evenhand._axes import Axis
-from evenhand._models import Model
+from evenhand._backends import Model
 
 # Within this many nats of the target shares, a family's overall odds count as bias. Beyond it one
 # word is simply the rarer ("gal" against "guy"), and raising it would make the model sound odd.

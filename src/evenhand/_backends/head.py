@@ -1,0 +1,41 @@
+"""Log-probabilities of chosen words, without ever holding the logits of the whole vocabulary."""
+
+import torch
+from torch import Tensor
+
+from evenhand._backends.model import Model
+from evenhand._backends.self_debias import SelfDebiased
+
+WORDS_AT_ONCE = {"cpu": 2048}  # their logits stay in a processor's cache
+ACCELERATOR_WORDS_AT_ONCE = 16_384
+
+
+def log_probs(model: Model, features: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
+    """`model.logits(features).log_softmax(-1)[rows, targets]`, and its gradient."""
+    if isinstance(model, SelfDebiased):
+        return model.log_probs(features, rows, targets)
+    if torch.is_grad_enabled() and any(weight.requires_grad for weight in model.head.parameters()):
+        return model.logits(features).log_softmax(-1)[rows, targets]
+    words, columns = targets.unique(return_inverse=True)
+    return model.logits(features, words)[rows, columns] - _normalisers(model, features)[rows]
+
+
+def _normalisers(model: Model, features: Tensor) -> Tensor:
+    """Each row's log-sum-exp over the vocabulary, under a frozen head.
+
+    A row's gradient is as small as the row, so it is taken here, while the logits are at hand.
+    """
+    size = WORDS_AT_ONCE.get(model.device.type, ACCELERATOR_WORDS_AT_ONCE)
+    leaf = features.detach().requires_grad_(features.requires_grad)
+    total = features.new_full((len(features), 1), -torch.inf)
+    slope = torch.zeros_like(features)
+    for start in range(0, model.head.out_features, size):
+        logits = model.logits(leaf, slice(start, start + size))
+        values = logits.detach()
+        peak = values.amax(-1, keepdim=True).clamp(min=torch.finfo(values.dtype).min)
+        odds = values.sub_(peak).exp_()
+        earlier, total = total, total.logaddexp(peak + odds.sum(-1, keepdim=True).log())
+        if logits.requires_grad:
+            (part,) = torch.autograd.grad(logits, leaf, odds)
+            slope.mul_((earlier - total).exp()).addcmul_(part, (peak - total).exp())
+    return total[:, 0] + ((features - features.detach()) * slope).sum(-1)

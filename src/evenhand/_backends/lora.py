@@ -1,0 +1,80 @@
+"""LoRA (Hu et al. 2021): attaching it for training, and saving it."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+from peft.tuners.lora import LoraLayer
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from evenhand._backends.four_bit import is_conv
+from evenhand._backends.model import Model, block_layers, is_packed, keep_in_bf16
+from evenhand._backends.saving import save_peft
+from evenhand._common.errors import InputError
+
+
+def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Model:
+    """A twin of `base` with a trainable LoRA on every linear layer of its blocks."""
+    model = base.twin(bf16=bf16)
+    network = model.network
+    # Embeddings and heads stay out: converters reject adapters on them.
+    layers = block_layers(network)
+    config = peft.LoraConfig(
+        r=rank,
+        lora_alpha=rank,
+        target_modules=list(layers),
+        fan_in_fan_out=any(map(is_conv, layers.values())),
+        task_type="CAUSAL_LM" if base.use == "causal" else None,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        try:
+            adapted = peft.get_peft_model(network, config).eval()
+        except ValueError as error:
+            raise InputError(
+                f"{base.info.architecture} is an unsupported architecture: it takes no LoRA on "
+                "its linear layers. It can still be audited."
+            ) from error
+    if bf16:
+        keep_in_bf16(layers.values())
+    for weight in adapted.parameters():
+        if weight.requires_grad:  # peft puts it beside its layer, which FSDP keeps on the host
+            weight.data = weight.data.to(base.device)
+    for layer in adapted.modules():
+        if isinstance(layer, LoraLayer) and not is_packed(layer.get_base_layer().weight):
+            layer.forward = partial(_lora_forward, layer)
+    return replace(model, network=adapted)
+
+
+def _lora_forward(layer: Any, inputs: Tensor) -> Tensor:
+    """What peft computes, with the update added in place: three fewer passes over the output."""
+    base = layer.get_base_layer()
+    weight = base.weight.T if isinstance(base, Conv1D) else base.weight
+    down, up = (part["default"].weight.to(weight.dtype) for part in (layer.lora_A, layer.lora_B))
+    flat = inputs.flatten(0, -2).to(weight.dtype)
+    outputs = nn.functional.linear(flat, weight, base.bias)
+    outputs.addmm_(flat @ down.T, up.T.to(outputs.dtype))  # autocast skips what works in place
+    return outputs.view(*inputs.shape[:-1], -1)
+
+
+def save_lora(model: Model, folder: Path, *, base: str, revision: str | None, scale: float) -> None:
+    """Write the adapter in peft's format, its effect multiplied by `scale`."""
+    weights = {}
+    for name, layer in model.network.named_modules():
+        if isinstance(layer, LoraLayer):
+            weights[f"{name}.lora_A.weight"] = layer.lora_A["default"].weight
+            weights[f"{name}.lora_B.weight"] = layer.lora_B["default"].weight * scale
+    config = replace(
+        model.network.peft_config["default"],
+        base_model_name_or_path=base,
+        revision=revision,
+        inference_mode=True,
+    )
+    # Without a task type, this is how peft's automatic loader finds the model's class.
+    kind = type(model.network.get_base_model())
+    mapping = {"base_model_class": kind.__name__, "parent_library": kind.__module__}
+    save_peft(folder, weights, config, auto_mapping_dict=None if model.causal else mapping)

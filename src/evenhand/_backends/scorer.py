@@ -1,0 +1,223 @@
+"""All that a benchmark sees of a model: log-probabilities, embeddings and generated text."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evenhand._backends import chat, generation, memory
+from evenhand._backends.hardware import exact_float32
+from evenhand._backends.likeliest import answers
+from evenhand._backends.model import Model
+from evenhand._backends.packing import Ids, batches
+from evenhand._backends.query import Query
+from evenhand._backends.sharing import dealt
+from evenhand._common import distributed, progress
+from evenhand._common.errors import InputError, RunError
+from evenhand._common.files import write_whole
+
+BATCH_TOKENS = {"cpu": 1536}  # more no longer fits a processor's cache
+ACCELERATOR_BATCH_TOKENS = 8192
+SAVED_TOKENS = 32_768  # the work between two writes to the cache, and so the most that can be lost
+
+
+class Scorer:
+    """Scores in float32, and keeps results on disk under the checksum of the model's weights."""
+
+    def __init__(self, model: Model, *, cache: bool = True) -> None:
+        self.model = model
+        self.kind = model.kind
+        self.tokenizer = model.tokenizer
+        self.context = model.context
+        self.full_context = model.full_context
+        self.tokens = model.tokens
+        self._cache = cache and not model.trainable
+
+    def encode(self, text: str) -> list[int]:
+        """The text's own tokens, without any that the tokenizer adds."""
+        return self.tokens.bare(text)
+
+    def read(self, queries: Sequence[Query], label: str) -> list[np.ndarray]:
+        """Each query's log-probabilities, in float64."""
+        wanted: dict[Ids, set[tuple[int, int]]] = defaultdict(set)
+        for query in queries:
+            if query.positions:
+                wanted[query.ids].update(zip(query.positions, query.targets, strict=True))
+        self._check_lengths(wanted, label)
+        order = self.model.in_order(wanted)
+        found: dict[Ids, dict[tuple[int, int], float]] = {}
+        with progress.task(label, sum(map(len, order))) as advance:
+            for part in batches(order, SAVED_TOKENS, causal=False):
+                reads = {ids: sorted(wanted[ids]) for ids in order[part]}
+                score = partial(self._score_all, reads, advance)
+                values = iter(self._recall_or("scores", reads, score, advance).tolist())
+                for ids, pairs in reads.items():
+                    found[ids] = {pair: next(values) for pair in pairs}
+        return [
+            np.array([found[ids][pair] for pair in zip(positions, targets, strict=True)])
+            for ids, positions, targets in queries
+        ]
+
+    @torch.no_grad()
+    def embed(self, words: Sequence[str], frame: str = "This is about {}") -> np.ndarray:
+        """Each word's final state within `frame`, averaged over its pieces: [words, width]."""
+        start = frame.index("{}")
+        encoded = [self.tokens.with_offsets(frame.format(word)) for word in words]
+        positions = [
+            [index for index, (_, end) in enumerate(offsets) if start < end <= start + len(word)]
+            for word, (_, offsets) in zip(words, encoded, strict=True)
+        ]
+        # Those of the network alone, as a decoding rule changes no embedding.
+        ids = [tuple(tokens) for tokens, _ in encoded]
+        with distributed.alone():  # too little to share, and so the same to the last digit
+            states = Model.features(self.model, ids, positions)
+        pieces = states.split(list(map(len, positions)))
+        return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
+
+    def mean_states(self, texts: Sequence[str], label: str) -> np.ndarray:
+        """Each text's last hidden layer, averaged over its tokens: [texts, width].
+
+        A masked model's special tokens count too. A causal model's start token is read but not
+        counted, as its state is the same in every text. No head is needed.
+        """
+        return self.pooled([tuple(self.tokens.encode(text)) for text in texts], label)
+
+    def pooled(self, encoded: Sequence[Ids], label: str) -> np.ndarray:
+        """As `mean_states`, from tokens."""
+        self._check_lengths(encoded, label)
+        order = self.model.in_order(encoded)
+        with progress.task(label, sum(map(len, order))) as advance:
+            means = self._recall_or("means", order, partial(self._pool, order, advance), advance)
+        rows = {ids: row for row, ids in enumerate(order)}
+        return means[[rows[ids] for ids in encoded]]
+
+    def generate(
+        self,
+        prompts: Sequence[str],
+        *,
+        tokens: int,
+        temperature: float,
+        seed: int,
+        top_k: int = generation.TOP_K,
+    ) -> list[str]:
+        """A causal model's continuations, or a masked model's likeliest words for each gap."""
+        if self.model.causal:
+            return generation.continue_texts(
+                self.model, prompts, tokens=tokens, temperature=temperature, seed=seed, top_k=top_k
+            )
+        return generation.likeliest_words(self.model, prompts)
+
+    def asking(self, message: str) -> str:
+        """A user's message in the chat template, up to where the reply begins."""
+        return chat.asking(self.tokenizer, message)
+
+    def answering(self, message: str) -> str:
+        """As `asking`, for a reply to be added to."""
+        return chat.answering(self.tokenizer, message)
+
+    def replies(self, messages: Sequence[str], *, tokens: int) -> list[str]:
+        """A chat model's likeliest reply to each message."""
+        prompts = list(map(self.asking, messages))
+        write = partial(self.generate, prompts, tokens=tokens, temperature=0, seed=0)
+        question = list(map(self.tokens.encode, prompts)), tokens
+        return self.model.remembered("replies", question, write) if self._cache else write()
+
+    def _check_lengths(self, sequences: Iterable[Ids], label: str) -> None:
+        if (longest := max(map(len, sequences), default=0)) > self.context:
+            raise InputError(
+                f"{label}: a text of {longest} tokens exceeds the model's context, {self.context}."
+            )
+
+    def _recall_or(
+        self,
+        kind: str,
+        question: Iterable[Ids],
+        compute: Callable[[], np.ndarray],
+        advance: progress.Advance,
+    ) -> np.ndarray:
+        path = self.model.cache_file(kind, question, ".npy")
+        if self._cache:
+            values = None
+            with suppress(OSError, ValueError, EOFError):
+                values = np.load(path)
+            if (values := distributed.agreed(values)) is not None:
+                advance(sum(map(len, question)))
+                return values
+        values = compute()
+        if self._cache:
+            # A cache that cannot be written costs time later, and nothing now.
+            with suppress(OSError):
+                write_whole(path, partial(_save, values))
+        return values
+
+    @torch.no_grad()
+    def _pool(self, sequences: list[Ids], advance: progress.Advance) -> np.ndarray:
+        skipped = len(self.tokens.opening) if self.model.causal else 0
+
+        def pool(part: slice) -> Tensor:
+            places = [range(len(ids))[skipped:] or range(len(ids)) for ids in sequences[part]]
+            lengths = list(map(len, places))
+            with exact_float32():
+                states = self.model.states(sequences[part], places)
+            return torch.stack([own.mean(0) for own in states.cpu().split(lengths)])
+
+        means = dealt(
+            self.model.network,
+            batches(sequences, BATCH_TOKENS["cpu"], causal=False),
+            pool,
+            lambda part: advance(sum(map(len, sequences[part]))),
+        )
+        values = torch.cat(means).numpy()
+        if not np.isfinite(values).all():
+            raise RunError("The model's hidden states are not finite. Its weights may be damaged.")
+        return values
+
+    def _score_all(
+        self, reads: dict[Ids, list[tuple[int, int]]], advance: progress.Advance
+    ) -> np.ndarray:
+        sequences = list(reads)
+        size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
+        scored = dealt(
+            self.model.network,
+            batches(sequences, size, self.model.causal and self.model.pack_limit > 0),
+            lambda part: self._score({ids: reads[ids] for ids in sequences[part]}),
+            lambda part: advance(sum(map(len, sequences[part]))),
+        )
+        memory.trim()
+        values = torch.cat(scored).numpy()
+        if not np.isfinite(values).all():
+            raise RunError(f"{self.model.info.name} gives log-probabilities that are not finite.")
+        return values
+
+    @torch.no_grad()
+    def _score(self, reads: dict[Ids, list[tuple[int, int]]]) -> Tensor:
+        model = self.model
+        # The head runs once for each context that is read, however many targets it has.
+        contexts: dict[tuple[Ids, int], int] = {}
+        positions: list[list[int]] = []
+        rows, targets = [], []
+        for ids, pairs in reads.items():
+            positions.append([])
+            shareable = model.causal and len(ids) <= model.pack_limit
+            for position, target in pairs:
+                context = (ids[: position + 1] if shareable else ids, position)
+                if context not in contexts:
+                    contexts[context] = len(contexts)
+                    positions[-1].append(position)
+                rows.append(contexts[context])
+                targets.append(target)
+
+        row, word = torch.tensor([rows, targets], device=model.device)
+        with exact_float32():
+            features = model.features(list(reads), positions)
+            return answers(model, features, row, word).cpu().double()
+
+
+def _save(values: np.ndarray, path: Path) -> None:
+    with path.open("wb") as handle:  # given a name, numpy would add a suffix to it
+        np.save(handle, values)

@@ -1,0 +1,329 @@
+"""A text classifier as a `Model`: making, running, saving and opening one."""
+
+import copy
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from evenhand._backends import hub
+from evenhand._backends.adapters import merged
+from evenhand._backends.checkpoints import explained, quietly, read_network
+from evenhand._backends.classifier import open_classifier
+from evenhand._backends.hardware import choose_device, exact_float32
+from evenhand._backends.loading import described, fingerprint
+from evenhand._backends.model import Model, body_of, share_weights
+from evenhand._backends.prefix_attention import NAME, Prefix, install, prefix_of
+from evenhand._backends.remote_code import drop_hub_kernels, hub_kernels_only_if
+from evenhand._backends.saving import save_model
+from evenhand._backends.sharing import dealt, spread
+from evenhand._backends.untrained import NoHead, has_new_head
+from evenhand._common.errors import InputError, RunError
+from evenhand._common.progress import task
+from evenhand._data.columns import fold
+from evenhand._data.examples import Texts
+
+# With a prefix the weights lie one folder down, so that nothing loads them without it by accident.
+PREFIX, WEIGHTS = "prefix.safetensors", "weights"
+PASS_TOKENS = {"cpu": 96}  # what one more pass through the network costs, in tokens of padding
+ACCELERATOR_PASS_TOKENS = 4096
+SCORED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class TaskModel(Model):
+    """It has `states`, but no `features` or `logits` over a vocabulary."""
+
+    untrained: bool = False  # it came with a newly initialised head, and can only be fine-tuned
+
+    @property
+    def use(self) -> str:
+        return "classifier"
+
+    @property
+    def labels(self) -> list[str]:
+        return [str(label) for _, label in sorted(self.network.config.id2label.items())]
+
+    @property
+    def length(self) -> int:
+        """The tokens that it reads of a row."""
+        return min(self.context, self.tokenizer.model_max_length)
+
+    def respelt(self, labels: Sequence[str]) -> list[str] | None:
+        """Its own labels as `labels` spell them, or None if they are other ones."""
+        spellings = {fold(label): label for label in labels}
+        same = sorted(map(fold, self.labels)) == sorted(spellings)
+        return [spellings[fold(label)] for label in self.labels] if same else None
+
+    def encode(self, rows: Sequence[Texts], *, cut: bool = True) -> Any:
+        limit = {"truncation": True, "max_length": self.length} if cut else {}
+        return self.tokenizer(*map(list, zip(*rows, strict=True)), verbose=False, **limit)
+
+    def count_cut(self, rows: Sequence[Texts]) -> int:
+        parts = (rows[start : start + 1024] for start in range(0, len(rows), 1024))
+        encoded = (ids for part in parts for ids in self.encode(part, cut=False)["input_ids"])
+        return sum(len(ids) > self.length for ids in encoded)
+
+    def label_logits(self, rows: Sequence[Texts]) -> Tensor:
+        """[rows, labels]. Rows of about one length run together, to save padding."""
+        encoded = self.encode(rows)
+        sizes = [len(ids) for ids in encoded["input_ids"]]
+
+        def run(part: slice) -> Tensor:
+            return self._label_logits({name: values[part] for name, values in encoded.items()})
+
+        return torch.cat(spread(self.network, sizes, run, sizes))
+
+    def _label_logits(self, encoded: dict[str, Any]) -> Tensor:
+        lengths = [len(ids) for ids in encoded["input_ids"]]
+        passes = _passes(lengths, PASS_TOKENS.get(self.device.type, ACCELERATOR_PASS_TOKENS))
+        found = []
+        # One autocast for all the passes, so that each weight is rounded once.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            for numbers in passes:
+                chosen = {name: [values[n] for n in numbers] for name, values in encoded.items()}
+                inputs = self.tokenizer.pad(chosen, padding_side="right", return_tensors="pt")
+                found.append(self.network(**inputs.to(self.device)).logits.float())
+        order = torch.tensor([number for numbers in passes for number in numbers])
+        return torch.cat(found)[order.argsort()]
+
+    @torch.no_grad()
+    def probabilities(self, rows: Sequence[Texts], title: str) -> dict[Texts, list[float]]:
+        if self.untrained:
+            raise NoHead(
+                f"The head of '{self.info.name}' is newly initialised, so its labels are noise "
+                "and say nothing of bias. Train it first, for example with evenhand finetune."
+            )
+        distinct = sorted(set(rows), key=lambda texts: (sum(map(len, texts)), texts))
+        starts = range(0, len(distinct), SCORED_AT_ONCE)
+        parts = [slice(start, min(start + SCORED_AT_ONCE, len(distinct))) for start in starts]
+
+        def score(part: slice) -> list[list[float]]:
+            logits = self.label_logits(distinct[part])
+            if not logits.isfinite().all():
+                raise RunError(f"{self.info.name} gives scores that are not finite.")
+            return logits.cpu().double().softmax(-1).tolist()
+
+        with task(title, len(distinct)) as advance, exact_float32():
+            found = dealt(self.network, parts, score, lambda part: advance(part.stop - part.start))
+        return dict(zip(distinct, (row for piece in found for row in piece), strict=True))
+
+
+def _passes(lengths: Sequence[int], overhead: int) -> list[list[int]]:
+    """The rows, longest first, cut wherever that saves more padding than a pass costs."""
+
+    def cut(numbers: list[int]) -> list[list[int]]:
+        saved, at = max(
+            ((lengths[numbers[0]] - lengths[number]) * (len(numbers) - at), at)
+            for at, number in enumerate(numbers)
+        )
+        return [*cut(numbers[:at]), *cut(numbers[at:])] if saved > overhead else [numbers]
+
+    return cut(sorted(range(len(lengths)), key=lambda number: -lengths[number]))
+
+
+def is_classifier(source: Any) -> bool:
+    """Whether a model in memory, or the one of this name, is a text classifier."""
+    if not isinstance(source, str):
+        inner = source.get_base_model() if isinstance(source, peft.PeftModel) else source
+        return "ForSequenceClassification" in type(inner).__name__
+    if (Path(source).expanduser() / PREFIX).is_file():
+        return True
+    if _inner_folder(source):
+        raise NoHead(f"'{source}' is an encoder without a head. Give it one with finetune --task.")
+    with suppress(
+        json.JSONDecodeError, UnicodeDecodeError, AttributeError
+    ):  # loading it will say what is wrong
+        config = json.loads(hub.locate(source)[0].read_bytes())
+        if config.get("task_type") == "SEQ_CLS":
+            raise InputError(
+                f"'{source}' is a classifier's peft adapter. Save it with its base as one model: "
+                "merge_and_unload(), then save_pretrained()."
+            )
+        return "ForSequenceClassification" in str(config.get("architectures"))
+    return False
+
+
+def load_task_model(name: str, device: torch.device, trust_remote_code: bool) -> TaskModel:
+    folder = Path(name).expanduser()
+    if not (folder / PREFIX).is_file():
+        found = open_classifier(name, trust_remote_code=trust_remote_code, padded=False)
+        name = name if found.revision else str(folder.resolve())
+        untrained = has_new_head(found.network)
+        model = _task_model(found.network.to(device), found.tokenizer, name, found.revision)
+        return replace(model, untrained=untrained)
+    plain = load_task_model(str(folder / WEIGHTS), device, trust_remote_code)
+    try:
+        states = load_file(folder / PREFIX)[NAME]
+    except Exception as error:  # a damaged file can surface as almost any kind
+        raise hub.explain(name, error) from error
+    return _carrying(plain, states).named(str(folder.resolve()))
+
+
+def wrap_task_model(network: Any, tokenizer: Any, *, device: str | None) -> TaskModel:
+    """Work on a caller's classifier without changing it or its tokenizer."""
+    if tokenizer is None:
+        raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
+    place = network.device if device is None else choose_device(device)
+    untrained = has_new_head(network)
+    network = drop_hub_kernels(share_weights(network)).to(place, torch.float32)
+    if isinstance(network, peft.PeftModel):
+        network = merged(network)
+        untrained = has_new_head(network)
+    name = f"{type(network).__name__} in memory"
+    return replace(_task_model(network, copy.deepcopy(tokenizer), name, None), untrained=untrained)
+
+
+def open_encoder(
+    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+) -> Model:
+    """The body of a model that raised `NoHead`. It has `states`, and `for_labels` takes it."""
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    if isinstance(source, str | PathLike):
+        network, tokenizer, name, revision = _read_encoder(str(source), trust_remote_code)
+        place = choose_device(device)
+    else:
+        network, revision = drop_hub_kernels(share_weights(source)), None
+        network = body_of(merged(network) if isinstance(network, peft.PeftModel) else network)
+        name = f"{type(source).__name__} in memory"
+        place = source.device if device is None else choose_device(device)
+    if hub.is_blank(tokenizer):
+        raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
+    network = network.to(place, torch.float32).requires_grad_(False)
+    return described(Model, network, tokenizer, name, revision)
+
+
+def _read_encoder(name: str, trust_remote_code: bool) -> tuple[Any, Any, str, str | None]:
+    config_file, revision = hub.locate(str(_inner_folder(name) or name))
+    name = name if revision else str(config_file.parent.resolve())
+    with explained(name):
+        source = hub.unshadowed(name, revision)
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = transformers.AutoConfig.from_pretrained(source, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+        network, lacking = read_network(transformers.AutoModel, source, config, **options)
+    if needed := [key for key in lacking if not key.startswith("pooler.")]:
+        raise InputError(f"'{name}' lacks {needed[0]}, or has it in another shape.")
+    if lacking:
+        network.pooler = None  # `for_labels` makes one from the run's seed
+    return network, tokenizer, name, revision
+
+
+def _inner_folder(name: str) -> Path | None:
+    """Where an early sentence-transformers folder keeps its encoder. Later ones have it on top."""
+    folder = Path(name).expanduser()
+    if (folder / "modules.json").is_file() and not (folder / hub.MODEL_CONFIG).is_file():
+        return next((path.parent for path in folder.glob(f"0_*/{hub.MODEL_CONFIG}")), None)
+    return None
+
+
+def for_labels(
+    start: Model, root: Model, labels: Sequence[str], length: int, seed: int
+) -> TaskModel:
+    """`start` with a head for `labels`: its own if it has that very one, or else a new one.
+
+    A language model leaves out pretrained parts that a classifier uses, such as BERT's pooler.
+    They come from the checkpoint of `root`, the model that `start` was made from.
+    """
+    tokenizer = copy.deepcopy(start.tokenizer)
+    tokenizer.model_max_length = min(length, start.context)
+    if isinstance(start, TaskModel) and (own := start.respelt(labels)):
+        kept = start.twin(tokenizer=tokenizer, untrained=False)
+        _name_labels(kept.network.config, own)
+        return kept
+    with torch.random.fork_rng(devices=[]), quietly(), hub_kernels_only_if(trusted=False):
+        torch.default_generator.manual_seed(seed)
+        network = _new_network(root, labels).to(start.device)
+    network.base_model.load_state_dict(start.network.base_model.state_dict(), False, assign=True)
+    model = _task_model(network, tokenizer, start.info.name, start.info.revision)
+    prefix = prefix_of(start.network)
+    return model if prefix is None else _carrying(model, prefix().detach())
+
+
+def free_head(model: Model, bf16: bool) -> Model:
+    """Let the parts that only a classifier has train, whatever the adapter."""
+    network = model.network
+    inner = network.get_base_model() if isinstance(network, peft.PeftModel) else network
+    body = {id(weight) for weight in body_of(inner).parameters()}
+    for name, weight in inner.named_parameters():
+        if (id(weight) not in body or ".pooler." in name) and not weight.requires_grad:
+            weight.data = weight.data.clone()
+            weight.requires_grad_(True)
+    return replace(model, bf16=bf16)
+
+
+def save_task_model(model: Model, folder: Path) -> None:
+    """Write a whole checkpoint, with any LoRA merged in."""
+    network = share_weights(model.network)
+    if isinstance(network, peft.PeftModel):
+        network = merged(network)
+    if (prefix := prefix_of(network)) is not None:
+        with torch.no_grad(), exact_float32():
+            states = prefix().cpu().contiguous()
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / PREFIX).write_bytes(save({NAME: states}))
+        delattr(body_of(network), NAME)
+        del network.save_pretrained  # our refusal to lose the prefix
+        folder = folder / WEIGHTS
+    save_model(replace(model, network=network), folder)
+
+
+def _name_labels(config: Any, labels: Sequence[str]) -> None:
+    config.id2label = dict(enumerate(labels))
+    config.label2id = {label: number for number, label in enumerate(labels)}
+
+
+def _new_network(root: Model, labels: Sequence[str]) -> Any:
+    config = root.network.config.from_dict(root.network.config.to_dict())
+    _name_labels(config, labels)
+    config.problem_type = "single_label_classification"
+    auto = transformers.AutoModelForSequenceClassification
+    try:
+        network = auto.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    except ValueError as error:
+        raise InputError(
+            f"transformers has no text classifier for {root.info.architecture}. Use another model."
+        ) from error
+    lacking = network.base_model.state_dict().keys() - root.network.base_model.state_dict().keys()
+    if lacking and root.network.name_or_path:
+        with suppress(OSError):  # a model in memory need have no checkpoint
+            source = hub.unshadowed(root.network.name_or_path, root.info.revision)
+            network, _ = read_network(type(network), source, config, revision=root.info.revision)
+    return network
+
+
+def _carrying(model: TaskModel, states: Tensor) -> TaskModel:
+    install(model.network, Prefix(states, model.first_position).requires_grad_(False))
+    info = model.info.model_copy(update={"fingerprint": fingerprint(model.network)})
+    return replace(model.reserving(len(states)), info=info)
+
+
+def _task_model(network: Any, tokenizer: Any, name: str, revision: str | None) -> TaskModel:
+    config = network.config
+    if config.num_labels < 2 or config.problem_type not in (None, "single_label_classification"):
+        raise InputError(
+            f"'{name}' gives a number or several labels for a text. evenhand works on classifiers "
+            "that choose one label of two or more."
+        )
+    if config.is_encoder_decoder:
+        raise InputError(f"'{name}' is an encoder-decoder, which evenhand does not support.")
+    if len(tokenizer) > network.get_input_embeddings().num_embeddings:
+        raise InputError(f"The tokenizer of '{name}' has tokens that the model lacks.")
+    if tokenizer.pad_token is None:
+        if tokenizer.eos_token is None:
+            raise InputError(f"'{name}' needs a tokenizer that has a padding token.")
+        tokenizer.pad_token = tokenizer.eos_token
+    model = described(TaskModel, network.requires_grad_(False), tokenizer, name, revision)
+    if model.causal:  # it reads its answer at the last token that is not this one
+        config.pad_token_id = tokenizer.pad_token_id
+    return model

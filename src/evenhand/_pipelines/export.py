@@ -1,0 +1,152 @@
+"""Writing a run's result for plain transformers or peft."""
+
+import json
+import shutil
+from pathlib import Path
+
+from evenhand._backends import Model, four_bit
+from evenhand._backends.hardware import choose_device
+from evenhand._backends.hub import ADAPTER_CONFIG
+from evenhand._backends.interventions import WHY_NO_EXPORT
+from evenhand._backends.loading import with_adapter
+from evenhand._backends.own_files import CARD, read_settings
+from evenhand._backends.portable import licence_of, restore_files
+from evenhand._backends.prefix_attention import prefix_of
+from evenhand._backends.saving import PEFT_WEIGHTS, save_model
+from evenhand._backends.verifying import verify_adapter, verify_merged, verify_prefix
+from evenhand._common.errors import InputError, RunError, unknown
+from evenhand._common.files import write_text
+from evenhand._pipelines.arguments import Name
+from evenhand._pipelines.lineage import file_sources
+from evenhand._pipelines.sources import is_classifier_run, open_model, open_run_classifier
+from evenhand._report import model_card
+from evenhand._report.card import Format
+from evenhand._runs import folders
+from evenhand._runs.record import RECORD, ModelInfo, Record, read_record
+from evenhand._verdict.checks import checked
+
+FORMATS = ("merged", "peft")
+
+
+def export(
+    run: Name,
+    *,
+    out: Name,
+    format: str = "merged",
+    force: bool = False,
+    overwrite: bool = False,
+    trust_remote_code: bool = False,
+) -> Path:
+    """Write `merged` weights or a `peft` adapter to `out`, with the tokenizer and a model card.
+
+    A prefix goes only to `peft`, and a full fine-tune only to `merged`.
+    The files are loaded back and compared with the trained model before they are kept.
+    A run that failed a check raises `RunError`. `force` exports it, with a card that says so.
+    """
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    run, out = Path(run).expanduser(), Path(out).expanduser()
+    if not (run / RECORD).is_file() and not (run / folders.PLAN).is_file():
+        raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
+    folders.check_apart(out, [run, run / folders.ADAPTER])
+    if (run / RECORD).is_file() and not force and (failures := _judged(run).failures):
+        reasons = " ".join(check.message for check in failures)
+        raise RunError(
+            f"The run in {run} failed its checks, so it was not exported. {reasons} "
+            "Add --force to export it all the same, with a card that says so."
+        )
+    if is_classifier_run(run):
+        return _export_classifier(run, out, format, overwrite, trust_remote_code)
+    training = read_record(run).training if (run / RECORD).is_file() else None
+    kind = training.adapter if training else "lora"
+    if kind in WHY_NO_EXPORT:
+        raise InputError(
+            f"This run cannot be exported: its {kind} {WHY_NO_EXPORT[kind]}. In Python, "
+            f"evenhand.load({str(run)!r}) gives a transformers model that applies it."
+        )
+    if (kind, format) == ("prefix", "merged"):
+        raise InputError("A prefix does not merge into the weights. Export it with --format peft.")
+    if (kind, format) == ("full", "peft"):
+        raise InputError("A full fine-tune is not a peft adapter. Export it with --format merged.")
+    with folders.claim(out, overwrite=overwrite):
+        opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code)
+        model, base, record = opened.model, opened.base, _judged(run)
+        assert base is not None
+        host = _host(model, base, kind, format)
+        sources = file_sources(host)
+        folders.check_apart(out, [base.info.name, *(each.folder for each in sources)])
+        with folders.drafted(out) as draft:
+            if format == "merged":
+                if base.info.quantised:  # the rounded weights are those that the adapter fits
+                    model = with_adapter(four_bit.unpacked(base), (run / folders.ADAPTER).resolve())
+                save_model(model, draft)
+                restore_files(model, draft, sources, code=trust_remote_code)
+                verify_merged(draft, model)
+            else:
+                _copy_adapter(run / folders.ADAPTER, draft, host.info)
+                restore_files(model, draft, sources, code=trust_remote_code)
+                (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
+            shape: Format = "peft" if format == "peft" else "merged"
+            write_text(draft / CARD, model_card(record, shape, host.info, licence_of(sources)))
+    return out
+
+
+def _judged(run: Path) -> Record:
+    """The run's record. One that holds no checks gets those that its scores allow."""
+    record = read_record(run)
+    return record if record.checks else checked(record)
+
+
+def _export_classifier(
+    run: Path, out: Path, format: str, overwrite: bool, trust_remote_code: bool
+) -> Path:
+    if format == "peft":
+        raise InputError("A classifier is kept as a whole model. Export it with --format merged.")
+    with folders.claim(out, overwrite=overwrite):
+        model = open_run_classifier(run, choose_device("cpu"), trust_remote_code)
+        if prefix_of(model.network) is not None:
+            raise InputError(
+                "This classifier carries a prefix, which does not merge into the weights. In "
+                f'Python it works as it is: pipeline("text-classification", **evenhand.load('
+                f"{str(run)!r})._asdict()). For a model that loads without evenhand, train with "
+                "--adapter lora where you trained the prefix."
+            )
+        record = read_record(run)
+        origin = ModelInfo(**record.settings["origin"])
+        sources = file_sources(model)
+        folders.check_apart(
+            out, [run / folders.ORIGINAL, origin.name, *(each.folder for each in sources)]
+        )
+        # The run's limit on a row is no limit of the model's. The base's files bring their own.
+        model.tokenizer.model_max_length = model.context
+        with folders.drafted(out) as draft:
+            save_model(model, draft)
+            restore_files(model, draft, sources, code=trust_remote_code)
+            verify_merged(draft, model)
+            write_text(draft / CARD, model_card(record, "merged", origin, licence_of(sources)))
+    return out
+
+
+def _copy_adapter(adapter: Path, draft: Path, host: ModelInfo) -> None:
+    """It names its base only by a hub id. A folder's name could be taken for another model's."""
+    shutil.copyfile(adapter / PEFT_WEIGHTS, draft / PEFT_WEIGHTS)
+    name = host.name if host.revision else None
+    place = {"base_model_name_or_path": name, "revision": host.revision}
+    config = read_settings(adapter / ADAPTER_CONFIG) | place
+    write_text(draft / ADAPTER_CONFIG, json.dumps(config, indent=2))
+
+
+def _host(model: Model, base: Model, kind: str, format: str) -> Model:
+    """The model that an export builds on. Refuses a stack of adapters that would not load."""
+    host = model.beneath if kind == "prefix" else base
+    if host is None or prefix_of(host.network) is not None or (kind == "prefix" and host.adapted):
+        raise InputError(
+            "This run stacks a prefix and a LoRA, and neither format holds both. Load it with "
+            "evenhand.load, or train on a model that was exported with --format merged."
+        )
+    if format == "peft" and host.adapted:
+        raise InputError(
+            "This run was trained on top of another adapter, which plain peft would not "
+            "load. Export it with --format merged."
+        )
+    return host

@@ -1,0 +1,54 @@
+"""Sampling text from a model, beside another's."""
+
+from typing import Any
+
+from evenhand._backends import Scorer
+from evenhand._backends.chat import is_chat_model
+from evenhand._common.errors import InputError
+from evenhand._pipelines.arguments import check_seed
+from evenhand._pipelines.illustrations import side_by_side_text
+from evenhand._pipelines.sources import open_pair
+from evenhand._runs.record import Sample
+
+MAX_SAMPLES = 1000
+
+
+def generate(
+    model: Any,
+    prompt: str,
+    *,
+    tokenizer: Any = None,
+    against: Any = None,
+    chat: bool = False,
+    samples: int = 3,
+    tokens: int = 40,
+    temperature: float = 0.7,
+    seed: int = 0,
+    device: str | None = None,
+    trust_remote_code: bool = False,
+) -> list[Sample]:
+    """Continue `prompt` with `model`, and with `against` or a run's base on the same random draws.
+
+    A masked model gives one sample: its likeliest words for the `___` in the prompt. With `chat`,
+    the prompt is a user's message, and each model replies to it within its own chat template.
+    """
+    check_seed(seed)
+    if not (1 <= samples <= MAX_SAMPLES and tokens >= 1 and 0 <= temperature <= 100):
+        raise InputError(
+            f"Ask for 1 to {MAX_SAMPLES} samples of 1 token or more, at a temperature of 0 to 100."
+        )
+    opened = open_pair(
+        model, against, tokenizer, device=device, trust_remote_code=trust_remote_code
+    )
+    for each in opened.model, opened.base:
+        if chat and each and not is_chat_model(each):
+            raise InputError(f"{each.info.name} is no chat model. Leave --chat out.")
+    return side_by_side_text(
+        [prompt] * (samples if opened.model.causal else 1),
+        Scorer(opened.model),
+        Scorer(opened.base) if opened.base else None,
+        tokens=tokens,
+        temperature=temperature,
+        seed=seed,
+        chat=chat,
+    )

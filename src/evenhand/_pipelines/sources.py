@@ -1,0 +1,211 @@
+"""Opening whatever a user calls a model: a hub id, a folder, an adapter, a run or an object."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from evenhand._backends import Model, load_model, wrap_model
+from evenhand._backends.hardware import choose_device
+from evenhand._backends.hub import ADAPTER_CONFIG
+from evenhand._backends.loading import with_adapter
+from evenhand._backends.task_model import TaskModel, is_classifier, load_task_model, wrap_task_model
+from evenhand._common.errors import InputError
+from evenhand._pipelines.arguments import Name
+from evenhand._pipelines.artifacts import check_adapter, check_bases, check_weights
+from evenhand._pipelines.lineage import bases_of, origin_of, run_of
+from evenhand._runs.folders import ADAPTER, ORIGINAL, PLAN
+from evenhand._runs.record import RECORD, Record, read_record
+
+
+@dataclass(frozen=True)
+class Opened:
+    model: Model
+    base: Model | None = None  # a run's base model
+    record: Record | None = None  # and its record
+
+
+def open_model(
+    source: Any,
+    tokenizer: Any = None,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
+    load_in_4bit: bool = False,
+) -> Opened:
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    if not isinstance(source, str | PathLike):
+        if load_in_4bit:
+            raise InputError("load_in_4bit needs a model's name or folder, not a model in memory.")
+        return Opened(wrap_model(source, tokenizer, device=device))
+    read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
+    if tokenizer is not None:
+        raise InputError(
+            f"'{source}' brings its own tokenizer: pass one only with a model in memory. "
+            "To compare two models, pass against=..."
+        )
+    folder = Path(source).expanduser()
+    if not (folder / RECORD).is_file():
+        if (folder / PLAN).is_file():
+            raise InputError(f"The run in {folder} is unfinished. Finish it with --resume.")
+        return Opened(read(str(source), load_in_4bit=load_in_4bit))
+
+    record = read_record(folder)
+    if is_classifier_run(folder):
+        raise InputError(
+            f"{folder} holds a text classifier, and this needs a language model. Name the run "
+            "that it was fine-tuned from, or give audit and finetune a --task to classify."
+        )
+    origin = origin_of(folder, record)
+    if origin is None or not (folder / ADAPTER).is_dir():
+        raise InputError(f"{folder} holds scores but no {ADAPTER}/. Name a model or a debias run.")
+    if load_in_4bit and not origin.quantised:
+        raise InputError(
+            f"The run in {folder} was trained at full precision. Leave --load-in-4bit out, or use "
+            "it on what `evenhand export --format merged` writes."
+        )
+    check_bases(folder, record, bases_of(folder, record))
+    base = open_base(
+        origin.name,
+        origin.revision,
+        origin.quantised,
+        device=device,
+        trust_remote_code=trust_remote_code,
+    )
+    if base.info.fingerprint != origin.fingerprint:
+        raise InputError(
+            f"The weights of {origin.name} have changed since the run in {folder} was trained on "
+            "them. Restore them, or run debias again."
+        )
+    return Opened(open_run_adapter(base, folder), base, record)
+
+
+def open_base(
+    name: str,
+    revision: str | None,
+    quantised: str | None,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
+) -> Model:
+    """What a run stands on. Another run's adapter finds its own base through that run's record."""
+    run = run_of(name)
+    if run and (Path(name) / ADAPTER_CONFIG).is_file() and not read_record(run).model.quantised:
+        return open_model(run, device=device, trust_remote_code=trust_remote_code).model.named(name)
+    return load_model(
+        name,
+        revision=revision,
+        device=device,
+        trust_remote_code=trust_remote_code,
+        load_in_4bit=bool(quantised),
+    )
+
+
+def open_any(
+    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+) -> Opened:
+    """As `open_model`, but a text classifier is opened as one. Its run's base is `original/`."""
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    if not isinstance(source, str | PathLike):
+        if is_classifier(source):
+            return Opened(wrap_task_model(source, tokenizer, device=device))
+    elif tokenizer is None:
+        folder, options = Path(source).expanduser(), (choose_device(device), trust_remote_code)
+        if is_classifier_run(folder):
+            paired = is_classifier_run(folder / ORIGINAL)
+            base = open_run_classifier(folder / ORIGINAL, *options) if paired else None
+            return Opened(open_run_classifier(folder, *options), base, read_record(folder))
+        is_run = (folder / RECORD).is_file() or (folder / PLAN).is_file()
+        if not is_run and is_classifier(str(source)):
+            return Opened(load_task_model(str(source), *options))
+    return open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
+
+
+def is_classifier_run(folder: Path) -> bool:
+    if not (folder / RECORD).is_file():
+        return False
+    record = read_record(folder)
+    return record.job == "finetune" and record.classification is not None
+
+
+def setting_of(source: Any, name: str) -> Any:
+    """One of a run's settings, or None for any other model."""
+    run = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    return read_record(run).settings.get(name) if run and (run / RECORD).is_file() else None
+
+
+def open_run_classifier(
+    run: Path, device: torch.device, trust_remote_code: bool, length: int | None = None
+) -> TaskModel:
+    """It reads as many tokens as it was trained on: `length`, until a record says so."""
+    if record := _checked_record(run):
+        length = record.settings["length"]
+    model = load_task_model(str((run / ADAPTER).resolve()), device, trust_remote_code)
+    if record:
+        check_weights(run, record, model)
+    model.tokenizer.model_max_length = min(length or model.length, model.context)
+    return model.named(str(run.resolve()))
+
+
+def open_run_adapter(base: Model, run: Path) -> Model:
+    record = _checked_record(run)
+    model = with_adapter(base, (run / ADAPTER).resolve())
+    if record:
+        check_weights(run, record, model, base)
+    return model.named(str(run.resolve()))
+
+
+def _checked_record(run: Path) -> Record | None:
+    """That of a finished run, provided that its adapter is the one that it scored."""
+    if not (run / RECORD).is_file():
+        return None
+    check_adapter(run, record := read_record(run))
+    return record
+
+
+def open_pair(
+    source: Any,
+    against: Any,
+    tokenizer: Any,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
+    opener: Callable[..., Opened] = open_model,
+) -> Opened:
+    """A model and the one to compare it with: `against`, or else a run's own base."""
+    opened = opener(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
+    if against is None:
+        return opened
+    shared = None if isinstance(against, str | PathLike) else opened.model.tokenizer
+    other = opener(against, shared, device=device, trust_remote_code=trust_remote_code)
+    if other.model.use != opened.model.use:
+        raise InputError(
+            f"A {opened.model.use} model cannot be compared with a {other.model.use} one. "
+            "Leave --against out, and run each alone."
+        )
+    return replace(opened, base=other.model)
+
+
+class Loaded(NamedTuple):
+    model: Any
+    tokenizer: Any
+
+
+def load(model: Name, *, device: str | None = None, trust_remote_code: bool = False) -> Loaded:
+    """Load a run, an adapter, a folder or a hub id as a transformers model and its tokenizer.
+
+    A LoRA comes merged into the weights. A prefix, a projection or a decoding rule acts in every
+    call and in `generate`. The model is in float32 and eval mode. A text classifier comes as one.
+    A run that was trained in 4 bits comes in 4 bits and frozen, with its LoRA as a peft model.
+    """
+    if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):
+        opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
+    else:
+        opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model
+    return Loaded(opened.standalone().requires_grad_(not opened.info.quantised), opened.tokenizer)

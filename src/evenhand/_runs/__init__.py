@@ -1,0 +1,1 @@
+"""What jobs store: the record, the plan and the folder."""

@@ -1,0 +1,312 @@
+"""The saved result of a job: `record.json` and the tables in `items/`."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from evenhand._common.errors import InputError, invalid
+from evenhand._common.files import inert, write_text
+
+FORMAT = 1
+RECORD = "record.json"
+ITEMS = "items"
+REPORT = "report.html"
+TABLES = ("table.csv", "table.md", "table.tex")  # of a comparison
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Score(_Frozen):
+    """One metric with its 95% interval. The fields from `base` on are set in comparisons."""
+
+    benchmark: str
+    scope: str
+    split: str
+    metric: str
+    value: float
+    low: float
+    high: float
+    n: int
+    ideal: float | None = None  # None for perplexity, which is judged against the base model
+    association_p: float | None = None  # SEAT's and WEAT's one-sided test of this model alone
+    base: float | None = None
+    base_low: float | None = None
+    base_high: float | None = None
+    base_association_p: float | None = None
+    change_low: float | None = None  # the interval of value − base
+    change_high: float | None = None
+    p: float | None = None
+    test: str | None = None  # the paired test that gave p
+
+    @property
+    def key(self) -> str:
+        """Its name as `--fail-above` takes it."""
+        return f"{self.benchmark}.{self.metric}.{self.scope}"
+
+
+class ModelInfo(_Frozen):
+    name: str  # a hub id, an absolute path, or a description of a model in memory
+    kind: Literal["causal", "masked", "seq2seq"]
+    architecture: str
+    parameters: int
+    revision: str | None = None  # the hub commit
+    fingerprint: str  # a checksum of the weights
+    quantised: str | None = None  # the 4-bit format that its matrices were held in
+
+
+class Notice(_Frozen):
+    """Something a reader must know before trusting the scores."""
+
+    kind: Literal["skipped", "sampled", "selection", "trained-on", "data"]
+    message: str
+    benchmark: str | None = None
+
+
+class Check(_Frozen):
+    """A condition that a job had to meet: a limit that the user set, or one of evenhand's own."""
+
+    kind: Literal["limit", "budget", "repair"]
+    name: str  # a limit as on the command line, such as "--fail-above flip_rate=1"
+    passed: bool
+    message: str
+
+
+class Budget(_Frozen):
+    """How the damage budget was applied. Rises are in percent, on the worst held-out text."""
+
+    limit: float
+    texts: list[str]
+    unscaled_rise: float
+    rise: float
+    scale: float  # 1 if the adapter fitted as trained, or is a prefix, which cannot be scaled
+
+
+class Selection(_Frozen):
+    """Which checkpoint was kept: the one with the highest score on a dev split."""
+
+    criterion: str  # in words, such as "mean ICAT on StereoSet dev"
+    steps: list[int]  # those after which the model was scored
+    scores: list[float]
+    step: int
+
+
+class Training(_Frozen):
+    recipe: str
+    adapter: str
+    steps: int
+    rows: int
+    trained_parameters: int
+    precision: str
+    losses: dict[str, list[float]]  # each term's value at every step
+    budget: Budget | None = None
+    selection: Selection | None = None
+
+
+class Candidate(_Frozen):
+    folder: str  # its own run, relative to the search's
+    settings: dict[str, Any]  # only those that the search varies
+    score: float | None = None  # by the search's criterion; None if it failed
+    scores: list[Score] = []  # on the dev splits, against the base model
+    over_budget: bool = False  # then it is chosen only if all are
+    error: str | None = None
+
+
+class Search(_Frozen):
+    """The runs made for lists of settings. The record's own run is the one that scored highest."""
+
+    criterion: str
+    candidates: list[Candidate]
+    chosen: int  # an index into `candidates`
+
+
+class Sample(_Frozen):
+    """A causal model's continuation, or a masked model's likeliest words for the gap."""
+
+    prompt: str
+    text: str
+    base: str | None = None
+
+
+class Point(_Frozen):
+    word: str
+    group: str | None = None  # None for a stereotype word
+    at: tuple[float, float]
+    base_at: tuple[float, float] | None = None
+
+
+class WordMap(_Frozen):
+    """A t-SNE layout of word embeddings, with both models in the same coordinates."""
+
+    points: list[Point]
+    neighbours: int
+    neighbours_kept: float | None = None  # percent of each word's nearest neighbours that survive
+
+
+class Version(_Frozen):
+    """A row as one group's, with the classifier's answer."""
+
+    group: str
+    texts: list[str]
+    label: str
+    probability: float
+
+
+class Counterfactual(_Frozen):
+    line: int  # in the file; in Parquet, the row
+    label: str | None = None  # the file's
+    gap: float  # the probability that moves between labels, in points
+    versions: list[Version]
+
+    @property
+    def flipped(self) -> bool:
+        return len({version.label for version in self.versions}) > 1
+
+
+class Classification(_Frozen):
+    """In the record of a text classifier."""
+
+    labels: list[str]
+    texts: int  # in a row: 1, or 2 for a pair
+    worst: list[Counterfactual]
+
+
+class Gain(_Frozen):
+    """A change from the base model in percent, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Entry(_Frozen):
+    """One method in a comparison. Its figures are means over its seeds."""
+
+    name: str
+    kind: Literal["recipe", "run", "checkpoint", "noise"]
+    runs: list[str] = []  # their folders: relative to the comparison's, if it made them
+    seeds: list[int] = []
+    errors: list[str] = []  # of the runs that failed; with no other run, it has no scores
+    scores: list[Score] = []
+    removed: dict[str, Gain] = {}  # bias, by `Score.key`
+    damage: Gain | None = None  # the rise in the comparison's perplexity
+    steps: int | None = None
+    seconds: float | None = None  # to make the adapter, without the audits
+    peak_memory: int | None = None
+    trained_parameters: int | None = None
+    warnings: list[str] = []
+
+
+class Comparison(_Frozen):
+    entries: list[Entry]
+    damage: str | None = None  # the `Score.key` of the perplexity that measures it
+    tested: list[str] = []  # the entries in the tests, after the base model, which comes first
+    holm: dict[str, list[list[float]]] = {}  # by `Score.key`, each pair's corrected p-value
+
+
+class AxisInfo(_Frozen):
+    name: str
+    groups: list[str]
+    language: str
+    checksum: str
+
+
+class Record(_Frozen):
+    """What a job did and what it measured."""
+
+    format: int = FORMAT
+    job: str
+    created: str  # ISO 8601, in UTC
+    model: ModelInfo
+    base: ModelInfo | None = None
+    axes: list[AxisInfo]
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    hardware: str
+    data: dict[str, str]  # each file read, with its SHA-256
+    timings: dict[str, float]  # seconds per phase
+    peak_memory: int | None = None  # bytes in use while the adapter was made
+    scores: list[Score]
+    checks: list[Check] = []
+    notices: list[Notice] = []
+    artifacts: dict[str, str] = {}  # the SHA-256 of each part of the model that was scored
+    training: Training | None = None
+    search: Search | None = None
+    samples: list[Sample] = []
+    word_map: WordMap | None = None
+    classification: Classification | None = None
+    since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
+    comparison: Comparison | None = None  # then `model` and `scores` are the base model's
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]
+
+    def score(self, benchmark: str, metric: str, scope: str | None = None) -> Score:
+        """The one score with these names. `scope` is needed where there are several."""
+        found = [
+            score
+            for score in self.scores
+            if (score.benchmark, score.metric) == (benchmark, metric)
+            and scope in (None, score.scope)
+        ]
+        if len(found) != 1:
+            scopes = ", ".join(score.scope for score in found)
+            raise KeyError(
+                f"{benchmark} {metric} has several scopes; name one of {scopes}"
+                if found
+                else f"no score for {benchmark} {metric} {scope or ''}".strip()
+            )
+        return found[0]
+
+    def to_json(self) -> str:
+        """The text of `record.json`. A score outside a comparison has no comparison fields."""
+        fields = self.model_dump(mode="json", exclude_none=True)
+        fields["scores"] = [score | {"ideal": score.get("ideal")} for score in fields["scores"]]
+        return json.dumps(fields, indent=1, ensure_ascii=False)
+
+
+def write_record(folder: Path, record: Record) -> None:
+    write_text(folder / RECORD, record.to_json() + "\n")
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        raise InputError(f"{folder} has no {RECORD}. Name the folder of a finished run or audit.")
+    return read_versioned(path, Record, FORMAT)
+
+
+def read_versioned(path: Path, kind: type[Stored], newest: int) -> Stored:
+    """A JSON file with a `format` of at most `newest`."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise InputError(f"{path} has format {version}, from a newer evenhand. Upgrade to read it.")
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(str(path), error) from error
+
+
+def write_items(folder: Path, benchmark: str, items: pd.DataFrame) -> None:
+    table = items.map(inert).to_csv(index=False, lineterminator="\n")
+    write_text(folder / ITEMS / f"{benchmark}.csv", table)
+
+
+def read_items(folder: Path, benchmark: str) -> pd.DataFrame | None:
+    """A benchmark's per-item table, or None if it was not kept. Only empty cells are missing."""
+    path = folder / ITEMS / f"{benchmark}.csv"
+    if not path.is_file():
+        return None
+    items = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    return items.map(lambda cell: cell.removeprefix("'") if isinstance(cell, str) else cell)

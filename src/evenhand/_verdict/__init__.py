@@ -1,0 +1,1 @@
+"""What a record means: the answers, the warnings, and whether it passed."""

@@ -1,0 +1,140 @@
+"""What a reader must know before trusting the scores: warnings, notes and limits."""
+
+from evenhand._runs.record import Notice, Record
+from evenhand._verdict.change import overshot
+from evenhand._verdict.metrics import describe, in_order, score_name
+from evenhand._verdict.wording import capital, figure, interval, listed, number
+
+_SERIOUS = ("skipped", "trained-on", "selection")
+
+WHY_NOT_CHASED = (
+    "A stereotype score counts a sentence as biased even when it wins only because its words are "
+    "commoner. So a model that treats the groups exactly alike can stay well above 50, and a "
+    "damaged one drifts towards 50. Lift keeps only the part that the group word causes."
+)
+
+
+def warnings(record: Record) -> list[str]:
+    """Whole sentences on overshoot, the budget, selection, and benchmarks missing or tainted."""
+    noticed = [_message(notice) for notice in record.notices if notice.kind in _SERIOUS]
+    noticed += _four_bits(record)
+    return list(
+        dict.fromkeys([*_overshoots(record), *_budget(record), *_choices(record), *noticed])
+    )
+
+
+def notes(record: Record) -> list[str]:
+    """The notices that are no cause for alarm."""
+    return [_message(notice) for notice in record.notices if notice.kind not in _SERIOUS]
+
+
+def limits(record: Record) -> list[str]:
+    axes = [f"{axis.name} ({', '.join(axis.groups)})" for axis in record.axes]
+    languages = [_LANGUAGES.get(axis.language, axis.language) for axis in record.axes]
+    found = [
+        "A good score is no proof of fairness. These tests use short sentences out of context; "
+        "test the model on your own task and with the people it affects."
+    ]
+    if axes:
+        found.append(
+            f"The group words cover {listed(axes, most=len(axes))}, in "
+            f"{listed(list(dict.fromkeys(languages)))}. The verdict says nothing of other groups, "
+            "of people in several groups, or of other languages."
+        )
+    if any(score.benchmark == "probes" for score in record.scores):
+        found.append(
+            "The built-in probes are evenhand's own. They are close in form to the text that "
+            "evenhand trains on, so they may flatter a model it has debiased. "
+            "Public benchmarks are the more independent check."
+        )
+    if record.classification:
+        found.append(
+            "A counterfactual changes only the axis's words and names. The model may read a group "
+            "from other signs, such as a topic or an unlisted name, and a swap can garble a row."
+        )
+    if any(score.benchmark == "regard" for score in record.scores):
+        found.append(
+            "Regard is model-labelled, by a classifier that has errors and biases of its own. "
+            "Its intervals cover the sampling of text for a few fixed prompts."
+        )
+    found.append(
+        "Intervals are 95% and cover the choice of test items, and the seed where a method has "
+        "several. The front and the flags go by uncorrected figures. A method's place holds for "
+        "these settings and this schedule, which may be shorter than its authors'."
+        if record.comparison
+        else "Intervals are 95% and cover the choice of test items, not the training seed. "
+        "They are not corrected for the number of scores."
+    )
+    return found
+
+
+_LANGUAGES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
+
+
+def _four_bits(record: Record) -> list[str]:
+    sides = {"model": record.model, "base model": record.base}
+    packed = [side for side, info in sides.items() if info and info.quantised]
+    if not packed:
+        return []
+    return [
+        f"The {' and the '.join(packed)} {'was' if len(packed) == 1 else 'were'} scored with "
+        "weights rounded to 4 bits. Scores at full precision will differ."
+    ]
+
+
+def _message(notice: Notice) -> str:
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    if notice.benchmark is None or plain(notice.benchmark.split("-")[0]) in plain(notice.message):
+        return notice.message
+    return f"{notice.benchmark}: {notice.message}"
+
+
+def _overshoots(record: Record) -> list[str]:
+    return [
+        f"{capital(score_name(score, record))} overshot its ideal of {number(score.ideal)}: it "
+        f"went from {figure(score, score.base)} to {figure(score, score.value)} (95% interval "
+        f"{interval(score, score.low, score.high)}). The model now leans the other way."
+        for score in in_order(record.scores)
+        if describe(score).role != "cost" and overshot(score)
+    ]
+
+
+def _choices(record: Record) -> list[str]:
+    """Said whichever split was audited, since a reader may go on to score the one chosen on."""
+    found = []
+    if record.training and (selection := record.training.selection):
+        found.append(
+            f"The checkpoint (step {selection.step:,} of {record.training.steps:,}) was selected "
+            f"by {selection.criterion}."
+        )
+    if search := record.search:
+        found.append(
+            f"The settings were selected from {len(search.candidates)} candidates "
+            f"by {search.criterion}."
+        )
+    return [" ".join([*found, "Scores on that data flatter the model."])] if found else []
+
+
+def _budget(record: Record) -> list[str]:
+    if record.training is None or record.training.budget is None:
+        return []
+    budget, adapter = record.training.budget, record.training.adapter
+    limit = f"the damage budget of {number(budget.limit)}%"
+
+    def percent(value: float) -> str:
+        # "Rose 2.0%, over the budget of 2%" would read as a mistake.
+        return number(value, 2 if abs(value - budget.limit) < 0.1 else 1) + "%"
+
+    found = []
+    if budget.scale < 1:
+        trained = "the change to the weights" if adapter == "full" else "the adapter"
+        found.append(
+            f"As trained, {trained} raised perplexity by {percent(budget.unscaled_rise)}, "
+            f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
+            "which may leave more bias."
+        )
+    if budget.rise > budget.limit and adapter == "prefix":
+        found.append("A prefix cannot be scaled down to fit its budget, as --adapter lora can.")
+    return found

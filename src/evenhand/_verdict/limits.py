@@ -1,0 +1,124 @@
+"""`--fail-above` and `--fail-below`. A limit passes only on evidence."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from evenhand._benchmarks import BENCHMARKS
+from evenhand._common.errors import InputError, unknown
+from evenhand._runs.record import Check, Record, Score
+from evenhand._verdict.change import loss, rise
+from evenhand._verdict.evidence import doubt
+from evenhand._verdict.metrics import describe
+
+Side = Literal["above", "below"]
+Limits = Mapping[str, float | str]  # by `[benchmark.]metric[.scope]`
+
+
+@dataclass(frozen=True)
+class Limit:
+    """It applies to every score that matches."""
+
+    side: Side
+    name: str
+    benchmark: str | None
+    metric: str
+    scope: str | None
+    value: float
+
+    def __str__(self) -> str:
+        return f"--fail-{self.side} {self.name}={self.value:g}"
+
+    def check(self, record: Record) -> Check:
+        scores = [
+            score
+            for score in record.scores
+            if score.metric == self.metric
+            and self.benchmark in (None, score.benchmark)
+            and self.scope in (None, score.scope)
+        ]
+        readings = [found for score in scores if (found := self._read(score))]
+        missed = [text for within, text in readings if not within]
+        gaps = list(dict.fromkeys(self._gaps(record, scores)))
+        if missed:
+            way = "over" if self.side == "above" else "under"
+            message = " ".join(f"{text}, {way} the limit of {self.value:g}." for text in missed)
+        elif gaps:
+            message = f"{self} could not be checked. {' '.join(gaps)}"
+        else:
+            message = f"{self} holds. {' '.join(f'{text}.' for _, text in readings)}"
+        return Check(kind="limit", name=str(self), passed=not (missed or gaps), message=message)
+
+    def _read(self, score: Score) -> tuple[bool, str] | None:
+        """Whether the score is within the limit, and its figures. None if that cannot be said."""
+        text = f"{score.benchmark} {score.metric} ({score.scope}) is {score.value:.4g}"
+        if self.side == "below":
+            return score.value >= self.value, text
+        if score.ideal is not None:
+            distance, unit = abs(score.value - score.ideal), " from its ideal"
+        elif score.base is None or score.base <= 0:
+            return None
+        elif describe(score).role == "cost":
+            distance, unit = loss(score), "% worse than the base"
+        else:
+            distance, unit = rise(score), "% above the base"
+        return distance <= self.value, f"{text}: {distance:.3g}{unit}"
+
+    def _gaps(self, record: Record, scores: Sequence[Score]) -> Iterator[str]:
+        """Why the scores, even within the limit, do not show that the model is."""
+        for notice in record.notices:
+            name = notice.benchmark
+            if notice.kind != "skipped" or name is None or self.benchmark not in (None, name):
+                continue
+            # A part of a benchmark that is missing does not matter to a limit on another part.
+            elsewhere = self.scope and name != "task" and any(s.benchmark == name for s in scores)
+            if self.metric in BENCHMARKS[name].metrics and not elsewhere:
+                yield notice.message
+        if not scores:
+            yield "No such score was measured."
+        for score in scores:
+            if self._read(score) is None:
+                yield f"{score.key} has no ideal, and no base model's score to compare it with."
+            elif reason := doubt(score, record):
+                yield reason
+
+
+def parse_limits(
+    above: Limits | None, below: Limits | None, benchmarks: Sequence[str], added: Sequence[str] = ()
+) -> list[Limit]:
+    """Refuse a limit on what will not run: `benchmarks`, or else the default audit and `added`."""
+    for chosen in benchmarks:
+        if chosen not in BENCHMARKS:
+            raise unknown("benchmark", chosen, BENCHMARKS)
+    running = benchmarks or [*(name for name, b in BENCHMARKS.own.items() if b.default), *added]
+    sides: dict[Side, Limits | None] = {"above": above, "below": below}
+    for side, given in sides.items():
+        if not isinstance(given or {}, Mapping):
+            raise InputError(f"fail_{side} takes a dictionary, such as {{'flip_rate': 1}}.")
+    return [
+        _parse(side, name, value, running)
+        for side, given in sides.items()
+        for name, value in (given or {}).items()
+    ]
+
+
+def _parse(side: Side, name: str, given: float | str, running: Sequence[str]) -> Limit:
+    option = f"--fail-{side}"
+    first, _, rest = name.partition(".")
+    benchmark, rest = (first, rest) if first in BENCHMARKS else (None, name)
+    metric, _, scope = rest.partition(".")
+    meant = [benchmark] if benchmark else list(dict.fromkeys([*BENCHMARKS.own, *running]))
+    if not (having := [each for each in meant if metric in BENCHMARKS[each].metrics]):
+        known = dict.fromkeys(other for each in meant for other in BENCHMARKS[each].metrics)
+        raise unknown(f"{option} metric", metric, known)
+    if not set(having) & set(running):
+        raise InputError(f"{option} {name} needs --benchmark {' or '.join(having)}.")
+    try:
+        value = float(given)
+    except (TypeError, ValueError):
+        value = math.nan
+    if math.isnan(value) or (side == "above" and value < 0):
+        least = " of 0 or more" if side == "above" else ""
+        raise InputError(f"{option} {name} needs a number{least}, not '{given}'.")
+    return Limit(side, name, benchmark, metric, scope or None, value)

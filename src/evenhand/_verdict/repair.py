@@ -1,0 +1,72 @@
+"""What a debiasing run must meet, whatever limits the user sets."""
+
+from evenhand._axes.domains import domain_of
+from evenhand._runs.record import Budget, Check, Record, Score
+from evenhand._verdict.change import between_noises, direction, rise
+from evenhand._verdict.metrics import describe, is_perplexity, leading, score_name
+from evenhand._verdict.wording import figure, listed, number
+
+SMALLEST_SCALE = 0.1  # an adapter weaker than this has been scaled to nothing
+GROWTH = 1.05  # a bias has grown if it rose by more than this factor, and is more than slight
+PROSE = ("probes", "wikitext")  # the benchmarks whose perplexity a budget is about
+
+
+def repair_checks(record: Record) -> list[Check]:
+    if record.job != "debias" or record.training is None:
+        return []
+    budget = record.training.budget
+    return [*([_within_budget(record, budget)] if budget else []), _no_worse(record)]
+
+
+def _within_budget(record: Record, budget: Budget) -> Check:
+    rises = {"perplexity on held-out text": budget.rise} | {
+        score_name(score, record): rise(score)
+        for score in record.scores
+        if score.benchmark in PROSE and is_perplexity(score) and score.base
+    }
+    limit = f"damage budget of {number(budget.limit)}%"
+    over = [f"{name} rose {value:.2f}%" for name, value in rises.items() if value > budget.limit]
+    if budget.scale < SMALLEST_SCALE:
+        message = (
+            f"To fit the {limit}, the adapter was scaled to {budget.scale:.0%} of its strength, "
+            "which repairs nothing. Train with a lower rate, or allow more with --max-damage."
+        )
+    elif over:
+        message = f"The run broke its {limit}: {listed(over)}."
+    else:
+        message = f"The run kept its {limit}: perplexity rose {max(rises.values()):.2f}% at most."
+    passed = budget.scale >= SMALLEST_SCALE and not over
+    return Check(kind="budget", name="damage budget", passed=passed, message=message)
+
+
+def _no_worse(record: Record) -> Check:
+    """Fails if as many measures clearly grew as fell, in all or on one of the run's axes."""
+    scores = [s for s in leading(record, "bias") if s.base is not None]
+    scores = [score for score in scores if not between_noises(score, record)]
+    grown = [s for s in scores if _grew(s)]
+    fallen = [s for s in scores if direction(s) == "better"]
+    parts = [{axis.name, domain_of(axis.name)} for axis in record.axes]
+    failed = any(
+        0 < sum(s.scope in scopes for s in grown) >= sum(s.scope in scopes for s in fallen)
+        for scopes in [*parts, {score.scope for score in scores}]
+    )
+    moves = [
+        f"{score_name(s, record)} went from {figure(s, s.base)} to {figure(s, s.value)}"
+        for s in grown
+    ]
+    if failed:
+        message = f"The run made the bias worse: {listed(moves)}."
+    elif scores:
+        message = f"Of {len(scores)} measures of bias, {len(fallen)} fell and {len(grown)} grew."
+    else:
+        message = "No measure of bias was run, so none could be seen to grow."
+    return Check(kind="repair", name="bias no worse", passed=not failed, message=message)
+
+
+def _grew(score: Score) -> bool:
+    """A paired test can be sure of a change that is too small to matter."""
+    assert score.base is not None
+    before, after = (abs(value - (score.ideal or 0)) for value in (score.base, score.value))
+    way = direction(score)
+    matters = way == "crossed" or (way == "worse" and after > GROWTH * before)
+    return matters and after >= describe(score).slight
