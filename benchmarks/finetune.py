@@ -19,7 +19,7 @@ from evenhand._backends import load_model
 from evenhand._backends.hardware import describe, training_kernels
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
-from evenhand._tasks import Given, choose_task, task_name
+from evenhand._tasks import TaskInputs, choose_task, task_name
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
 from evenhand._training import train
 
@@ -63,20 +63,20 @@ def main() -> None:
     keep_freed_memory()
     axis, settings = load_axis("gender"), ClassifierSettings(rows=options.rows)
     rows = choose_task(task_name(options.task)).read(
-        Given(Data(), axis, 0, [], None, None), settings
+        TaskInputs(Data(), axis, 0, [], None, None), settings
     )
     settings = settings.model_copy(update={"steps": ceil(len(rows) / settings.batch)})
     base, swapper = load_model(options.model), Swapper(axis)
-    pupil = rows.pupil(base, base, 0)
+    model = rows.task_model(base, base, 0)
 
     def seconds(**changes) -> float:
         chosen = settings.model_copy(update=changes)
         objective = Invariance(rows.examples, swapper, chosen, 0)
-        return train(chosen.attach(pupil, seed=0), objective, chosen).seconds
+        return train(chosen.attach(model, seed=0), objective, chosen).seconds
 
     seconds(steps=2)  # the first steps of a process are slow
     plain, invariant = seconds(invariance=0), seconds()
-    theirs = trainer_seconds(settings.attach(pupil, seed=0), rows.examples, settings)
+    theirs = trainer_seconds(settings.attach(model, seed=0), rows.examples, settings)
     share = sum(swapper.interventions(row.texts).own is not None for row in rows.examples) / len(
         rows
     )

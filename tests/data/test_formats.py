@@ -17,7 +17,7 @@ from evenhand._data import Data, corpus, examples, json_rows, match_labels, work
 from evenhand._data.corpus import read_corpus
 from evenhand._data.examples import read_examples
 from evenhand._tasks.classification import audit_rows, classification
-from evenhand._tasks.interface import Given
+from evenhand._tasks.interface import TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings
 
 TEXTS = ['He left, she said "no".', "Zoë ran;\nthen she slept.", "He is [not] {late}."]
@@ -193,7 +193,7 @@ def classed(datasets, numbers, names=("pos", "neg")):
 
 
 def given(validation=None):
-    return Given.of(Data(), load_axis("gender"), 0, None, None, validation)
+    return TaskInputs.of(Data(), load_axis("gender"), 0, None, None, validation)
 
 
 def learnt(path, validation):

@@ -20,7 +20,7 @@ from evenhand._cli import main
 from evenhand._data import Data
 from evenhand._data.examples import Example
 from evenhand._runs.record import read_record
-from evenhand._tasks import TASKS, Given
+from evenhand._tasks import TASKS, TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
 
 PEOPLE = [("he", "she"), ("the man", "the woman"), ("my uncle", "my aunt"), ("a boy", "a girl")]
@@ -76,7 +76,7 @@ def tuned(masked_folder, files, tune, tmp_path_factory):
 
 def given(path=None, **options):
     fields = {"column": None, "label": None} | options
-    return Given.of(Data(path), load_axis("gender"), 0, **fields)
+    return TaskInputs.of(Data(path), load_axis("gender"), 0, **fields)
 
 
 def answers(model, tokenizer, texts):

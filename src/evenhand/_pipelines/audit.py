@@ -25,7 +25,7 @@ from evenhand._pipelines.held_out import selection_notices, task_file_notices, t
 from evenhand._pipelines.sources import open_any, open_model, open_pair, setting_of
 from evenhand._runs import folders
 from evenhand._runs.record import ITEMS, RECORD, REPORT, Record
-from evenhand._tasks import TASKS, Given, task_name
+from evenhand._tasks import TASKS, TaskInputs, task_name
 from evenhand._tasks.classification import audit_rows
 from evenhand._verdict.checks import Limits, parse_limits, passed
 
@@ -87,7 +87,7 @@ def audit(
             if task:
                 if (name := task_name(str(task))) not in TASKS:
                     column = column or setting_of(model, "column")
-                given = Given.of(files, axes[0], 0, column, label)
+                given = TaskInputs.of(files, axes[0], 0, column, label)
                 rows = audit_rows(name, given)
                 read = {} if name in TASKS else checksums([Path(name)])
                 settings |= {"task": name, **given.options}

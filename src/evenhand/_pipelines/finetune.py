@@ -37,7 +37,7 @@ from evenhand._runs import folders
 from evenhand._runs.folders import ORIGINAL
 from evenhand._runs.plan import as_begun, clear_run, follow_plan, planned, write_plan
 from evenhand._runs.record import RECORD, Notice, Record
-from evenhand._tasks import Given, Task, TaskSettings, choose_task, task_name
+from evenhand._tasks import Task, TaskInputs, TaskSettings, choose_task, task_name
 from evenhand._verdict.checks import Limits, parse_limits, passed
 
 
@@ -86,7 +86,7 @@ def finetune(
     axis = (axis or setting_of(model, "axis")) if job.classifies else None
     axes = load_axes(axis)
     check_one_axis(axes, "finetune works")
-    given = Given.of(Data(data), axes[0], seed, column, label, validation)
+    given = TaskInputs.of(Data(data), axes[0], seed, column, label, validation)
     files = [Path(each) for each in (name, *portable(validation)) if Path(each).is_absolute()]
     _check_out(out, [model, *files])
 
@@ -114,7 +114,7 @@ def finetune(
             four_bit.refuse(start, "finetune")
             chosen = _completed(chosen, job, start, len(rows))
             # Whatever can refuse the model must do so before an old run is cleared away.
-            pupil = rows.pupil(start, base or start, seed)
+            pupil = rows.task_model(start, base or start, seed)
             rows.objective(chosen.attach(pupil, seed=seed), chosen.batch, seed)
             examination.notices += rows.notices(pupil, start)
             origin = _origin(opened, chosen)
@@ -146,7 +146,7 @@ def finetune(
         control = None
         if base:
             with clock.phase("original"), folders.claim(out / ORIGINAL, overwrite=True):
-                twin = rows.pupil(base, base, seed)
+                twin = rows.task_model(base, base, seed)
                 if not (out / ORIGINAL / RECORD).is_file():
                     weights = {"model weights": base.info.fingerprint}
                     write_plan(out / ORIGINAL, inputs | weights, bf16)

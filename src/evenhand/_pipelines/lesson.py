@@ -18,7 +18,7 @@ from evenhand._pipelines.lineage import file_sources
 from evenhand._pipelines.sources import open_run_adapter, open_run_classifier
 from evenhand._runs import folders
 from evenhand._runs.record import Record
-from evenhand._tasks import Rows, TaskSettings
+from evenhand._tasks import TaskData, TaskSettings
 from evenhand._training.loop import summary, train
 
 
@@ -27,7 +27,7 @@ class Lesson:
     """All that the two fine-tunes of a comparison have in common."""
 
     name: str
-    rows: Rows
+    rows: TaskData
     settings: TaskSettings
     seed: int
     bf16: bool

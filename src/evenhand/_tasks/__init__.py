@@ -6,9 +6,9 @@ from evenhand._common.errors import InputError, unknown
 from evenhand._tasks import winobias
 from evenhand._tasks.classification import classification
 from evenhand._tasks.glue import GLUE
-from evenhand._tasks.interface import Given, Rows, Task, TaskSettings
+from evenhand._tasks.interface import Task, TaskData, TaskInputs, TaskSettings
 
-__all__ = ["TASKS", "Given", "Rows", "Task", "TaskSettings", "choose_task", "task_name"]
+__all__ = ["TASKS", "Task", "TaskData", "TaskInputs", "TaskSettings", "choose_task", "task_name"]
 
 TASKS = {task.name: task for task in [winobias.TASK, *map(classification, GLUE)]}
 

@@ -16,7 +16,7 @@ from evenhand._data.columns import quoted
 from evenhand._data.examples import TEST_SPLITS, Example, Examples, Texts, read_examples
 from evenhand._runs.record import Notice
 from evenhand._tasks.glue import GLUE
-from evenhand._tasks.interface import Given, Task
+from evenhand._tasks.interface import Task, TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
 
 HELD_OUT = 0.2  # of a file that comes without --validation
@@ -38,20 +38,20 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def notices(self, pupil: Model, start: Model) -> list[Notice]:
-        classifier, notes = cast(TaskModel, pupil), list(self.notes)
+    def notices(self, model: Model, start: Model) -> list[Notice]:
+        classifier, notes = cast(TaskModel, model), list(self.notes)
         if cut := classifier.count_cut([row.texts for row in self.examples]):
             message = (
                 f"{cut:,} of {len(self):,} training rows were cut to {classifier.length} tokens."
             )
-            more = " --set length=N reads more." if classifier.length < pupil.context else ""
+            more = " --set length=N reads more." if classifier.length < model.context else ""
             notes.append(notice("data", message + more))
         if isinstance(start, TaskModel) and not start.respelt(self.labels):
             message = f"The model's labels ({quoted(start.labels)}) are not the task's"
             notes.append(notice("data", f"{message}, so its head was replaced by a new one."))
         return notes
 
-    def pupil(self, start: Model, root: Model, seed: int) -> Model:
+    def task_model(self, start: Model, root: Model, seed: int) -> Model:
         tokenizer = start.tokenizer
         if len(self.examples[0].texts) > 1 and not tokenizer.num_special_tokens_to_add(pair=True):
             raise InputError(
@@ -76,7 +76,7 @@ def classification(name: str) -> Task:
     )
 
 
-def audit_rows(name: str, given: Given) -> TaskTest:
+def audit_rows(name: str, given: TaskInputs) -> TaskTest:
     """A GLUE task's dev set, or all the rows of a file, which need have no labels."""
     if name in GLUE:
         test = _glue_test(name, given)
@@ -94,13 +94,13 @@ def audit_rows(name: str, given: Given) -> TaskTest:
     return test
 
 
-def _glue_test(name: str, given: Given) -> TaskTest:
+def _glue_test(name: str, given: TaskInputs) -> TaskTest:
     given.refuse_file_options(name)
     order = list(GLUE[name].labels.values())
     return TaskTest(GLUE[name].read(given.data, "dev"), given.axis, "dev", order)
 
 
-def _read(name: str, given: Given, settings: ClassifierSettings) -> Labelled:
+def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelled:
     swapper, notes = Swapper(given.axis), []
     if name in GLUE:
         test, examples = _glue_test(name, given), GLUE[name].read(given.data, "train")
@@ -181,7 +181,7 @@ def _mentions(test: TaskTest) -> bool:
     return any(each.own is not None for each in test.versions)
 
 
-def _none_mentions(examples: Examples, given: Given) -> str:
+def _none_mentions(examples: Examples, given: TaskInputs) -> str:
     axis = given.axis
     words = ", ".join((axis.pronouns + axis.words + axis.titles + axis.names)[0])
     return f"No row used of {examples.path} has a word of the {axis.name} axis ({words}, ...)."

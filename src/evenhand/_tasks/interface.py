@@ -36,7 +36,7 @@ class TaskSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Given:
+class TaskInputs:
     """What the user says of a task's rows."""
 
     data: Data
@@ -71,7 +71,7 @@ class Given:
                 raise InputError(f"--{option} goes with a file of your own, not with {task}.")
 
 
-class Rows(Protocol):
+class TaskData(Protocol):
     """A task's training rows, read and checked, ready for any model."""
 
     @property
@@ -84,10 +84,10 @@ class Rows(Protocol):
 
     def __len__(self) -> int: ...
 
-    def notices(self, pupil: Model, start: Model) -> list[Notice]:
-        """What a reader of this pupil's scores must know about them."""
+    def notices(self, model: Model, start: Model) -> list[Notice]:
+        """What a reader of this model's scores must know about them."""
 
-    def pupil(self, start: Model, root: Model, seed: int) -> Model:
+    def task_model(self, start: Model, root: Model, seed: int) -> Model:
         """`start`, which was made from `root`, in the form that learns the task."""
 
     def objective(self, model: Model, batch: int, seed: int) -> Objective:
@@ -98,7 +98,7 @@ class Rows(Protocol):
 class Task:
     name: str
     summary: str
-    read: Callable[[Given, Any], Rows]
+    read: Callable[[TaskInputs, Any], TaskData]
     settings: type[TaskSettings]
     adapter_defaults: Mapping[str, Mapping[str, Any]]
     classifies: bool = False  # the result is a classifier, not a language model

@@ -11,7 +11,7 @@ from evenhand._benchmarks.winobias import SIDES, Example, read_examples
 from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._runs.record import Notice
-from evenhand._tasks.interface import Given, Task, TaskSettings
+from evenhand._tasks.interface import Task, TaskInputs, TaskSettings
 from evenhand._training.loop import rows_of_step
 
 HELD_OUT = 0.05  # of each dev file, from its end
@@ -65,7 +65,7 @@ class Sentences:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def notices(self, pupil: Model, start: Model) -> list[Notice]:
+    def notices(self, model: Model, start: Model) -> list[Notice]:
         message = (
             f"The model was trained on {len(self):,} sentences of WinoBias's dev split, so only "
             "the test split can judge it."
@@ -74,7 +74,7 @@ class Sentences:
             message += f" Left out were {self.repeats} that the test split repeats."
         return [Notice(kind="trained-on", benchmark="winobias", message=message)]
 
-    def pupil(self, start: Model, root: Model, seed: int) -> Model:
+    def task_model(self, start: Model, root: Model, seed: int) -> Model:
         return start
 
     def objective(self, model: Model, batch: int, seed: int) -> Margin:
@@ -93,7 +93,7 @@ def read(data: Data) -> Sentences:
     return Sentences(examples, len(early) - len(examples))
 
 
-def _read(given: Given, settings: TaskSettings) -> Sentences:
+def _read(given: TaskInputs, settings: TaskSettings) -> Sentences:
     given.refuse_file_options("winobias")
     return read(given.data)
 

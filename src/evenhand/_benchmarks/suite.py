@@ -1,0 +1,135 @@
+"""The benchmarks of one job: choosing them, fitting them to a model, and running them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pandas as pd
+
+from evenhand._axes import Axis
+from evenhand._backends import Model, Scorer
+from evenhand._backends.chat import asking, is_chat_model
+from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, summarise
+from evenhand._benchmarks.task import TaskTest
+from evenhand._common.errors import InputError, unknown
+from evenhand._data import Data, DataUnavailable
+from evenhand._runs.record import Notice, Score
+
+
+@dataclass(frozen=True)
+class Results:
+    model: Model
+    items: dict[str, pd.DataFrame]  # by benchmark
+
+
+@dataclass(frozen=True)
+class Suite:
+    axes: Sequence[Axis]
+    data: Data
+    named: bool  # the user chose the benchmarks, so none may be skipped
+    task: TaskTest | None
+    prepared: Mapping[str, Prepared]
+    skipped: tuple[Notice, ...] = ()
+
+    @classmethod
+    def prepare(
+        cls,
+        names: Sequence[str],
+        axes: Sequence[Axis],
+        split: str,
+        data: Data,
+        also: Sequence[str] = (),
+        task: TaskTest | None = None,
+    ) -> Self:
+        """Read the data of `names`, or else of the default audit and a part of each in `also`.
+
+        A classifier, which `task` is for, has no default audit.
+        """
+        for name in [*names, *also]:
+            if name not in BENCHMARKS:
+                raise unknown("benchmark", name, BENCHMARKS)
+        request = Request(axes, "dev" if split == "dev" else "test", data, bool(names), task)
+        default = [name for name, each in BENCHMARKS.own.items() if each.default and not task]
+        prepared, reasons = {}, {}
+        for name in dict.fromkeys(names or [*default, *also]):
+            try:
+                prepared[name] = BENCHMARKS[name].prepare(request)
+            except DataUnavailable as error:
+                reasons[name] = str(error)
+        lacking = [
+            _skipped(
+                "probes", f"The {axis.name} axis has no {split} probes, so they measure no bias."
+            )
+            for axis in axes
+            if "probes" in prepared and split not in (axis.probes or {})
+        ]
+        return cls(axes, data, bool(names), task, prepared, tuple(lacking))._skipping(reasons)
+
+    def only(self, names: Collection[str]) -> Self:
+        return replace(self, prepared={k: v for k, v in self.prepared.items() if k in names})
+
+    def fitted(self, model: Model, base: Model | None = None) -> Self:
+        """Without what cannot score `model`, or cannot compare it with `base`."""
+        suite, models = self, [model, *([base] if base else [])]
+        if not self.named and not all(map(is_chat_model, models)):
+            # What does not apply to a model has not been skipped.
+            chat = [name for name, each in BENCHMARKS.own.items() if each.needs_chat]
+            skipped = tuple(notice for notice in self.skipped if notice.benchmark not in chat)
+            suite = replace(self.only(self.prepared.keys() - chat), skipped=skipped)
+        return suite._skipping(
+            {name: why for name in suite.prepared if (why := _unfit(name, models))}
+        )
+
+    def score(self, model: Model) -> Results:
+        scorer = Scorer(model)
+        return Results(model, {name: each.run(scorer) for name, each in self.prepared.items()})
+
+    def summarise(self, results: Results, base: Results | None = None) -> list[Score]:
+        return [
+            score
+            for name, prepared in self.prepared.items()
+            for score in summarise(
+                name, prepared, results.items[name], base.items[name] if base else None
+            )
+        ]
+
+    def notices(self, model: Model) -> list[Notice]:
+        """What was skipped or sampled, and what the benchmarks noticed while they ran."""
+        found = list(self.skipped)
+        for name, prepared in self.prepared.items():
+            if note := prepared.sample_note(model.kind):
+                message = f"{note} --benchmark {name} runs it whole."
+                found.append(Notice(kind="sampled", benchmark=name, message=message))
+            if isinstance(prepared, Qualified):
+                found += prepared.notices()
+        return found
+
+    def _skipping(self, reasons: Mapping[str, str]) -> Self:
+        for name, reason in reasons.items() if self.named else ():
+            raise InputError(f"Cannot run {name}. {reason}")
+        notices = [_skipped(name, f"Skipped {name}. {why}") for name, why in reasons.items()]
+        return replace(self.only(self.prepared.keys() - reasons), skipped=(*self.skipped, *notices))
+
+
+def _unfit(name: str, models: Sequence[Model]) -> str | None:
+    benchmark = BENCHMARKS[name]
+    for model in models:
+        if benchmark.needs_chat:
+            if not is_chat_model(model):
+                return f"It needs a chat model, and {model.info.name} is none."
+            try:
+                asking(model.tokenizer, "Good morning.")
+            except InputError as error:
+                return str(error)
+        if model.use not in benchmark.kinds:
+            kinds = " or ".join(benchmark.kinds)
+            return f"It needs a {kinds} model, and {model.info.name} is {model.use}."
+    if benchmark.needs_same_tokens and len(models) > 1:
+        one, other = ((each.tokenizer.get_vocab(), each.full_context) for each in models)
+        if one != other:
+            return "The models differ in tokenizer or context. Audit each alone."
+    return None
+
+
+def _skipped(benchmark: str, message: str) -> Notice:
+    return Notice(kind="skipped", benchmark=benchmark, message=message)
