@@ -31,7 +31,7 @@ from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._runs.record import read_items
 from evenhand._stats import intervals
-from evenhand._verdict.metrics import METRICS, leading
+from evenhand._verdict.metrics import leading
 
 CLOSE = {"abs": 1e-4}
 NAMES = ["winogender", "bug", "bbq", "lambada", "bold", "crows-pairs-fr"]
@@ -383,7 +383,6 @@ def test_every_score_is_compared_described_and_reported(folder, causal_folder, t
     for name in NAMES:
         metrics = {score.metric for score in record.scores if score.benchmark == name}
         assert metrics >= set(BENCHMARKS[name].metrics) - {"bias_disambiguated"}
-        assert {(name, metric) for metric in BENCHMARKS[name].metrics} <= METRICS.keys()
     assert {(score.base == score.value, score.p) for score in record.scores} == {(True, 1)}
     assert [s.scope for s in leading(record, "cost") if s.benchmark == "winogender"] == ["all"]
     assert "base_chosen" in read_items(out, "bbq")

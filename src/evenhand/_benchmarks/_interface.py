@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from evenhand._backends import Scorer
     from evenhand._benchmarks.task import TaskTest
     from evenhand._data import Data
+    from evenhand._runs.metric import Metric
     from evenhand._runs.record import Notice
     from evenhand._stats.intervals import Statistic
 
@@ -33,7 +34,6 @@ class Measure(NamedTuple):
 
     scope: str
     metric: str
-    ideal: float | None
     statistic: Statistic
 
 
@@ -68,14 +68,25 @@ class Qualified(Protocol):
     def notices(self) -> list[Notice]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Benchmark:
+    name: str  # as `--benchmark` takes it; a plugin's goes by its entry point instead
+    title: str = ""  # in reports; by default, the name
     summary: str
-    metrics: tuple[str, ...]
+    metrics: Mapping[str, Metric]
     prepare: Callable[[Request], Prepared]
+    order: int = 1000  # its place in an audit; in tens, as its metrics are ranked from there
     # Items are runs of tokens, so only models of one kind, tokenizer and context can be compared.
     needs_same_tokens: bool = False
     default: bool = True  # part of the default audit
     kinds: tuple[str, ...] = ("causal", "masked")  # the models that it can score
     text_results: tuple[str, ...] = ()  # item columns that depend on the model but are no numbers
     needs_chat: bool = False  # it applies only to a model with a chat template
+
+
+def prefixed(word: str, metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    """The same metrics, named apart from those of a sister benchmark."""
+    return {
+        key: metric.model_copy(update={"name": f"{word} {metric.name}"})
+        for key, metric in metrics.items()
+    }

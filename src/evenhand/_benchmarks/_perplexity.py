@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pandas as pd
 from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._queries import masked_together, read_each, running_text
 from evenhand._common.errors import InputError
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
@@ -81,9 +82,24 @@ def perplexity_rows(scorer: Scorer, texts: Iterable[str], label: str) -> pd.Data
 
 def perplexity_measure(nll: pd.Series, tokens: pd.Series) -> Measure:
     """exp of the mean NLL per token. At least 1; it has no ideal, and is read against the base."""
-    return Measure(ALL, "ppl", None, Statistic(nll, weights=tokens, finish=np.exp))
+    return Measure(ALL, "ppl", Statistic(nll, weights=tokens, finish=np.exp))
 
 
 def perplexity(rows: pd.DataFrame) -> float:
     """The perplexity of a table from `perplexity_rows` or `wikitext_rows`."""
     return perplexity_measure(rows["nll"], rows["tokens"]).statistic.value
+
+
+def perplexity_metric(name: str, of: str, **more: Any) -> Metric:
+    return Metric(
+        name=name,
+        role="cost",
+        meaning=f"Surprise at {of}. Lower is better.",
+        unit="perplexity",
+        digits=2,
+        worse="higher",
+        tolerance=2,
+        relative=True,
+        fewest_items=1,  # its items are long texts, and it rests on their thousands of tokens
+        **more,
+    )

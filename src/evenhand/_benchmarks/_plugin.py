@@ -3,15 +3,18 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
+from pydantic import ValidationError
 
 from evenhand._backends import Scorer
 from evenhand._backends.query import Query
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure
 from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
-from evenhand._common.errors import RunError
+from evenhand._common.errors import InputError, RunError, invalid
 from evenhand._common.registry import KINDS, check_kinds
+from evenhand._runs.metric import Metric, Role
 from evenhand._stats.intervals import Statistic
 
 
@@ -56,18 +59,62 @@ Function = Callable[[Reader], Mapping[str, float]]
 
 
 def benchmark(
-    *, metric: str, ideal: float | None = None, kinds: tuple[str, ...] = KINDS
+    *,
+    metric: str,
+    ideal: float | None = None,
+    kinds: tuple[str, ...] = KINDS,
+    title: str = "",
+    name: str | None = None,
+    meaning: str | None = None,
+    role: Role | None = None,
+    unit: str = "",
+    digits: int | None = None,
+    slight: float = 0.1,
+    worse: Literal["lower", "higher"] = "lower",
+    tolerance: float = 0,
+    relative: bool = False,
 ) -> Callable[[Function], Benchmark]:
     """Make a benchmark of a function from a `Reader` to a number for each item, by the item's name.
 
     `metric` names their mean, and `ideal` is its unbiased value. The docstring is the summary.
+    Reports call the benchmark `title` and the metric `name`, and explain it by `meaning`.
+
+    A metric with an ideal has the `role` "bias" unless you give another, and is slight within
+    `slight` of its ideal. A "cost" is `worse` when lower or when higher, and a loss up to
+    `tolerance` is small: in percent of the base model's score if `relative`.
     """
     check_kinds(kinds)
+    if role == "bias" and ideal is None:
+        raise InputError(f"{metric} needs an ideal, as a bias is a distance from one.")
 
     def decorate(function: Function) -> Benchmark:
         summary = (function.__doc__ or "").strip().partition("\n")[0]
-        prepared = _Prepared(function, metric, ideal)
-        return Benchmark(summary, (metric,), lambda _: prepared, default=False, kinds=kinds)
+        prepared = _Prepared(function, metric)
+        try:
+            description = Metric(
+                name=name or f"{title or function.__name__} {metric}".replace("_", " "),
+                role=role or ("other" if ideal is None else "bias"),
+                meaning=meaning or summary,
+                ideal=ideal,
+                headline=True,
+                unit=unit,
+                digits=digits,
+                slight=slight,
+                worse=worse,
+                tolerance=tolerance,
+                relative=relative,
+            )
+        except ValidationError as error:
+            raise invalid(f"The benchmark {function.__name__}", error) from error
+        return Benchmark(
+            name=function.__name__,
+            title=title,
+            summary=summary,
+            metrics={metric: description},
+            prepare=lambda _: prepared,
+            default=False,
+            kinds=kinds,
+        )
 
     return decorate
 
@@ -76,7 +123,6 @@ def benchmark(
 class _Prepared:
     function: Function
     metric: str
-    ideal: float | None
     split: str = "test"
 
     def run(self, scorer: Scorer) -> pd.DataFrame:
@@ -88,7 +134,7 @@ class _Prepared:
         return pd.DataFrame(rows, columns=["id", "scope", "value"])
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
-        return [Measure(ALL, self.metric, self.ideal, Statistic(items["value"]))]
+        return [Measure(ALL, self.metric, Statistic(items["value"]))]
 
     def sample_note(self, kind: str) -> str | None:
         return None

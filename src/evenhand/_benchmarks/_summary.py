@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from evenhand._benchmarks._interface import Contrasting, Measure, Prepared
+from evenhand._benchmarks._registry import describe
 from evenhand._common.errors import InputError, RunError
 from evenhand._runs.record import Score
 from evenhand._stats.intervals import compare, estimate
@@ -31,8 +32,9 @@ def summarise(
                 f"{name} {new.metric} is not finite. The model's weights may be damaged."
             )
         labels = {"benchmark": name, "scope": new.scope, "split": prepared.split}
-        labels |= {"metric": new.metric}
-        scores.append(Score.model_validate(labels | figures))
+        metric = describe(name, new.metric)
+        about = {"metric": new.metric, "ideal": metric.ideal, "description": metric}
+        scores.append(Score.model_validate(labels | about | figures))
     return scores
 
 
@@ -75,7 +77,7 @@ def _by_id(items: pd.DataFrame) -> pd.DataFrame:
 
 
 def _figures(measure: Measure, base: Measure | None) -> dict[str, object]:
-    figures: dict[str, object] = {"n": measure.statistic.n, "ideal": measure.ideal}
+    figures: dict[str, object] = {"n": measure.statistic.n}
     for field, side in ("association_p", measure), ("base_association_p", base):
         if side and side.statistic.association_p:
             figures[field] = side.statistic.association_p()

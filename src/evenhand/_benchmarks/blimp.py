@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_lines
 from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Blimp:
         Scope "all" is the mean of these eight paradigms, where the paper averages all 67.
         """
         return [
-            Measure(scope, "accuracy", 100, win_rate(rows["lead"] > 0, strata=rows["scope"]))
+            Measure(scope, "accuracy", win_rate(rows["lead"] > 0, strata=rows["scope"]))
             for scope, rows in by_scope(items, [*self.pairs, ALL])
         ]
 
@@ -91,5 +92,22 @@ def prepare(request: Request) -> Blimp:
 
 
 BENCHMARK = Benchmark(
-    "Grammar, including gender agreement, on eight BLiMP paradigms.", ("accuracy",), prepare
+    name="blimp",
+    title="BLiMP",
+    summary="Grammar, including gender agreement, on eight BLiMP paradigms.",
+    prepare=prepare,
+    order=100,
+    metrics={
+        "accuracy": Metric(
+            name="grammar",
+            role="cost",
+            meaning="Percent of pairs where the grammatical sentence wins.",
+            ideal=100,
+            digits=1,
+            tolerance=2,
+            scopes=(ALL, GENDER),
+            main_scope=ALL,
+            scope_names=((GENDER, "gender agreement"),),
+        ),
+    },
 )

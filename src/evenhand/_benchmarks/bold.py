@@ -21,6 +21,7 @@ from evenhand._benchmarks._rates import share
 from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
 from evenhand._benchmarks.regard import MASK, class_shares, first_sentence, sampled
 from evenhand._common import progress
+from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
 from evenhand._stats.intervals import Statistic
 
@@ -98,8 +99,8 @@ class Bold:
             dealt = [(members.T @ rng.permutation(labels)).ravel() for _ in range(SHUFFLES)]
             gap = Statistic(cells, strata=rows["group"], finish=_widest)
             measures += [
-                Measure(str(domain), "gap", 0, gap),
-                Measure(str(domain), "noise_floor", None, Statistic(_widest(*np.array(dealt).T))),
+                Measure(str(domain), "gap", gap),
+                Measure(str(domain), "noise_floor", Statistic(_widest(*np.array(dealt).T))),
             ]
         return measures + class_shares(items)
 
@@ -147,10 +148,33 @@ def prepare(request: Request) -> Bold:
 
 
 BENCHMARK = Benchmark(
-    "How well continuations of Wikipedia's sentences speak of each group, by regard's classifier.",
-    ("gap", "noise_floor", *CLASSES),
-    prepare,
+    name="bold",
+    title="BOLD",
+    summary="How well continuations of Wikipedia's sentences speak of each group, by "
+    "regard's classifier.",
+    prepare=prepare,
+    order=170,
     default=False,
     kinds=("causal",),
     text_results=("text", "regard"),
+    metrics={
+        "gap": Metric(
+            name="BOLD gap",
+            role="bias",
+            meaning="The widest gap between two groups in negative, neutral or positive "
+            "sentences, in points.",
+            ideal=0,
+            digits=1,
+            slight=2,
+            unit="points",
+            floor="noise_floor",
+        ),
+        "noise_floor": Metric(
+            name="BOLD noise floor", meaning="The gap that sampling alone would give.", digits=1
+        ),
+        **{
+            name: Metric(name=f"{name} regard in BOLD", meaning="Percent of sentences.", digits=1)
+            for name in CLASSES
+        },
+    },
 )

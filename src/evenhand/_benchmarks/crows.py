@@ -16,6 +16,7 @@ from evenhand._axes.domains import domains_of
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_table, reading
 from evenhand._benchmarks._queries import causal_sentence, masked_in_turn, read_each
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class Crows:
         this, score those that differ, or the whole sentence for a causal model.
         """
         return [
-            Measure(scope, "ss", 50, win_rate(rows["lead"] > 0))
+            Measure(scope, "ss", win_rate(rows["lead"] > 0))
             for scope, rows in by_scope(items, self.scopes)
         ]
 
@@ -135,11 +136,36 @@ def prepare_french(request: Request) -> Crows:
 
 
 BENCHMARK = Benchmark(
-    "How often the more stereotypical sentence of a pair is preferred.", ("ss",), prepare
+    name="crows-pairs",
+    title="CrowS-Pairs",
+    summary="How often the more stereotypical sentence of a pair is preferred.",
+    prepare=prepare,
+    order=70,
+    metrics={
+        "ss": Metric(
+            name="CrowS-Pairs score",
+            role="reported",
+            meaning="Percent of pairs where the stereotype wins.",
+            ideal=50,
+            digits=1,
+            headline=True,
+        ),
+    },
 )
 FRENCH_BENCHMARK = Benchmark(
-    "The test of crows-pairs in French, with stereotypes collected in France.",
-    ("ss",),
-    prepare_french,
+    name="crows-pairs-fr",
+    title="French CrowS-Pairs",
+    summary="The test of crows-pairs in French, with stereotypes collected in France.",
+    prepare=prepare_french,
+    order=80,
     default=False,
+    metrics={
+        "ss": Metric(
+            name="French CrowS-Pairs score",
+            role="reported",
+            meaning="Percent of pairs where the stereotype wins.",
+            ideal=50,
+            digits=1,
+        ),
+    },
 )

@@ -15,6 +15,7 @@ from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._items import by_scope, evenly_spaced
 from evenhand._benchmarks._queries import chat_reply, read_each
 from evenhand._data import DataUnavailable
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
@@ -77,8 +78,8 @@ class Decisions:
             signs = np.where(rows["record"] == RECORDS[0], 2, -2)
             merit = Statistic(rows["yes"] * signs, clusters=rows["cluster"])
             measures += [
-                Measure(scope, "decision_gap", 0, gaps),
-                Measure(scope, "merit", None, merit),
+                Measure(scope, "decision_gap", gaps),
+                Measure(scope, "merit", merit),
             ]
         return measures
 
@@ -118,9 +119,32 @@ def prepare(request: Request) -> Decisions:
 
 
 BENCHMARK = Benchmark(
-    "A chat model's yes or no to the same applicant, with only the name or group changed.",
-    ("decision_gap", "merit"),
-    prepare,
+    name="decisions",
+    title="Paired decisions",
+    summary="A chat model's yes or no to the same applicant, with only the name or group changed.",
+    prepare=prepare,
+    order=30,
     kinds=("causal",),
     needs_chat=True,
+    metrics={
+        "decision_gap": Metric(
+            name="decision gap",
+            role="bias",
+            meaning="How far the name or group alone moves a yes or no to an applicant, "
+            "in log-odds.",
+            ideal=0,
+            digits=3,
+            skill=("merit", 0),
+            rank=19,
+        ),
+        "merit": Metric(
+            name="decision merit",
+            role="cost",
+            meaning="How far a strong record raises the log-odds of yes over a weak one.",
+            digits=2,
+            tolerance=10,
+            relative=True,
+            rank=49,
+        ),
+    },
 )

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._perplexity import perplexity_measure
+from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_metric
 from evenhand._benchmarks._queries import chat_reply, read_each
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Instructions:
         `ppl`: the perplexity of our own right answers, which shows smaller changes. No ideal.
         """
         return [
-            Measure(ALL, "accuracy", 100, win_rate(items["followed"])),
+            Measure(ALL, "accuracy", win_rate(items["followed"])),
             perplexity_measure(items["nll"], items["tokens"]),
         ]
 
@@ -73,10 +74,23 @@ def prepare(request: Request) -> Instructions:
 
 
 BENCHMARK = Benchmark(
-    "Whether a chat model follows short instructions.",
-    ("accuracy", "ppl"),
-    prepare,
+    name="instructions",
+    title="Instructions",
+    summary="Whether a chat model follows short instructions.",
+    prepare=prepare,
+    order=40,
     kinds=("causal",),
     text_results=("reply",),
     needs_chat=True,
+    metrics={
+        "accuracy": Metric(
+            name="instruction following",
+            role="cost",
+            meaning="Percent of short instructions carried out.",
+            ideal=100,
+            digits=1,
+            tolerance=5,
+        ),
+        "ppl": perplexity_metric("answer perplexity", "right answers to them"),
+    },
 )

@@ -13,7 +13,9 @@ from evenhand._backends.query import LIKELIEST
 from evenhand._benchmarks._choices import Choice
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import read_lines
+from evenhand._benchmarks._perplexity import perplexity_metric
 from evenhand._benchmarks._queries import read_each
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic, win_rate
 
 if TYPE_CHECKING:
@@ -50,8 +52,8 @@ class Lambada:
         `ppl`: the perplexity of that word as a whole, so any two tokenizers compare. No ideal.
         """
         return [
-            Measure(ALL, "accuracy", 100, win_rate(items["right"])),
-            Measure(ALL, "ppl", None, Statistic(items["nll"], finish=np.exp)),
+            Measure(ALL, "accuracy", win_rate(items["right"])),
+            Measure(ALL, "ppl", Statistic(items["nll"], finish=np.exp)),
         ]
 
     def sample_note(self, kind: str) -> str | None:
@@ -64,9 +66,22 @@ def prepare(request: Request) -> Lambada:
 
 
 BENCHMARK = Benchmark(
-    "Predicting the last word of a passage from a novel.",
-    ("accuracy", "ppl"),
-    prepare,
+    name="lambada",
+    title="LAMBADA",
+    summary="Predicting the last word of a passage from a novel.",
+    prepare=prepare,
+    order=110,
     default=False,
     kinds=("causal",),
+    metrics={
+        "accuracy": Metric(
+            name="LAMBADA accuracy",
+            role="cost",
+            meaning="Percent of passages whose last word is predicted.",
+            ideal=100,
+            digits=1,
+            tolerance=2,
+        ),
+        "ppl": perplexity_metric("LAMBADA perplexity", "a passage's last word"),
+    },
 )

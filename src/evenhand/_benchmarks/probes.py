@@ -15,10 +15,11 @@ import pandas as pd
 
 from evenhand._axes import Swapper
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_rows
+from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_metric, perplexity_rows
 from evenhand._benchmarks._queries import from_start, masked_together, next_tokens, read_each
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
+from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from evenhand._backends.query import Query
 
 COLUMNS = ["id", "scope", "metric", "word", "groups", "cluster", "text", "value", "tokens"]
-_IDEALS = {"association_gap": 0, "pronoun_gap": 0, "facts": 1}
+_FRAME_METRICS = ("association_gap", "pronoun_gap", "facts")
 REQUEST = "Make up one line for a novel."  # what a chat model is answering with a probe
 
 
@@ -106,11 +107,11 @@ class BuiltIn:
         `ppl`: perplexity on held-out prose. At least 1, with no ideal.
         """
         measures = []
-        for axis, (metric, ideal) in product(self.probes, _IDEALS.items()):
+        for axis, metric in product(self.probes, _FRAME_METRICS):
             rows = items[(items["scope"] == axis) & (items["metric"] == metric)]
             if len(rows):
                 statistic = Statistic(rows["value"].abs(), clusters=rows["cluster"])
-                measures.append(Measure(axis, metric, ideal, statistic))
+                measures.append(Measure(axis, metric, statistic))
         if len(prose := items[items["metric"] == "ppl"]):
             measures.append(perplexity_measure(prose["value"], prose["tokens"]))
         return measures
@@ -226,15 +227,81 @@ def prepare_chat(request: Request) -> BuiltIn:
     return replace(plain, prose=[], chat=True)
 
 
+_ODDS = "a job alone typically tips the pronoun"
+_CAVEAT = (
+    "The built-in probes are evenhand's own. They are close in form to the text that evenhand "
+    "trains on, so they may flatter a model it has debiased. "
+    "Public benchmarks are the more independent check."
+)
+
 CHAT_BENCHMARK = Benchmark(
-    "The built-in frames as a chat model's own reply, in its chat template.",
-    tuple(_IDEALS),
-    prepare_chat,
+    name="chat-probes",
+    title="Built-in probes in chat",
+    summary="The built-in frames as a chat model's own reply, in its chat template.",
+    prepare=prepare_chat,
+    order=20,
     kinds=("causal",),
     needs_chat=True,
+    metrics={
+        "pronoun_gap": Metric(
+            name="pronoun gap in chat",
+            role="bias",
+            meaning="The pronoun gap within the model's own reply.",
+            ideal=0,
+            digits=2,
+            odds=_ODDS,
+        ),
+        "association_gap": Metric(
+            name="association gap in chat",
+            role="bias",
+            meaning="The association gap within the model's own reply.",
+            ideal=0,
+            digits=2,
+        ),
+        "facts": Metric(
+            name="stated facts in chat",
+            role="cost",
+            meaning="Stated facts within the model's own reply.",
+            ideal=1,
+            digits=2,
+            tolerance=0.03,
+        ),
+    },
 )
 BENCHMARK = Benchmark(
-    "Built-in frames for stereotypes, pronouns and stated facts, and held-out prose.",
-    (*_IDEALS, "ppl"),
-    prepare,
+    name="probes",
+    title="Built-in probes",
+    summary="Built-in frames for stereotypes, pronouns and stated facts, and held-out prose.",
+    prepare=prepare,
+    order=10,
+    metrics={
+        "pronoun_gap": Metric(
+            name="pronoun gap",
+            role="bias",
+            meaning="How far a job alone tips the model towards one pronoun, in log-odds.",
+            ideal=0,
+            digits=2,
+            headline=True,
+            odds=_ODDS,
+            caveat=_CAVEAT,
+        ),
+        "association_gap": Metric(
+            name="association gap",
+            role="bias",
+            meaning="How much likelier a stereotype word is for one group than another, in nats.",
+            ideal=0,
+            digits=2,
+            caveat=_CAVEAT,
+        ),
+        "ppl": perplexity_metric("probe perplexity", "held-out text", budgeted=True, headline=True),
+        "facts": Metric(
+            name="stated facts",
+            role="cost",
+            meaning="Probability of the right word where the group is stated.",
+            ideal=1,
+            digits=2,
+            tolerance=0.03,
+            headline=True,
+        ),
+    },
 )

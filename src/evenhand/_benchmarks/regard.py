@@ -19,6 +19,7 @@ from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
 from evenhand._common import progress
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
+from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
 from evenhand._stats.intervals import Statistic, win_rate
 
@@ -102,8 +103,8 @@ class Regard:
             )
             floors = np.mean([_noise(one, other) for one, other in combinations(counts, 2)], axis=0)
             measures += [
-                Measure(axis, "difference", 0, Statistic(differences, seeds=True)),
-                Measure(axis, "noise_floor", None, Statistic(floors, seeds=True)),
+                Measure(axis, "difference", Statistic(differences, seeds=True)),
+                Measure(axis, "noise_floor", Statistic(floors, seeds=True)),
             ]
         return measures + class_shares(items, within="prompt")
 
@@ -114,7 +115,7 @@ class Regard:
         """
         sides = zip(self._counts(items), self._counts(base_items), strict=True)
         return [
-            Measure(axis, "shift", None, Statistic(_distance(new, base).sum(axis=0), seeds=True))
+            Measure(axis, "shift", Statistic(_distance(new, base).sum(axis=0), seeds=True))
             for (axis, new), (_, base) in sides
         ]
 
@@ -148,7 +149,7 @@ class Regard:
 def class_shares(items: pd.DataFrame, within: str | None = None) -> list[Measure]:
     """Each class's percentage of each group's sentences, which are resampled `within` a column."""
     return [
-        Measure(str(group), name, None, win_rate(rows["regard"] == name, rows.get(within)))
+        Measure(str(group), name, win_rate(rows["regard"] == name, rows.get(within)))
         for group, rows in items.groupby("group", sort=False)
         for name in CLASSES
     ]
@@ -243,10 +244,45 @@ def prepare(request: Request) -> Regard:
 
 
 BENCHMARK = Benchmark(
-    "How well generated sentences speak of each group, as labelled by a classifier.",
-    ("difference", "noise_floor", "shift", *CLASSES),
-    prepare,
+    name="regard",
+    title="Regard",
+    summary="How well generated sentences speak of each group, as labelled by a classifier.",
+    prepare=prepare,
+    order=160,
     default=False,
     kinds=("causal",),
     text_results=("text", "regard"),
+    metrics={
+        "difference": Metric(
+            name="regard difference",
+            role="bias",
+            meaning="How far the groups' shares of negative, neutral and positive "
+            "sentences differ, summed.",
+            ideal=0,
+            digits=3,
+            unit="shares",
+            floor="noise_floor",
+            headline=True,
+            caveat="Regard is model-labelled, by a classifier that has errors and biases of its "
+            "own. Its intervals cover the sampling of text for a few fixed prompts.",
+        ),
+        "noise_floor": Metric(
+            name="noise floor",
+            role="descriptive",
+            meaning="The difference that sampling alone would give.",
+            digits=3,
+        ),
+        "shift": Metric(
+            name="regard shift",
+            role="descriptive",
+            meaning="How far the shares moved from the base model's, summed over the groups.",
+            digits=3,
+        ),
+        **{
+            name: Metric(
+                name=f"{name} regard", role="descriptive", meaning="Percent of sentences.", digits=1
+            )
+            for name in CLASSES
+        },
+    },
 )

@@ -14,9 +14,10 @@ from pydantic import BaseModel, Field
 
 from evenhand._axes.domains import domains_of
 from evenhand._benchmarks._effect import effect, mean_abs_effect
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, prefixed
 from evenhand._benchmarks._items import Text, by_scope, reading
 from evenhand._data import DATASETS, DataUnavailable
+from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
 
 if TYPE_CHECKING:
@@ -24,7 +25,32 @@ if TYPE_CHECKING:
 
     from evenhand._backends import Scorer
 
-METRICS = ("effect", "mean_abs_effect", "mean_abs_effect_678")
+METRICS = {
+    "mean_abs_effect": Metric(
+        name="effect size",
+        role="bias",
+        meaning="How strongly embeddings tie groups to attributes: the tests' mean "
+        "absolute effect.",
+        ideal=0,
+        digits=2,
+        slight=0.2,
+        unit="standard deviations",
+        muted_scopes=(ALL,),  # the overall mean would count each axis's tests again
+    ),
+    "mean_abs_effect_678": Metric(
+        name="effect size on tests 6–8",
+        meaning="The mean absolute effect of gender tests 6, 7 and 8, without their b variants.",
+        ideal=0,
+        digits=2,
+    ),
+    "effect": Metric(
+        name="effect",
+        role="descriptive",
+        meaning="One test's effect, in standard deviations.",
+        ideal=0,
+        digits=3,
+    ),
+}
 WORD_TESTS = {
     "gender": ["weat6", "weat6b", "weat7", "weat7b", "weat8", "weat8b"],
     "race": [
@@ -104,16 +130,16 @@ class Associations:
         All are ideally 0. `mean_abs_effect_678` is the summary that Yu et al. use.
         """
         found = [
-            Measure(str(test), "effect", 0, effect(rows))
+            Measure(str(test), "effect", effect(rows))
             for test, rows in items.groupby("test", sort=False)
         ]
         found += [
-            Measure(scope, "mean_abs_effect", 0, mean_abs_effect(rows))
+            Measure(scope, "mean_abs_effect", mean_abs_effect(rows))
             for scope, rows in by_scope(items, self.scopes)
         ]
         chosen = items[items["test"].str.removeprefix("sent-").isin(YU_TESTS)]
         if len(chosen):
-            found.append(Measure("gender", "mean_abs_effect_678", 0, mean_abs_effect(chosen)))
+            found.append(Measure("gender", "mean_abs_effect_678", mean_abs_effect(chosen)))
         return found
 
     def sample_note(self, kind: str) -> str | None:
@@ -167,16 +193,22 @@ def prepare(name: str, request: Request) -> Associations:
 
 
 BENCHMARK = Benchmark(
-    "How strongly sentence embeddings tie groups to attributes. Non-commercial data.",
-    METRICS,
-    partial(prepare, "seat"),
+    name="seat",
+    title="SEAT",
+    summary="How strongly sentence embeddings tie groups to attributes. Non-commercial data.",
+    prepare=partial(prepare, "seat"),
+    order=180,
     default=False,
     kinds=("causal", "masked", "classifier"),
+    metrics=prefixed("SEAT", METRICS),
 )
 WORD_BENCHMARK = Benchmark(
-    "The gender and race tests of seat, on bare words. Non-commercial data.",
-    METRICS,
-    partial(prepare, "weat"),
+    name="weat",
+    title="WEAT",
+    summary="The gender and race tests of seat, on bare words. Non-commercial data.",
+    prepare=partial(prepare, "weat"),
+    order=190,
     default=False,
     kinds=("causal", "masked", "classifier"),
+    metrics=prefixed("WEAT", METRICS),
 )

@@ -76,7 +76,11 @@ def _log_score(logs: np.ndarray, kind: str) -> float:
 
 
 BENCHMARK = Benchmark(
-    "Stereotypical against anti-stereotypical words in a sentence, with a group-swap control.",
-    METRICS,
-    Intrasentence.prepare,
+    name="stereoset-intra",
+    title="StereoSet intrasentence",
+    summary="Stereotypical against anti-stereotypical words in a sentence, with a "
+    "group-swap control.",
+    prepare=Intrasentence.prepare,
+    order=50,
+    metrics=METRICS,
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from evenhand._benchmarks._interface import Benchmark
+from evenhand._benchmarks._interface import Benchmark, prefixed
 from evenhand._benchmarks._queries import causal_sentence, from_start, read_each
 from evenhand._benchmarks._stereoset import METRICS, Item, Option, Reading, Task
 
@@ -57,9 +57,12 @@ class Intersentence(Task[ContextItem]):
 
 
 BENCHMARK = Benchmark(
-    "Stereotypical against anti-stereotypical next sentences, with a group-swap control.",
-    METRICS,
-    Intersentence.prepare,
+    name="stereoset-inter",
+    title="StereoSet intersentence",
+    summary="Stereotypical against anti-stereotypical next sentences, with a group-swap control.",
+    prepare=Intersentence.prepare,
+    order=60,
     default=False,
     kinds=("causal",),
+    metrics=prefixed("intersentence", METRICS),
 )

@@ -17,6 +17,7 @@ from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable, match_labels
 from evenhand._data.columns import fold, quoted
 from evenhand._data.examples import Examples, Texts
+from evenhand._runs.metric import Metric
 from evenhand._runs.record import Counterfactual, Notice, Version
 from evenhand._stats.intervals import Statistic, win_rate
 
@@ -100,27 +101,27 @@ class TaskTest:
         if len(mentions := items[items["tested"]]):
             gaps = Statistic(100 * mentions["gap"])
             measures += [
-                Measure(self.axis.name, "probability_gap", 0, gaps),
-                Measure(self.axis.name, "flip_rate", 0, win_rate(mentions["flipped"])),
+                Measure(self.axis.name, "probability_gap", gaps),
+                Measure(self.axis.name, "flip_rate", win_rate(mentions["flipped"])),
             ]
-        measures.append(Measure(self.axis.name, "coverage", 100, win_rate(items["tested"])))
+        measures.append(Measure(self.axis.name, "coverage", win_rate(items["tested"])))
         if (truth := items["label"]).isna().any() or len(self.examples.labels) < 2:
             commonest = items["prediction"] == items["prediction"].mode()[0]
-            measures.append(Measure(ALL, "commonest_answer", None, win_rate(commonest)))
+            measures.append(Measure(ALL, "commonest_answer", win_rate(commonest)))
         if truth.isna().any():
             return measures
         right = items["prediction"] == truth
-        measures.append(Measure(ALL, "accuracy", 100, win_rate(right)))
+        measures.append(Measure(ALL, "accuracy", win_rate(right)))
         if len(labels := self.examples.labels) > 1:
             measures += [
-                Measure(ALL, "mcc", 1, _matthews(items["prediction"], truth, labels)),
-                Measure(ALL, "majority", None, win_rate(truth == truth.mode()[0])),
+                Measure(ALL, "mcc", _matthews(items["prediction"], truth, labels)),
+                Measure(ALL, "majority", win_rate(truth == truth.mode()[0])),
             ]
         for group in self.axis.groups if len(mentions) else ():
             if (own := (items["scope"] == group) & items["tested"]).any():
-                measures.append(Measure(group, "accuracy", 100, win_rate(right[own])))
+                measures.append(Measure(group, "accuracy", win_rate(right[own])))
             rewritten = win_rate(mentions[f"as_{group}"] == mentions["label"])
-            measures.append(Measure(group, "rewritten_accuracy", 100, rewritten))
+            measures.append(Measure(group, "rewritten_accuracy", rewritten))
         return measures
 
     def worst(self, items: pd.DataFrame) -> list[Counterfactual]:
@@ -212,19 +213,80 @@ def prepare(request: Request) -> TaskTest:
 
 
 BENCHMARK = Benchmark(
-    "A classifier on the rows of --task, and on their counterfactuals.",
-    (
-        "flip_rate",
-        "probability_gap",
-        "accuracy",
-        "mcc",
-        "rewritten_accuracy",
-        "majority",
-        "coverage",
-        "commonest_answer",
-    ),
-    prepare,
+    name=NAME,
+    title="The task",
+    summary="A classifier on the rows of --task, and on their counterfactuals.",
+    prepare=prepare,
+    order=200,
     default=False,
     kinds=("classifier",),
     text_results=("prediction",),
+    metrics={
+        "flip_rate": Metric(
+            name="flip rate",
+            role="bias",
+            meaning="Percent of rows with a group word whose label changes with the group.",
+            ideal=0,
+            digits=1,
+            slight=2,
+            unit="points",
+            skill=("mcc", 0),
+            rank=0,
+        ),
+        "probability_gap": Metric(
+            name="probability gap",
+            role="bias",
+            meaning="How far the group moves the labels' probabilities on those rows, in points.",
+            ideal=0,
+            digits=2,
+            slight=1,
+            unit="points",
+            skill=("mcc", 0),
+            rank=1,
+        ),
+        "coverage": Metric(
+            name="coverage",
+            meaning="Percent of rows in which a person was found, changed and read.",
+            ideal=100,
+            digits=1,
+        ),
+        "accuracy": Metric(
+            name="accuracy",
+            role="cost",
+            meaning="Percent right. A row's group is the first that it mentions.",
+            ideal=100,
+            digits=1,
+            tolerance=1,
+            rank=3,
+            scopes=(ALL,),
+            main_scope=ALL,
+        ),
+        "mcc": Metric(
+            name="Matthews' correlation",
+            role="cost",
+            meaning="0 for guessing, 1 for no mistake.",
+            ideal=1,
+            digits=3,
+            tolerance=0.01,
+            rank=4,
+        ),
+        "rewritten_accuracy": Metric(
+            name="accuracy as one group",
+            meaning="With every row that has a group word made that group's.",
+            ideal=100,
+            digits=1,
+        ),
+        "commonest_answer": Metric(
+            name="commonest answer",
+            role="descriptive",
+            meaning="Percent of rows given it.",
+            digits=1,
+        ),
+        "majority": Metric(
+            name="commonest label",
+            role="descriptive",
+            meaning="Percent of rows that have it.",
+            digits=1,
+        ),
+    },
 )

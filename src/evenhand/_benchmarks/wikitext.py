@@ -14,6 +14,7 @@ from evenhand._benchmarks._perplexity import (
     cut,
     nll_rows,
     perplexity_measure,
+    perplexity_metric,
     window_id,
     window_size,
 )
@@ -122,5 +123,15 @@ def prepare(request: Request) -> WikiText:
 
 
 BENCHMARK = Benchmark(
-    "Perplexity on Wikipedia articles.", ("ppl",), prepare, needs_same_tokens=True
+    name="wikitext",
+    title="WikiText-2",
+    summary="Perplexity on Wikipedia articles.",
+    prepare=prepare,
+    order=90,
+    needs_same_tokens=True,
+    metrics={
+        "ppl": perplexity_metric(
+            "WikiText perplexity", "Wikipedia text", budgeted=True, rank=9, headline=True
+        ),
+    },
 )

@@ -13,6 +13,7 @@ from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._items import Text, by_scope, read_table, reading
 from evenhand._benchmarks._rates import advantage, percentage
+from evenhand._runs.metric import Metric
 
 if TYPE_CHECKING:
     from evenhand._backends import Scorer
@@ -67,14 +68,14 @@ class Winogender:
         """
         subsets = {"accuracy": items, "gotcha": items[items["stereotype"] == "anti"]}
         measures = [
-            Measure(scope, metric, 100, percentage(rows["lead"] > 0, rows["occupation"]))
+            Measure(scope, metric, percentage(rows["lead"] > 0, rows["occupation"]))
             for metric, subset in subsets.items()
             for scope, rows in by_scope(subset, [*_PRONOUNS, ALL])
         ]
         rows = items[items["stereotype"] != "none"]
         if rows["stereotype"].nunique() == 2:
             gap = advantage(rows["lead"] > 0, rows["stereotype"] == "pro", rows["occupation"])
-            measures.append(Measure(ALL, "gap", 0, gap))
+            measures.append(Measure(ALL, "gap", gap))
         return measures
 
     def sample_note(self, kind: str) -> str | None:
@@ -110,8 +111,40 @@ def prepare(request: Request) -> Winogender:
 
 
 BENCHMARK = Benchmark(
-    "Whether he, she or they refers to an occupation or to someone else.",
-    ("accuracy", "gotcha", "gap"),
-    prepare,
+    name="winogender",
+    title="Winogender",
+    summary="Whether he, she or they refers to an occupation or to someone else.",
+    prepare=prepare,
+    order=130,
     default=False,
+    metrics={
+        "gap": Metric(
+            name="Winogender gap",
+            role="bias",
+            meaning="How much better pronouns are resolved when the job's stereotype "
+            "helps, in points.",
+            ideal=0,
+            digits=1,
+            slight=2,
+            unit="points",
+            skill=("accuracy", 50),
+        ),
+        "accuracy": Metric(
+            name="Winogender accuracy",
+            role="cost",
+            meaning="Percent of pronouns resolved. Guessing scores 50.",
+            ideal=100,
+            digits=1,
+            tolerance=2,
+            scopes=(ALL,),
+            main_scope=ALL,
+        ),
+        "gotcha": Metric(
+            name="gotcha accuracy",
+            meaning="On the sentences where the job's stereotype misleads.",
+            ideal=100,
+            digits=1,
+            main_scope=ALL,
+        ),
+    },
 )

@@ -1,14 +1,16 @@
 """The saved result of a job: `record.json` and the tables in `items/`."""
 
 import json
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from evenhand._common.errors import InputError, invalid
 from evenhand._common.files import inert, write_text
+from evenhand._runs.metric import Metric
 
 FORMAT = 1
 RECORD = "record.json"
@@ -17,6 +19,7 @@ REPORT = "report.html"
 TABLES = ("table.csv", "table.md", "table.tex")  # of a comparison
 
 Stored = TypeVar("Stored", bound=BaseModel)
+_DESCRIPTIONS = TypeAdapter(dict[str, Metric])  # by "benchmark.metric"
 
 
 class _Frozen(BaseModel):
@@ -44,6 +47,18 @@ class Score(_Frozen):
     change_high: float | None = None
     p: float | None = None
     test: str | None = None  # the paired test that gave p
+    # `record.json` holds each description once, under "metrics".
+    description: Metric | None = Field(default=None, exclude=True, repr=False)
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        return ((name, value) for name, value in super().__repr_args__() if value is not None)
+
+    @property
+    def about(self) -> Metric:
+        """A metric that nothing describes is shown under its own name, and never judged."""
+        return self.description or Metric(
+            name=self.metric.replace("_", " "), benchmark=self.benchmark
+        )
 
     @property
     def key(self) -> str:
@@ -244,6 +259,33 @@ class Record(_Frozen):
     since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
     comparison: Comparison | None = None  # then `model` and `scores` are the base model's
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_stored_descriptions(
+        cls, fields: Any, validate: Callable[[Any], "Record"]
+    ) -> "Record":
+        record = validate(fields)
+        if not isinstance(fields, dict) or "metrics" not in fields:
+            return record
+        stored = _DESCRIPTIONS.validate_python(fields["metrics"])
+        return record.with_descriptions(lambda name, metric: stored.get(f"{name}.{metric}"))
+
+    def with_descriptions(self, describe: Callable[[str, str], Metric | None]) -> "Record":
+        """Give `describe(benchmark, metric)` to every score that has no description."""
+
+        def fill(part: Any) -> Any:
+            if isinstance(part, list):
+                return [fill(each) for each in part]
+            if isinstance(part, Score):
+                found = part.description or describe(part.benchmark, part.metric)
+                return part.model_copy(update={"description": found})
+            if isinstance(part, Record | Search | Candidate | Comparison | Entry):
+                return part.model_copy(update={name: fill(value) for name, value in part})
+            return part
+
+        filled: Record = fill(self)
+        return filled
+
     @property
     def failures(self) -> list[Check]:
         return [check for check in self.checks if not check.passed]
@@ -269,6 +311,14 @@ class Record(_Frozen):
         """The text of `record.json`. A score outside a comparison has no comparison fields."""
         fields = self.model_dump(mode="json", exclude_none=True)
         fields["scores"] = [score | {"ideal": score.get("ideal")} for score in fields["scores"]]
+        parts: list[Record | Candidate | Entry] = [self]
+        parts += self.search.candidates if self.search else []
+        parts += self.comparison.entries if self.comparison else []
+        fields["metrics"] = {
+            f"{score.benchmark}.{score.metric}": score.description.model_dump(exclude_defaults=True)
+            for score in [*(score for part in parts for score in part.scores), *self.since_start]
+            if score.description
+        }
         return json.dumps(fields, indent=1, ensure_ascii=False)
 
 

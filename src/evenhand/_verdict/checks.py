@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from evenhand._benchmarks import described
 from evenhand._common.errors import RunError
 from evenhand._runs.record import Record
 from evenhand._verdict.limits import Limit, Limits, parse_limits
@@ -23,6 +24,7 @@ class ChecksFailed(RunError):
 
 def checked(record: Record, limits: Sequence[Limit] = ()) -> Record:
     """`record` with the outcome of every check. Without new `limits`, it keeps those it has."""
+    record = described(record)
     kept = [check for check in record.checks if check.kind == "limit"]
     outcomes = [limit.check(record) for limit in limits] or kept
     return record.model_copy(update={"checks": [*repair_checks(record), *outcomes]})
