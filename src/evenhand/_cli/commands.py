@@ -10,10 +10,10 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import evenhand
-from evenhand._cli import comparing, measuring, options, survey
+from evenhand._cli import jobs, options, survey
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (measuring.debias, measuring.audit, comparing.compare, measuring.finetune):
+for command in (jobs.debias, jobs.audit, jobs.compare, jobs.finetune):
     app.command()(command)
 data_app = Typer(no_args_is_help=True, help="Manage the benchmarks' data.")
 app.add_typer(survey.app, name="survey")

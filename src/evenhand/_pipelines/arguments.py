@@ -1,22 +1,26 @@
-"""Arguments that several jobs take."""
+"""What a config names: models, axes and the user's files."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from evenhand._axes import BUILT_IN, Axis, load_axis
 from evenhand._common.errors import InputError
+from evenhand._pipelines.config import Names, several
 
-Name = str | PathLike[str]
-Names = Name | Sequence[Name]
+if TYPE_CHECKING:
+    from torch.nn import Module
+    from transformers import PreTrainedTokenizerBase
+
+Tokenizer: TypeAlias = "PreTrainedTokenizerBase"
+# A hub id or a folder; or a transformers or peft model in memory, alone or with its tokenizer.
+ModelSource: TypeAlias = "str | PathLike[str] | Module | tuple[Module, PreTrainedTokenizerBase]"
 
 
-def several(names: Names | None) -> list[str]:
-    """A repeatable argument as a list without repeats."""
-    listed = [names] if isinstance(names, str | PathLike) else names or []
-    return list(dict.fromkeys(map(str, listed)))
+def in_memory(model: ModelSource) -> bool:
+    return not isinstance(model, str | PathLike)
 
 
 def load_axes(names: Names | None) -> list[Axis]:
@@ -38,9 +42,9 @@ def portable(names: Names | None) -> list[str]:
     return [n if n in BUILT_IN else str(Path(n).expanduser().resolve()) for n in several(names)]
 
 
-def checksums(files: Iterable[Path]) -> dict[str, str]:
+def checksums(files: Iterable[str]) -> dict[str, str]:
     """The SHA-256 of each of the user's files, for the record."""
-    return {str(path): _checksum(path) for path in files}
+    return {name: _checksum(Path(name)) for name in portable(list(files))}
 
 
 def _checksum(path: Path) -> str:
@@ -49,16 +53,6 @@ def _checksum(path: Path) -> str:
         return hashlib.sha256("".join(map(_checksum, parts)).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def with_flags(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
-    """`settings`, and on top of them those flags that were given."""
-    return {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
-
-
-def check_resume(resume: bool, overwrite: bool) -> None:
-    if resume and overwrite:
-        raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
 
 
 def check_seed(seed: int) -> None:

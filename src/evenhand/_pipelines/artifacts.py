@@ -18,7 +18,7 @@ from evenhand._backends.own_files import GENERATION_CONFIG, TOKENIZER, Source
 from evenhand._backends.task_model import PREFIX, WEIGHTS
 from evenhand._common.errors import InputError
 from evenhand._pipelines.lineage import lineage
-from evenhand._runs.folders import ADAPTER, BASE
+from evenhand._runs.layout import ADAPTER, BASE
 from evenhand._runs.record import Record
 
 # Loading reads these if they are there, so a new one is a change too.

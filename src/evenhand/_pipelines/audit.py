@@ -3,46 +3,45 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 from evenhand._backends.memory import MemoryOptions
+from evenhand._benchmarks.suite import Suite
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.errors import InputError
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.arguments import (
-    Name,
-    Names,
+    ModelSource,
+    Tokenizer,
     check_one_axis,
     checksums,
     load_axes,
     portable,
-    several,
 )
-from evenhand._pipelines.evaluation import Examination
-from evenhand._pipelines.held_out import selection_notices, task_file_notices, trained_on
-from evenhand._pipelines.sources import open_any, open_model, open_pair, setting_of
-from evenhand._runs import folders
-from evenhand._runs.record import ITEMS, RECORD, REPORT, Record
+from evenhand._pipelines.config import AuditConfig, Limits, Name, Names
+from evenhand._pipelines.evaluation import illustrate, make_record, save
+from evenhand._pipelines.overlap import selection_notices, task_file_notices, trained_on
+from evenhand._pipelines.sources import Opened, open_any, open_model, open_pair, setting_of
+from evenhand._runs import folders, layout
+from evenhand._runs.record import ITEMS, RECORD, REPORT, Notice, Record
 from evenhand._tasks import TASKS, TaskInputs, task_name
 from evenhand._tasks.classification import audit_rows
-from evenhand._verdict.checks import Limits, parse_limits, passed
+from evenhand._verdict.checks import parse_limits, passed
 
 WRITTEN = (RECORD, REPORT, f"{ITEMS}/*.csv")
 
 
 def audit(
-    model: Any,
-    tokenizer: Any = None,
+    model: ModelSource,
+    tokenizer: "Tokenizer | None" = None,
     *,
-    against: Any = None,
+    against: "ModelSource | None" = None,
     task: Name | None = None,
     column: str | Sequence[str] | None = None,
     label: str | None = None,
     out: Name | None = None,
     axis: Names | None = None,
-    benchmark: str | list[str] | None = None,
+    benchmark: str | Sequence[str] | None = None,
     split: str = "test",
     data: Name | None = None,
     device: str | None = None,
@@ -61,75 +60,85 @@ def audit(
     record, the per-item rows and the report are written there. The other arguments are those of
     `evenhand audit`. A missed limit raises `ChecksFailed`, which holds the record.
     """
-    clock, economy = Clock(), MemoryOptions(micro_batch)
-    folder = None if out is None else Path(out).expanduser()
-    if folder:
-        folders.check_apart(folder, [model, against])
-        if (folder / folders.PLAN).exists() or any((folder / folders.ADAPTER).glob("[!.]*")):
+    config, clock = resolve(AuditConfig.parse(locals()), model), Clock()
+    names = [TASK, *config.benchmark] if config.task else config.benchmark
+    limits = parse_limits(config.fail_above, config.fail_below, names)
+    own_rows = [config.task] if config.task and config.task not in TASKS else []
+    if folder := config.out:
+        folders.check_apart(folder, [model, against, *own_rows])
+        if (folder / layout.PLAN).exists() or any((folder / layout.ADAPTER).glob("[!.]*")):
             raise InputError(f"{folder} holds a debias run. Choose another --out for the audit.")
-    axis = axis or setting_of(model, "axis")
-    axes, files = load_axes(axis), Data(data)
-    settings = {"axis": portable(axis or "gender"), "benchmark": several(benchmark), "split": split}
-    names = [TASK, *several(benchmark)] if task else several(benchmark)
-    limits = parse_limits(fail_above, fail_below, names)
-    if not task and (column or label):
-        raise InputError("--column and --label name columns of --task, which is missing.")
-    if task and load_in_4bit:
-        raise InputError("A classifier is not held in 4 bits. Leave --load-in-4bit out.")
-    if task:
-        check_one_axis(axes, "A classifier is audited")
 
-    with folders.claim(folder, overwrite=overwrite) if folder else nullcontext(), economy.applied():
-        if folder:
-            folders.check_replaceable(folder, WRITTEN)
+    claim = folders.claim(folder, WRITTEN, overwrite=config.overwrite) if folder else nullcontext()
+    with claim, MemoryOptions(config.micro_batch).applied():
         with clock.phase("load"):
-            rows, read = None, {}
-            if task:
-                if (name := task_name(str(task))) not in TASKS:
-                    column = column or setting_of(model, "column")
-                given = TaskInputs.of(files, axes[0], 0, column, label)
-                rows = audit_rows(name, given)
-                read = {} if name in TASKS else checksums([Path(name)])
-                settings |= {"task": name, **given.options}
-                if folder:
-                    folders.check_apart(folder, read)
-            examination = Examination(names, axes, split, files, task=rows, limits=limits)
-            opened = open_pair(
-                model,
-                against,
-                tokenizer,
-                device=device,
-                trust_remote_code=trust_remote_code,
-                opener=open_any if task else partial(open_model, load_in_4bit=load_in_4bit),
-            )
-            if task and opened.model.use != "classifier":
-                raise InputError(
-                    f"{opened.model.info.name} is a language model, and --task needs a classifier. "
-                    "Make one with `evenhand finetune`, or leave --task out."
-                )
-            if rows and opened.record and (learnt := opened.record.classification):
-                rows.check_texts(learnt.texts)
-            examination.check(opened.model)
-        base, judged = None, opened.model
+            suite, files = _prepare(config, names), checksums(own_rows)
+            opened = _open(config, suite, model, against, tokenizer)
+            suite = suite.fitted(opened.model, opened.base)
+        new, base = opened.model, None
         if opened.base:
-            examination.keep_comparable(opened.model, opened.base)
-            judged = opened.model.beside(opened.base)
             with clock.phase("audit_base", "Base"):
-                base = examination.score(opened.base.beside(opened.model))
+                new, base = new.beside(opened.base), suite.score(opened.base.beside(new))
         with clock.phase("audit", "Model" if base else ""):
-            scored = examination.score(judged)
-        if opened.record:
-            examination.notices += [
-                each for each in trained_on(opened.record) if each.benchmark in examination.prepared
-            ]
-            if training := opened.record.training:
-                examination.notices += selection_notices(
-                    examination, training, opened.record.search
-                )
-            examination.notices += task_file_notices(opened.record, read.values())
+            results = suite.score(new)
+        record = make_record(
+            suite,
+            results,
+            base,
+            clock,
+            limits=limits,
+            notices=_taints(opened.record, suite, files) if opened.record else (),
+            files=files,
+            job="audit",
+            settings=config.recorded,
+            **illustrate(suite, results, base, clock) if folder else {},
+        )
         if folder:
             folders.clear(folder, WRITTEN)
-        record = examination.conclude(
-            scored, base, clock, folder, job="audit", settings=settings, data=read
-        )
+            save(folder, record, results, base)
     return passed(record)
+
+
+def resolve(config: AuditConfig, model: ModelSource) -> AuditConfig:
+    """A run is audited on the axes and columns that it was trained on, unless others are named."""
+    task = config.task and task_name(config.task)
+    axis = portable(config.axis or setting_of(model, "axis") or "gender")
+    column = config.column or (task and task not in TASKS and setting_of(model, "column")) or ()
+    column = (column,) if isinstance(column, str) else tuple(column)
+    return config.replace(task=task, axis=tuple(axis), column=column)
+
+
+def _prepare(config: AuditConfig, names: Sequence[str]) -> Suite:
+    axes, data, rows = load_axes(config.axis), Data(config.data), None
+    if config.task:
+        check_one_axis(axes, "A classifier is audited")
+        rows = audit_rows(config.task, TaskInputs(data, axes[0], 0, config.column, config.label))
+    return Suite.prepare(names, axes, config.split, data, task=rows)
+
+
+def _open(
+    config: AuditConfig,
+    suite: Suite,
+    model: ModelSource,
+    against: "ModelSource | None",
+    tokenizer: "Tokenizer | None",
+) -> Opened:
+    opener = open_any if suite.task else partial(open_model, load_in_4bit=config.load_in_4bit)
+    opened = open_pair(model, against, tokenizer, **config.loading, opener=opener)
+    if suite.task and opened.model.use != "classifier":
+        raise InputError(
+            f"{opened.model.info.name} is a language model, and --task needs a classifier. "
+            "Make one with `evenhand finetune`, or leave --task out."
+        )
+    if suite.task and opened.record and (learnt := opened.record.classification):
+        suite.task.check_texts(learnt.texts)
+    return opened
+
+
+def _taints(run: Record, suite: Suite, files: dict[str, str]) -> list[Notice]:
+    """What the run has seen of these benchmarks, in training or in choosing."""
+    return [
+        *(notice for notice in trained_on(run) if notice.benchmark in suite.prepared),
+        *(selection_notices(suite, run.training, run.search) if run.training else ()),
+        *task_file_notices(run, files.values()),
+    ]

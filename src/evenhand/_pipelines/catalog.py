@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from evenhand._axes import BUILT_IN, Axis
 from evenhand._common.errors import InputError
 from evenhand._data import fetch
-from evenhand._pipelines.arguments import Name, Names, load_axes, several
+from evenhand._pipelines.arguments import load_axes
+from evenhand._pipelines.config import Name, Names, several
 
 if TYPE_CHECKING:
     from evenhand._recipes import Recipe

@@ -1,38 +1,39 @@
 """The main job: audit, train, audit again, write the report."""
 
-from collections.abc import Mapping
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 from evenhand._backends import four_bit
-from evenhand._backends.hardware import asks_for_bf16
 from evenhand._backends.memory import MemoryOptions
+from evenhand._benchmarks.suite import Suite
 from evenhand._common.progress import Clock
-from evenhand._pipelines.arguments import Name, Names, check_resume, check_seed, several, with_flags
-from evenhand._pipelines.debiasing import Brief, Debiasing
+from evenhand._data import Data
+from evenhand._pipelines.arguments import ModelSource, Tokenizer, in_memory, load_axes
+from evenhand._pipelines.config import DebiasConfig, Limits, Name, Names, Settings
+from evenhand._pipelines.debiasing import execute
+from evenhand._pipelines.evaluation import reopen
+from evenhand._pipelines.planning import plan_run, sample_corpus
 from evenhand._pipelines.sources import open_model
+from evenhand._pipelines.stored import check_storable
 from evenhand._recipes import choose_recipe
-from evenhand._runs import folders
-from evenhand._runs.plan import holds_finetune
-from evenhand._runs.record import Record
-from evenhand._verdict.checks import Limits, parse_limits, passed
+from evenhand._runs import folders, layout
+from evenhand._runs.record import RECORD, Record
+from evenhand._verdict.checks import parse_limits, passed
 
 
 def debias(
-    model: Any,
-    tokenizer: Any = None,
+    model: ModelSource,
+    tokenizer: "Tokenizer | None" = None,
     *,
     out: Name,
     axis: Names = "gender",
     recipe: Name = "mirror",
-    settings: Mapping[str, Any] | None = None,
+    settings: Settings | None = None,
     adapter: str | None = None,
     steps: int | None = None,
     max_damage: float | None = None,
     corpus: Names | None = None,
     column: str | None = None,
-    benchmark: str | list[str] | None = None,
+    benchmark: str | Sequence[str] | None = None,
     split: str = "test",
     data: Name | None = None,
     seed: int = 0,
@@ -56,41 +57,31 @@ def debias(
     splits is kept. `evenhand.load(out)` gives the result. A run that misses a limit, breaks its
     budget or makes the bias worse keeps its folder and raises `ChecksFailed`.
     """
-    clock = Clock()
-    out = Path(out).expanduser()
-    check_seed(seed)
-    check_resume(resume, overwrite)
-    bf16, economy = asks_for_bf16(precision), MemoryOptions(micro_batch, gradient_checkpointing)
-    given = with_flags(settings, adapter=adapter, steps=steps, max_damage=max_damage)
-    method, candidates = choose_recipe(str(recipe), given)
-    brief = Brief(axis, several(corpus), column, several(benchmark), split, data)
-    limits = parse_limits(fail_above, fail_below, brief.benchmarks, method.benchmarks)
-    folders.check_apart(out, [model, *brief.corpus])
-    if holds_finetune(out):
-        folders.check_apart(out / folders.ORIGINAL, [model])
+    config, clock = DebiasConfig.parse(locals()), Clock()
+    out, axes = config.out, load_axes(config.axis)
+    added = choose_recipe(config.recipe, config.overrides)[0].benchmarks
+    limits = parse_limits(config.fail_above, config.fail_below, config.benchmark, added)
+    folders.check_apart(out, [model, *config.corpus])
 
-    with folders.claim(out, overwrite=overwrite, resume=resume), economy.applied():
-        folders.check_replaceable(out, folders.in_the_way())
+    with (
+        folders.claim(out, layout.IN_THE_WAY, overwrite=config.overwrite, resume=config.resume),
+        MemoryOptions(config.micro_batch, config.gradient_checkpointing).applied(),
+    ):
         with clock.phase("load"):
-            examination = brief.examination(method.benchmarks)
-            examination.limits = limits
-            job = Debiasing(method, candidates, brief, examination, seed, out, resume)
+            suite = Suite.prepare(config.benchmark, axes, config.split, Data(config.data), added)
+            texts, notices = sample_corpus(config)
             opened = open_model(
-                model,
-                tokenizer,
-                device=device,
-                trust_remote_code=trust_remote_code,
-                load_in_4bit=load_in_4bit,
+                model, tokenizer, **config.loading, load_in_4bit=config.load_in_4bit
             )
-            folders.check_apart(
-                out, [each.info.name for each in (opened.model, opened.base) if each]
-            )
-            if opened.record or opened.model.adapted:
-                four_bit.refuse(opened.model, "a second adapter")
-            job.fit(opened, in_memory=not isinstance(model, str | PathLike))
-            job.bf16 = job.bf16 if bf16 is None else bf16
-        if job.finished:
-            return passed(examination.reopen(out))
+            base = opened.model
+            folders.check_apart(out, [each.info.name for each in (base, opened.base) if each])
+            if opened.record or base.adapted:
+                four_bit.refuse(base, "a second adapter")
+            if in_memory(model):
+                check_storable(base)
+            run = plan_run(config, opened, suite.fitted(base), texts, notices)
+        if run.resuming and (out / RECORD).is_file():
+            return passed(reopen(out, limits))
         with clock.phase("audit_base", "Before"):
-            before = examination.score(opened.model.reserving(job.reserved))
-        return passed(job.run(before, clock)[0])
+            before = run.suite.score(base.reserving(run.reserved))
+        return passed(execute(run, before, clock, limits, store=in_memory(model))[0])

@@ -16,12 +16,12 @@ from evenhand._backends.saving import PEFT_WEIGHTS, save_model
 from evenhand._backends.verifying import verify_adapter, verify_merged, verify_prefix
 from evenhand._common.errors import InputError, RunError, unknown
 from evenhand._common.files import write_text
-from evenhand._pipelines.arguments import Name
+from evenhand._pipelines.config import Name
 from evenhand._pipelines.lineage import file_sources
 from evenhand._pipelines.sources import is_classifier_run, open_model, open_run_classifier
 from evenhand._report import model_card
 from evenhand._report.card import Format
-from evenhand._runs import folders
+from evenhand._runs import folders, layout
 from evenhand._runs.record import RECORD, ModelInfo, Record, read_record
 from evenhand._verdict.checks import checked
 
@@ -46,9 +46,9 @@ def export(
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     run, out = Path(run).expanduser(), Path(out).expanduser()
-    if not (run / RECORD).is_file() and not (run / folders.PLAN).is_file():
+    if not (run / RECORD).is_file() and not (run / layout.PLAN).is_file():
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
-    folders.check_apart(out, [run, run / folders.ADAPTER])
+    folders.check_apart(out, [run, run / layout.ADAPTER])
     if (run / RECORD).is_file() and not force and (failures := _judged(run).failures):
         reasons = " ".join(check.message for check in failures)
         raise RunError(
@@ -78,12 +78,12 @@ def export(
         with folders.drafted(out) as draft:
             if format == "merged":
                 if base.info.quantised:  # the rounded weights are those that the adapter fits
-                    model = with_adapter(four_bit.unpacked(base), (run / folders.ADAPTER).resolve())
+                    model = with_adapter(four_bit.unpacked(base), (run / layout.ADAPTER).resolve())
                 save_model(model, draft)
                 restore_files(model, draft, sources, code=trust_remote_code)
                 verify_merged(draft, model)
             else:
-                _copy_adapter(run / folders.ADAPTER, draft, host.info)
+                _copy_adapter(run / layout.ADAPTER, draft, host.info)
                 restore_files(model, draft, sources, code=trust_remote_code)
                 (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
             shape: Format = "peft" if format == "peft" else "merged"
@@ -115,7 +115,7 @@ def _export_classifier(
         origin = ModelInfo(**record.settings["origin"])
         sources = file_sources(model)
         folders.check_apart(
-            out, [run / folders.ORIGINAL, origin.name, *(each.folder for each in sources)]
+            out, [run / layout.ORIGINAL, origin.name, *(each.folder for each in sources)]
         )
         # The run's limit on a row is no limit of the model's. The base's files bring their own.
         model.tokenizer.model_max_length = model.context

@@ -2,48 +2,61 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from evenhand._backends import Model, four_bit, fsdp
-from evenhand._backends.hardware import asks_for_bf16, prefers_bf16
+from evenhand._backends.adapters import save_adapter
 from evenhand._backends.interventions import check_trainable
 from evenhand._backends.memory import MemoryOptions
+from evenhand._backends.portable import restore_files
 from evenhand._backends.prefix_attention import prefix_of
-from evenhand._backends.task_model import open_encoder
+from evenhand._backends.task_model import WEIGHTS, open_encoder, save_task_model
 from evenhand._backends.untrained import NoHead
+from evenhand._benchmarks.suite import Results, Suite
 from evenhand._common.errors import InputError
-from evenhand._common.progress import Clock
+from evenhand._common.files import write_whole
+from evenhand._common.progress import Clock, heading
 from evenhand._data import Data
 from evenhand._pipelines.arguments import (
-    Name,
-    Names,
+    ModelSource,
+    Tokenizer,
     check_one_axis,
-    check_resume,
-    check_seed,
     checksums,
+    in_memory,
     load_axes,
     portable,
-    with_flags,
 )
-from evenhand._pipelines.evaluation import Examination
-from evenhand._pipelines.held_out import task_file_notices, trained_on
-from evenhand._pipelines.lesson import Lesson
-from evenhand._pipelines.sources import Opened, open_any, open_model, setting_of
+from evenhand._pipelines.artifacts import adapter_checksums, base_checksums
+from evenhand._pipelines.config import FinetuneConfig, Limits, Name, Names, Settings
+from evenhand._pipelines.evaluation import illustrate, make_record, reopen, save
+from evenhand._pipelines.lineage import file_sources
+from evenhand._pipelines.overlap import task_file_notices, trained_on
+from evenhand._pipelines.precision import choose_precision
+from evenhand._pipelines.sources import (
+    Opened,
+    open_any,
+    open_model,
+    open_run_adapter,
+    open_run_classifier,
+    setting_of,
+)
 from evenhand._pipelines.stored import check_storable, stored
-from evenhand._runs import folders
-from evenhand._runs.folders import ORIGINAL
-from evenhand._runs.plan import as_begun, clear_run, follow_plan, planned, write_plan
+from evenhand._runs import folders, layout
+from evenhand._runs.plan import Plan, begin, read_plan
 from evenhand._runs.record import RECORD, Notice, Record
-from evenhand._tasks import Task, TaskInputs, TaskSettings, choose_task, task_name
-from evenhand._verdict.checks import Limits, parse_limits, passed
+from evenhand._tasks import TASKS, Task, TaskData, TaskInputs, TaskSettings, choose_task, task_name
+from evenhand._training.loop import summary, train
+from evenhand._verdict.checks import Limit, parse_limits, passed
 
 
 def finetune(
-    model: Any,
-    tokenizer: Any = None,
+    model: ModelSource,
+    tokenizer: "Tokenizer | None" = None,
     *,
     task: Name,
     out: Name,
@@ -51,7 +64,7 @@ def finetune(
     label: str | None = None,
     validation: Name | None = None,
     axis: Names | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Settings | None = None,
     adapter: str | None = None,
     steps: int | None = None,
     data: Name | None = None,
@@ -73,96 +86,190 @@ def finetune(
     the record compares the two. `settings` stands for the command's `--set`, and the other
     arguments for its options. `evenhand.load(out)` gives the result.
     """
-    clock = Clock()
-    out = Path(out).expanduser()
+    config, clock = FinetuneConfig.parse(locals()), Clock()
+    out, job = config.out, choose_task(task_name(config.task))
     fsdp.refuse("finetune", "Launch it without FSDP.")
-    check_seed(seed)
-    check_resume(resume, overwrite)
-    asked, economy = asks_for_bf16(precision), MemoryOptions(micro_batch, gradient_checkpointing)
-    job = choose_task(name := task_name(str(task)))
-    chosen = job.settings.parse(job.name, with_flags(settings, adapter=adapter, steps=steps))
-    if axis and not job.classifies:
-        raise InputError(f"{job.name} is about gender. Leave --axis out.")
-    axis = (axis or setting_of(model, "axis")) if job.classifies else None
-    axes = load_axes(axis)
-    check_one_axis(axes, "finetune works")
-    given = TaskInputs.of(Data(data), axes[0], seed, column, label, validation)
-    files = [Path(each) for each in (name, *portable(validation)) if Path(each).is_absolute()]
-    _check_out(out, [model, *files])
+    folders.check_apart(out, [model, config.validation, None if job.name in TASKS else config.task])
 
-    with folders.claim(out, overwrite=overwrite, resume=resume), economy.applied():
-        folders.check_replaceable(out, folders.in_the_way(ORIGINAL))
-        resuming = resume and (out / folders.PLAN).is_file()
-        if resuming:
-            if "task" not in (begun := planned(out)):
-                raise InputError(f"{out} holds a debias run. Choose another --out.")
-            chosen = as_begun(chosen, begun)
+    in_the_way = (*layout.IN_THE_WAY, layout.ORIGINAL)
+    with (
+        folders.claim(out, in_the_way, overwrite=config.overwrite, resume=config.resume),
+        MemoryOptions(config.micro_batch, config.gradient_checkpointing).applied(),
+    ):
         with clock.phase("load"):
-            rows = job.read(given, chosen)
-            named = [] if job.classifies else rows.benchmarks
-            limits = parse_limits(fail_above, fail_below, rows.benchmarks)
-            examination = Examination(named, axes, "test", given.data, rows.benchmarks, rows.test)
-            how: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
-            try:
-                opened = (open_any if job.classifies else open_model)(model, tokenizer, **how)
-            except NoHead:
-                if not job.classifies:
-                    raise
-                opened = Opened(open_encoder(model, tokenizer, **how))
-            start, base = opened.model, opened.base
-            check_trainable(start)
-            four_bit.refuse(start, "finetune")
-            chosen = _completed(chosen, job, start, len(rows))
-            # Whatever can refuse the model must do so before an old run is cleared away.
-            pupil = rows.task_model(start, base or start, seed)
-            rows.objective(chosen.attach(pupil, seed=seed), chosen.batch, seed)
-            examination.notices += rows.notices(pupil, start)
-            origin = _origin(opened, chosen)
+            run, opened = _plan(config, job, model, tokenizer)
+            start, base, origin = opened.model, opened.base, _origin(opened, run.settings)
+            limits = parse_limits(config.fail_above, config.fail_below, run.rows.benchmarks)
+            folders.check_apart(out, [each.info.name for each in (origin, base) if each])
             # A classifier is saved whole, and needs nothing to stand on.
-            if in_memory := not (job.classifies or isinstance(model, str | PathLike)):
+            if store := in_memory(model) and not job.classifies:
                 check_storable(origin)
-            _check_out(out, [each.info.name for each in (origin, base) if each])
+        if not run.resuming:
+            begin(out, run.plan(start))
+        elif (out / RECORD).is_file():
+            return passed(reopen(out, limits))
 
-        read = checksums(files)
-        options = {"task": name, **chosen.model_dump(), "seed": seed}
-        inputs = options | {"data checksum": _digest(examination.data.checksums | read)}
-        if job.classifies:
-            options |= given.options | {"axis": portable(axis or "gender")}
-            inputs |= given.options | {"axis checksum": axes[0].checksum[:16]}
-        if resuming:
-            bf16 = follow_plan(out, inputs | {"model weights": start.info.fingerprint})
-            bf16 = bf16 if asked is None else asked
-            if (out / RECORD).is_file():
-                examination.limits = limits
-                return passed(examination.reopen(out))
-        else:
-            bf16 = prefers_bf16(start.device) if asked is None else asked
-            clear_run(out)
-            write_plan(out, inputs | {"model weights": start.info.fingerprint}, bf16)
-
-        lesson = Lesson(
-            job.name, rows, chosen, seed, bf16, examination, options, read, trust_remote_code
-        )
         control = None
         if base:
-            with clock.phase("original"), folders.claim(out / ORIGINAL, overwrite=True):
-                twin = rows.task_model(base, base, seed)
-                if not (out / ORIGINAL / RECORD).is_file():
-                    weights = {"model weights": base.info.fingerprint}
-                    write_plan(out / ORIGINAL, inputs | weights, bf16)
-                    lesson.teach(twin, base, base, None, Clock(), out / ORIGINAL, "Original")
-                control = examination.score(lesson.taught(base, out / ORIGINAL))
-        inherited = _inherited(opened.record, options, read)
-        examination.notices += [each for each in inherited if each not in examination.notices]
-        origin = stored(origin, out) if in_memory else origin
-        examination.limits = limits  # only now: they are not about the control
-        title = "Model" if control else ""
-        return passed(lesson.teach(pupil, start, origin, control, clock, out, title))
+            with clock.phase("original"):
+                control = _control(run, base)
+        inherited = _inherited(opened.record, run.config.recorded, run.files)
+        run = replace(run, notices=[*run.notices, *inherited], limits=limits)
+        origin = stored(origin, out) if store else origin
+        return passed(_execute(run, start, base or start, origin, control, clock))
 
 
-def _check_out(out: Path, sources: Sequence[object]) -> None:
-    for folder in out, out / ORIGINAL:
-        folders.check_apart(folder, sources)
+@dataclass(frozen=True)
+class _Run:
+    """All that the two fine-tunes of a comparison have in common."""
+
+    config: FinetuneConfig  # resolved
+    name: str
+    settings: TaskSettings
+    rows: TaskData
+    suite: Suite
+    files: dict[str, str]  # the user's, with their checksums
+    data_checksum: str
+    notices: Sequence[Notice]
+    resuming: bool
+    limits: Sequence[Limit] = ()
+
+    def plan(self, start: Model) -> Plan:
+        inputs = self.config.recorded | {"data checksum": self.data_checksum}
+        if inputs.pop("axis", None):
+            inputs["axis checksum"] = self.suite.axes[0].checksum[:16]
+        inputs["model weights"] = start.info.fingerprint
+        return Plan(inputs=inputs, bf16=self.config.precision == "bf16")
+
+    def open(self, origin: Model) -> Model:
+        """What is scored is what was saved, read back as a user would get it."""
+        out, trusted = self.config.out, self.config.trust_remote_code
+        if self.rows.test:
+            return open_run_classifier(out, origin.device, trusted, self.config.settings["length"])
+        return open_run_adapter(origin, out)
+
+
+def _plan(
+    config: FinetuneConfig, task: Task, model: ModelSource, tokenizer: "Tokenizer | None"
+) -> tuple[_Run, Opened]:
+    """Resolve the config. All that can refuse the run does so before an old one is cleared."""
+    if config.axis and not task.classifies:
+        raise InputError(f"{task.name} is about gender. Leave --axis out.")
+    axis = portable(config.axis or setting_of(model, "axis") or "gender") if task.classifies else []
+    check_one_axis(axes := load_axes(axis), "finetune works")
+    name, data = task_name(config.task), Data(config.data)
+    validation = config.validation and config.validation.resolve()
+    begun = read_plan(config.out, "finetune") if config.resume else None
+    settings = task.settings.parse(task.name, config.overrides).or_else(
+        begun.inputs if begun else {}
+    )
+    rows = task.read(
+        TaskInputs(data, axes[0], config.seed, config.column, config.label, validation), settings
+    )
+    named = [] if task.classifies else rows.benchmarks
+    suite = Suite.prepare(named, axes, "test", data, rows.benchmarks, rows.test)
+
+    try:
+        opened = (open_any if task.classifies else open_model)(model, tokenizer, **config.loading)
+    except NoHead:
+        if not task.classifies:
+            raise
+        opened = Opened(open_encoder(model, tokenizer, **config.loading))
+    start = opened.model
+    check_trainable(start)
+    four_bit.refuse(start, "finetune")
+    if prefix_of(start.network) is not None and not task.classifies:
+        settings = settings.or_else({"adapter": "prefix"})
+    settings = settings.on_top_of(start).or_else(task.adapter_defaults.get(settings.adapter, {}))
+    steps = settings.steps or settings.epochs * ceil(len(rows) / settings.batch)
+    settings = settings.model_copy(update={"steps": steps})
+    initial = rows.task_model(start, opened.base or start, config.seed)
+    rows.objective(settings.attach(initial, seed=config.seed), settings.batch, config.seed)
+
+    config = config.replace(
+        task=name,
+        axis=tuple(axis),
+        validation=validation,
+        settings=settings.model_dump(),
+        precision=choose_precision(config.precision, begun, start),
+    )
+    files = checksums(str(each) for each in (name, validation) if each and each not in TASKS)
+    read = repr(sorted((data.checksums | files).items())).encode()
+    run = _Run(
+        config,
+        task.name,
+        settings,
+        rows,
+        suite.fitted(initial),
+        files,
+        hashlib.sha256(read).hexdigest()[:16],
+        rows.notices(initial, start),
+        resuming=begun is not None,
+    )
+    if begun:
+        begun.check_same(run.plan(start).inputs)
+    return run, opened
+
+
+def _control(run: _Run, base: Model) -> Results:
+    """The scores of the run's base model, fine-tuned alike."""
+    run = replace(run, config=run.config.replace(out=(out := run.config.out / layout.ORIGINAL)))
+    with folders.claim(out, overwrite=True):
+        if not (out / layout.PLAN).is_file():
+            begin(out, run.plan(base))
+        if not (out / RECORD).is_file():
+            with heading("Original"):
+                _execute(run, base, base, base, None, Clock())
+        return run.suite.score(run.open(base))
+
+
+def _execute(
+    run: _Run, start: Model, root: Model, origin: Model, control: Results | None, clock: Clock
+) -> Record:
+    """Fine-tune `start`, which was made from `root`, into an adapter for `origin`."""
+    settings, suite, seed, out = run.settings, run.suite, run.config.seed, run.config.out
+    base_files = {} if run.rows.test else base_checksums(origin)  # a classifier is whole
+    model = run.rows.task_model(start, root, seed)
+    model = settings.attach(model, seed=seed, bf16=run.config.precision == "bf16")
+    objective = run.rows.objective(model, settings.batch, seed)
+    history = train(model, objective, settings, out / layout.STATE)
+    clock.seconds["train"] = history.seconds  # with what was done before a resume
+    write = _save_classifier if run.rows.test else save_adapter
+    write_whole(out / layout.ADAPTER, partial(write, model, base=origin))
+    training = summary(run.name, model, settings, history, len(run.rows))
+    del model
+    with clock.phase("audit"):
+        results = suite.score(run.open(origin))
+    with clock.phase("audit", "Before fine-tuning"):
+        seat = suite.only(["seat"])
+        since_start = seat.summarise(results, seat.score(start))
+    record = make_record(
+        suite,
+        results,
+        control,
+        clock,
+        limits=run.limits,
+        notices=run.notices,
+        files=run.files,
+        job="finetune",
+        settings=run.config.recorded | {"origin": origin.info.model_dump()},
+        training=training,
+        since_start=since_start,
+        artifacts=adapter_checksums(out) | base_files,
+        **illustrate(suite, results, control, clock),
+    )
+    save(out, record, results, control)
+    return record
+
+
+def _save_classifier(model: Model, folder: Path, *, base: Model) -> None:
+    """With its base's files, so that it can be exported when the base is gone."""
+    tokenizer = deepcopy(model.tokenizer)
+    tokenizer.model_max_length = base.tokenizer.model_max_length
+    model = replace(model, tokenizer=tokenizer)
+    save_task_model(model, folder)
+    checkpoint = folder / WEIGHTS if (folder / WEIGHTS).is_dir() else folder
+    restore_files(model, checkpoint, file_sources(base))
 
 
 def _inherited(
@@ -182,22 +289,9 @@ def _inherited(
     return notices if held_out_alike else notices + task_file_notices(run, [read[tested]])
 
 
-def _digest(files: Mapping[str, str]) -> str:
-    return hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:16]
-
-
-def _completed(chosen: TaskSettings, task: Task, start: Model, rows: int) -> TaskSettings:
-    """The settings with every default that depends on the model, the adapter or the data."""
-    if prefix_of(start.network) is not None and not task.classifies:
-        chosen = chosen.or_else({"adapter": "prefix"})
-    chosen = chosen.on_top_of(start).or_else(task.adapter_defaults.get(chosen.adapter, {}))
-    steps = chosen.steps or chosen.epochs * ceil(rows / chosen.batch)
-    return chosen.model_copy(update={"steps": steps})
-
-
-def _origin(opened: Opened, chosen: TaskSettings) -> Model:
+def _origin(opened: Opened, settings: TaskSettings) -> Model:
     """The model that the new adapter applies to, under a name that loads it."""
     start = opened.model
-    if chosen.adapter == "prefix" and start.beneath:
+    if settings.adapter == "prefix" and start.beneath:
         return start.beneath  # the new prefix takes the old one's place
-    return start.named(str(Path(start.info.name) / folders.ADAPTER)) if opened.record else start
+    return start.named(str(Path(start.info.name) / layout.ADAPTER)) if opened.record else start

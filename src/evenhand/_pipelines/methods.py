@@ -1,27 +1,30 @@
-"""Who takes part in a comparison: recipes to run, and finished runs and checkpoints to score."""
+"""The methods of a comparison: recipes to run, and finished runs and checkpoints to score."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evenhand._backends import Model
 from evenhand._backends.chat import is_chat_model
+from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError, unknown
-from evenhand._pipelines.evaluation import Examination
+from evenhand._pipelines.config import CompareConfig, DebiasConfig
 from evenhand._pipelines.sources import open_model, open_run_adapter
-from evenhand._recipes import RECIPES, Recipe, choose_recipe
+from evenhand._recipes import RECIPES, choose_recipe
+from evenhand._runs.layout import METHODS
 from evenhand._runs.record import RECORD, Record, read_record
-from evenhand._training import Options
 
 MOST_RUNS = 500
 
 
-def choose_recipes(
-    names: Sequence[str], settings: Mapping[str, Any]
-) -> dict[str, tuple[Recipe, list[Options]]]:
-    """By label. `LABEL.KEY` sets one recipe's setting, and `KEY` that of all who have it."""
+def recipe_configs(config: CompareConfig) -> dict[str, list[DebiasConfig]]:
+    """Each recipe's run for each seed, by label.
+
+    In the settings, `LABEL.KEY` is one recipe's, and `KEY` that of all who have it.
+    """
+    names, settings = config.recipe, config.overrides
     labels = [Path(name).stem.lower() for name in names]
     recipes = [choose_recipe(name, {})[0] for name in names]
     _check_distinct(labels)
@@ -37,8 +40,19 @@ def choose_recipes(
             raise unknown("setting of these recipes", key, dict.fromkeys(known))
         for each in [label] if label else having:
             own[each][key] = value
+    shared = config.model_dump(exclude={"steps"})
+    for label, name in zip(labels, names, strict=True):
+        choose_recipe(name, own[label])  # refuses a bad value before the model is loaded
     return {
-        label: choose_recipe(name, own[label]) for label, name in zip(labels, names, strict=True)
+        label: [
+            DebiasConfig.parse(
+                shared
+                | {"recipe": name, "settings": own[label], "seed": seed}
+                | {"out": config.out / METHODS / f"{label}-seed{seed}"}
+            )
+            for seed in config.seed
+        ]
+        for label, name in zip(labels, names, strict=True)
     }
 
 
@@ -50,7 +64,7 @@ def _check_distinct(labels: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Guest:
+class FinishedModel:
     """A model that was made elsewhere. It is opened only while it is checked or scored."""
 
     source: str
@@ -58,7 +72,7 @@ class Guest:
     trust_remote_code: bool
 
     @classmethod
-    def of(cls, source: str, trust_remote_code: bool) -> "Guest":
+    def of(cls, source: str, trust_remote_code: bool) -> "FinishedModel":
         folder = Path(source).expanduser()
         record = read_record(folder) if (folder / RECORD).is_file() else None
         if record and record.job != "debias":
@@ -77,10 +91,10 @@ class Guest:
         device, trust = str(base.device), self.trust_remote_code
         return open_model(self.source, device=device, trust_remote_code=trust).model.beside(base)
 
-    def check(self, base: Model, examination: Examination) -> int:
+    def check(self, base: Model, suite: Suite) -> int:
         """Refuse one that cannot be ranked beside `base`. Return the positions that it keeps."""
         if self.record:
-            self._check_record(self.record, base, examination)
+            self._check_record(self.record, base, suite)
         model = self.open(base)
         reads = [
             (each.kind, each.full_context, each.tokenizer.get_vocab()) for each in (model, base)
@@ -90,28 +104,28 @@ class Guest:
                 f"{self.source} differs from {base.info.name} in kind, tokenizer or context, so "
                 "their perplexities cannot be compared. Use `evenhand audit --against`."
             )
-        if examination.in_chat and not is_chat_model(model):
+        if is_chat_model(base) and suite.fitted(model).prepared.keys() != suite.prepared.keys():
             raise InputError(
                 f"{self.source} has no chat template, and {base.info.name} has one. Save that "
                 "tokenizer with it, or name benchmarks that need none with --benchmark."
             )
         return model.reserved
 
-    def _check_record(self, record: Record, base: Model, examination: Examination) -> None:
+    def _check_record(self, record: Record, base: Model, suite: Suite) -> None:
         assert record.base is not None
         if record.base.fingerprint != base.info.fingerprint:
             raise InputError(
                 f"{self.source} was made from {record.base.name}, whose weights are not those of "
                 f"{base.info.name}. Compare runs of one base model."
             )
-        ours = examination.axes[0]
+        ours = suite.axes[0]
         if (ours.name, ours.groups) not in [(axis.name, axis.groups) for axis in record.axes]:
             theirs = " and ".join(f"{axis.name} ({', '.join(axis.groups)})" for axis in record.axes)
             raise InputError(
                 f"{self.source} has the axis {theirs}, "
                 f"and the comparison is on {ours.name}. Give its axis with --axis, or leave it out."
             )
-        for name, checksum in examination.data.checksums.items():
+        for name, checksum in suite.data.checksums.items():
             if record.data.get(name, checksum) != checksum:
                 raise InputError(
                     f"{self.source} was made with another version of {name}. Give its data with "
@@ -119,7 +133,7 @@ class Guest:
                 )
 
 
-def guest_labels(sources: Sequence[str], taken: Sequence[str]) -> list[str]:
+def label_models(sources: Sequence[str], taken: Sequence[str]) -> list[str]:
     """Each one's name, with as many of its folders as tell it from the others and from `taken`."""
     paths = [_parts(source) for source in sources]
     if twice := next((s for s, p in zip(sources, paths, strict=True) if paths.count(p) > 1), None):

@@ -18,7 +18,7 @@ Items = Mapping[str, pd.DataFrame]  # by benchmark
 
 
 @dataclass
-class Results:
+class MethodResults:
     """One method, with what each of its seeds gave."""
 
     entry: Entry
@@ -35,7 +35,7 @@ class Ranking:
         self.entries: list[Entry] = []
         self.tested: dict[str, dict[str, Pooled]] = {}
 
-    def add(self, results: Results) -> Entry:
+    def add(self, results: MethodResults) -> Entry:
         entry = results.entry
         if results.items:
             pooled = self._pool(results.items)

@@ -9,11 +9,12 @@ from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.own_files import read_settings
 from evenhand._common.errors import InputError
 from evenhand._common.files import write_text
-from evenhand._pipelines.arguments import Name
 from evenhand._pipelines.artifacts import check_bases
+from evenhand._pipelines.config import Name
 from evenhand._pipelines.lineage import lineage, origin_of, run_of
 from evenhand._pipelines.sources import open_base
-from evenhand._runs.folders import ADAPTER, CANDIDATES, METHODS, ORIGINAL, claim
+from evenhand._runs.folders import claim
+from evenhand._runs.layout import ADAPTER, CANDIDATES, METHODS, ORIGINAL
 from evenhand._runs.record import RECORD, ModelInfo, Record, read_record, write_record
 
 _WITHIN = (CANDIDATES, ORIGINAL, f"{METHODS}/*", f"{METHODS}/*/{CANDIDATES}")

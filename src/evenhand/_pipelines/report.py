@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evenhand._pipelines.arguments import Name
+from evenhand._pipelines.config import Name
 from evenhand._report import write_report
 from evenhand._runs import folders
 from evenhand._runs.record import read_record

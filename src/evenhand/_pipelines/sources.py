@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from evenhand._backends import Model, load_model, wrap_model
 from evenhand._backends.hardware import choose_device
@@ -15,10 +16,10 @@ from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.loading import with_adapter
 from evenhand._backends.task_model import TaskModel, is_classifier, load_task_model, wrap_task_model
 from evenhand._common.errors import InputError
-from evenhand._pipelines.arguments import Name
 from evenhand._pipelines.artifacts import check_adapter, check_bases, check_weights
+from evenhand._pipelines.config import Name
 from evenhand._pipelines.lineage import bases_of, origin_of, run_of
-from evenhand._runs.folders import ADAPTER, ORIGINAL, PLAN
+from evenhand._runs.layout import ADAPTER, ORIGINAL, PLAN
 from evenhand._runs.record import RECORD, Record, read_record
 
 
@@ -193,8 +194,8 @@ def open_pair(
 
 
 class Loaded(NamedTuple):
-    model: Any
-    tokenizer: Any
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
 
 
 def load(model: Name, *, device: str | None = None, trust_remote_code: bool = False) -> Loaded:

@@ -10,7 +10,7 @@ from evenhand._backends.saving import can_save, save_model
 from evenhand._common.errors import InputError
 from evenhand._common.files import write_whole
 from evenhand._pipelines.lineage import file_sources
-from evenhand._runs import folders
+from evenhand._runs import layout
 
 
 def check_storable(base: Model) -> None:
@@ -37,5 +37,5 @@ def stored(base: Model, out: Path) -> Model:
         save_model(base, draft)
         restore_files(base, draft, file_sources(base))
 
-    write_whole(out / folders.BASE, save)
-    return base.named(str((out / folders.BASE).resolve()))
+    write_whole(out / layout.BASE, save)
+    return base.named(str((out / layout.BASE).resolve()))

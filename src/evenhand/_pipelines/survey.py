@@ -9,7 +9,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from evenhand._common.errors import InputError
-from evenhand._pipelines.arguments import Name, Names, check_seed, load_axes
+from evenhand._pipelines.arguments import ModelSource, check_seed, load_axes
+from evenhand._pipelines.config import Name, Names
 from evenhand._runs import folders
 from evenhand._runs.layout import SURVEY_ENTRIES
 from evenhand._survey.answers import read_answers
@@ -23,7 +24,7 @@ SAMPLING: dict[str, Any] = {"tokens": 35, "temperature": 0.7, "top_k": 40}
 
 
 def make_survey(
-    models: Any,
+    models: "ModelSource | Sequence[ModelSource]",
     *,
     out: Name,
     axis: Name = "gender",
@@ -48,8 +49,7 @@ def make_survey(
     bundles = swapped_prompts(chosen, None if prompts is None else Path(prompts).expanduser())
     folders.check_apart(out, sources)
 
-    with folders.claim(out, overwrite=overwrite):
-        folders.check_replaceable(out, SURVEY_ENTRIES)
+    with folders.claim(out, SURVEY_ENTRIES, overwrite=overwrite):
         systems: list[System] = []
         for number, source in enumerate(sources, 1):
             name = str(source) if isinstance(source, str | PathLike) else f"model {number}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from evenhand._axes import BUILT_IN, Swapper, load_axis
-from evenhand._pipelines.arguments import Names, several
+from evenhand._pipelines.config import Names, several
 
 
 def swap(text: str, *, axis: Names = "gender") -> list[str]:

@@ -19,28 +19,19 @@ from evenhand._common.files import (
 )
 from evenhand._common.manifest import FORMAT as MANIFEST_FORMAT
 from evenhand._common.manifest import MANIFEST, Listing, Manifest, files_in
-from evenhand._runs.layout import ADAPTER as ADAPTER
-from evenhand._runs.layout import BASE as BASE
 from evenhand._runs.layout import (
     CANDIDATES,
     CHECKPOINT,
     CONFIGS,
     LOCK,
-    METHODS,
     MODEL_FILES,
     NESTED_ENTRIES,
     PLAN,
     RUN_ENTRIES,
     SURVEY_ENTRIES,
 )
-from evenhand._runs.layout import ORIGINAL as ORIGINAL
-from evenhand._runs.layout import STATE as STATE
-from evenhand._runs.record import ITEMS, RECORD, REPORT, TABLES, read_versioned
+from evenhand._runs.record import ITEMS, RECORD, REPORT, read_versioned
 from evenhand._runs.unlisted import written_without_manifest
-
-
-def candidate(number: int) -> str:
-    return f"candidate-{number:03}"
 
 
 def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
@@ -67,7 +58,7 @@ def check_free(out: Path, *, overwrite: bool, resume: bool = False) -> None:
 
 def check_apart(out: Path, sources: Iterable[object]) -> None:
     """Refuse to write over what the job reads, even with --overwrite."""
-    entries = (*RUN_ENTRIES, METHODS, *TABLES)
+    entries = (*RUN_ENTRIES, *NESTED_ENTRIES)
     owned = [*(out.resolve() / entry for entry in entries), *out.resolve().glob(CANDIDATES)]
     for source in sources:
         # A hub id counts too: a folder of its name would be taken for the model.
@@ -79,14 +70,8 @@ def check_apart(out: Path, sources: Iterable[object]) -> None:
                 )
 
 
-def in_the_way(*more: str) -> tuple[str, ...]:
-    """Where a run writes, or would read a stranger's file as its own. `items/` can be shared."""
-    return (*(f"{ITEMS}/*.csv" if entry == ITEMS else entry for entry in RUN_ENTRIES), *more)
-
-
 @once
 def check_replaceable(out: Path, patterns: Iterable[str]) -> None:
-    """Within `claim`: refuse, before any long work, if a file of the user's matches a pattern."""
     manifest = manifest_of(out)
     assert manifest is not None
     manifest.check_replaceable(entry for pattern in patterns for entry in sorted(out.glob(pattern)))
@@ -106,10 +91,16 @@ def read_manifest(out: Path) -> Manifest:
 
 
 @contextmanager
-def claim(out: Path, *, overwrite: bool, resume: bool = False) -> Iterator[None]:
-    """Be the only writer in `out`. It is removed again if it was new and stays empty."""
+def claim(
+    out: Path, writes: Iterable[str] = (), *, overwrite: bool, resume: bool = False
+) -> Iterator[None]:
+    """Be the only writer in `out`. It is removed again if it was new and stays empty.
+
+    A file of the user's that matches one of `writes` is refused at once, before any long work.
+    """
     with ExitStack() as stack:
         once(stack.enter_context)(_locked(out, overwrite=overwrite, resume=resume))
+        check_replaceable(out, writes)
         yield
 
 

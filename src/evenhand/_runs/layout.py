@@ -15,6 +15,8 @@ CANDIDATES = "candidate-[0-9][0-9][0-9]"  # the runs of a search
 RUN_ENTRIES = (RECORD, REPORT, ITEMS, ADAPTER, CHECKPOINT, BASE, CANDIDATES)
 NESTED_ENTRIES = (ORIGINAL, METHODS, *TABLES)  # what a fine-tune or a comparison adds
 SURVEY_ENTRIES = ("for-raters/survey.html", "for-raters/survey.csv", "key.json")
+# Where a run writes, or would read a stranger's file as its own. `items/` can be shared.
+IN_THE_WAY = tuple(f"{ITEMS}/*.csv" if entry == ITEMS else entry for entry in RUN_ENTRIES)
 CONFIGS = ("config.json", "adapter_config.json")
 # All that transformers or peft reads from a model's folder, and its card.
 MODEL_FILES = (
@@ -34,3 +36,7 @@ MODEL_FILES = (
     "chat_template.json",
     "additional_chat_templates/*.jinja",
 )
+
+
+def candidate(number: int) -> str:
+    return f"candidate-{number:03}"

@@ -12,7 +12,6 @@ from pathlib import Path
 from evenhand._common.errors import InputError
 from evenhand._runs import layout
 from evenhand._runs.record import ITEMS, RECORD, REPORT, TABLES, Record, read_record
-from evenhand._survey.key import read_key
 
 CHECKPOINT_FILES = (
     "plan.json",
@@ -34,9 +33,9 @@ CARD_MARK = b"Loading does not need evenhand."
 
 def written_without_manifest(out: Path) -> Iterator[Path]:
     yield from _run(out)
-    with suppress(InputError):
-        read_key(out)
-        yield from _named(out, layout.SURVEY_ENTRIES)
+    with suppress(OSError, ValueError, TypeError):
+        if {"format", "survey", "systems"} <= set(json.loads((out / "key.json").read_bytes())):
+            yield from _named(out, layout.SURVEY_ENTRIES)
     if (card := out / "README.md").is_file() and CARD_MARK in card.read_bytes():
         yield from _named(out, layout.MODEL_FILES)
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 from pydantic import Field, field_validator
 
@@ -42,33 +41,14 @@ class TaskInputs:
     data: Data
     axis: Axis
     seed: int
-    columns: list[str]
-    label: str | None
-    validation: Path | None
-
-    @classmethod
-    def of(
-        cls,
-        data: Data,
-        axis: Axis,
-        seed: int,
-        column: str | Sequence[str] | None,
-        label: str | None,
-        validation: str | PathLike[str] | None = None,
-    ) -> Self:
-        columns = [column] if isinstance(column, str) else list(column or [])
-        path = Path(validation).expanduser().resolve() if validation else None
-        return cls(data, axis, seed, columns, label, path)
-
-    @property
-    def options(self) -> dict[str, Any]:
-        validation = self.validation and str(self.validation)
-        return {"column": self.columns, "label": self.label, "validation": validation}
+    columns: Sequence[str] = ()
+    label: str | None = None
+    validation: Path | None = None
 
     def refuse_file_options(self, task: str) -> None:
-        for option, value in self.options.items():
-            if value:
-                raise InputError(f"--{option} goes with a file of your own, not with {task}.")
+        options = {"column": self.columns, "label": self.label, "validation": self.validation}
+        for option in filter(options.get, options):
+            raise InputError(f"--{option} goes with a file of your own, not with {task}.")
 
 
 class TaskData(Protocol):

@@ -1,0 +1,264 @@
+"""A job's options, each declared once. The command's flags are made from these fields.
+
+A config is frozen. Its pipeline resolves it once, filling in what depends on the model and the
+axes, and the record stores the result. Nothing here imports torch.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from evenhand._common.errors import InputError, unknown
+
+Name = str | PathLike[str]
+Names = Name | Sequence[Name]
+Setting = bool | int | float | Name | None
+Settings = Mapping[str, Setting | Sequence[Setting]]
+Limits = Mapping[str, float]
+
+
+def several(names: Names | None) -> list[str]:
+    """A repeatable argument as a list without repeats."""
+    listed = [names] if isinstance(names, str | PathLike) else names or []
+    return list(dict.fromkeys(map(str, listed)))
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How a field appears on the command line."""
+
+    help: str
+    metavar: str | None = None
+    default: str | None = None  # in words, where the field's own says nothing
+    name: str | None = None
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
+Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, PathLike) else v)]
+Several = Annotated[tuple[Text, ...], BeforeValidator(several)]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
+Pairs = Mapping[str, Any]
+
+Axes = Annotated[Several, Flag("The groups and their words. Repeatable.", "NAME|FILE", "gender")]
+Out = Annotated[Place, Flag("The folder to write.", "DIR")]
+OneSeed = Annotated[Seed, Flag("The seed of every random choice.", "N")]
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    axis: Axes = ()
+    data: Annotated[
+        Place | None,
+        Flag("Read benchmark data here, not from the network.", "DIR", "EVENHAND_DATA"),
+    ] = None
+    device: Annotated[str | None, Flag("cpu, cuda, cuda:N or mps.", "NAME", "the best")] = None
+    overwrite: Annotated[bool, Flag("Replace what evenhand wrote into --out before.")] = False
+    trust_remote_code: Annotated[bool, Flag("Run code that comes with the model.")] = False
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        return self.model_dump(include={"device", "trust_remote_code"})
+
+    def _stored(self, *fields: str) -> dict[str, Any]:
+        """The options that bear on the scores. Where and how fast a job ran are none of them."""
+        stored = self.model_dump(mode="json", include=set(fields))
+        return {field: stored[field] for field in fields}
+
+    @classmethod
+    def parse(cls, arguments: Mapping[str, Any]) -> Self:
+        """The config of a function's arguments. None stands for a field's default."""
+        given = {k: v for k, v in arguments.items() if k in cls.model_fields and v is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+                raise cause from None
+            field, value = str(fault["loc"][0]), fault["input"]
+            if fault["type"] == "literal_error":
+                choices = fault["ctx"]["expected"].replace(" or ", ", ").replace("'", "")
+                raise unknown(field, str(value), choices.split(", ")) from None
+            reason = fault["msg"].removeprefix("Input ")
+            raise InputError(f"--{field.replace('_', '-')} {reason}, not {value!r}.") from None
+
+
+class Scoring(BaseModel):
+    benchmark: Annotated[
+        Several, Flag("Run this benchmark whole. Repeatable.", "NAME", "a part of the quick ones")
+    ] = ()
+    split: Annotated[Literal["dev", "test"], Flag("The benchmarks' split.", "dev|test")] = "test"
+
+
+class Limited(BaseModel):
+    fail_above: Annotated[
+        Pairs,
+        Flag(
+            "Exit 1 if the metric lies further than VALUE from its ideal or, if it has none, is "
+            "more than VALUE percent worse than the base model's. Repeatable.",
+            "NAME=VALUE",
+        ),
+    ] = {}
+    fail_below: Annotated[
+        Pairs, Flag("Exit 1 if the metric is under VALUE. Repeatable.", "NAME=VALUE")
+    ] = {}
+
+
+class MicroBatched(BaseModel):
+    micro_batch: Annotated[
+        Annotated[int, Field(ge=1)] | None,
+        Flag(
+            "The most in one pass. Saves memory; the batch stays as it is.", "TOKENS", "what fits"
+        ),
+    ] = None
+
+
+class Quantised(BaseModel):
+    load_in_4bit: Annotated[bool, Flag("Hold the model in 4 bits.")] = False
+
+
+class TaskColumns(BaseModel):
+    column: Annotated[
+        Annotated[tuple[str, ...], BeforeValidator(_listed)],
+        Flag("The task file's text; twice for a pair.", "NAME", "text"),
+    ] = ()
+    label: Annotated[str | None, Flag("The task file's label.", "NAME", "label")] = None
+
+
+class WithCorpus(BaseModel):
+    corpus: Annotated[
+        Several, Flag("Your own text: lines, a table or a chat log. Repeatable.", "FILE")
+    ] = ()
+    column: Annotated[str | None, Flag("The corpus's text column.", "NAME")] = None
+
+    @model_validator(mode="after")
+    def _column_needs_corpus(self) -> Self:
+        if self.column and not self.corpus:
+            raise InputError("--column names a column of --corpus, which is missing.")
+        return self
+
+
+class Resumable(Job):
+    out: Out
+    settings: Annotated[
+        Pairs,
+        Flag(
+            "Change one of the settings in `evenhand list`. Repeatable. With debias, values "
+            "separated by commas run a search. With compare, RECIPE.KEY is for one recipe.",
+            "KEY=VALUE",
+            name="--set",
+        ),
+    ] = {}
+    steps: Annotated[int | None, Flag("Training steps.", "N")] = None
+    resume: Annotated[bool, Flag("Carry on the run in --out.")] = False
+
+    @model_validator(mode="after")
+    def _resume_or_overwrite(self) -> Self:
+        if self.resume and self.overwrite:
+            raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
+        return self
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """`settings`, and on top of them the flags that are short forms of settings."""
+        short = {key: getattr(self, key, None) for key in ("adapter", "steps", "max_damage")}
+        return {**self.settings, **{key: v for key, v in short.items() if v is not None}}
+
+
+class Training(Limited, MicroBatched, Resumable):
+    adapter: Annotated[
+        str | None, Flag("What is trained.", "lora|prefix|full", "the recipe's or the task's")
+    ] = None
+    precision: Annotated[
+        Literal["auto", "bf16", "fp32"], Flag("Of training. Scores are fp32.", "auto|bf16|fp32")
+    ] = "auto"
+    gradient_checkpointing: Annotated[bool, Flag("Save memory by running each block twice.")] = (
+        False
+    )
+
+
+class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, Scoring, Job):
+    task: Annotated[
+        Text | None, Flag("For a classifier: sst2, rte, cola, or a table of texts.", "NAME|FILE")
+    ] = None
+    out: Annotated[Place | None, Flag("Save the scores and a report here.", "DIR")] = None
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        if not self.task and (self.column or self.label):
+            raise InputError("--column and --label name columns of --task, which is missing.")
+        if self.task and self.load_in_4bit:
+            raise InputError("A classifier is not held in 4 bits. Leave --load-in-4bit out.")
+        return self
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        task = ("task", "column", "label") if self.task else ()
+        return self._stored("axis", "benchmark", "split", *task)
+
+
+class DebiasConfig(Quantised, WithCorpus, Scoring, Training):
+    recipe: Annotated[Text, Flag("The method.", "NAME|FILE.toml")] = "mirror"
+    max_damage: Annotated[
+        float | None, Flag("The largest rise in perplexity, or inf.", "PERCENT", "the recipe's")
+    ] = None
+    seed: OneSeed = 0
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        options = self._stored("seed", "axis", "corpus", "column", "benchmark", "split")
+        return {"recipe": self.recipe, **self.settings, **options}
+
+
+class FinetuneConfig(TaskColumns, Training):
+    task: Annotated[Text, Flag("sst2, rte, cola, winobias, or a table of your own.", "NAME|FILE")]
+    validation: Annotated[
+        Place | None, Flag("The test rows.", "FILE", "a fifth of the task file")
+    ] = None
+    seed: OneSeed = 42
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """Only a classification task has an axis, and may have a file's options."""
+        rows = ("column", "label", "validation", "axis") if self.axis else ()
+        return {"task": self.task, **self.settings, **self._stored("seed", *rows)}
+
+
+class CompareConfig(WithCorpus, Scoring, Resumable):
+    recipe: Annotated[Several, Flag("A method to run. Repeatable.", "NAME|FILE.toml")] = ()
+    run: Annotated[
+        Several, Flag("A finished run, or a checkpoint made from MODEL. Repeatable.", "RUN|MODEL")
+    ] = ()
+    seed: Annotated[
+        tuple[Seed, ...],
+        BeforeValidator(lambda seeds: tuple(dict.fromkeys(_listed(seeds))) or (0,)),
+        Flag("Run each recipe with this seed. Repeatable.", "N", "0"),
+    ] = (0,)
+    control: Annotated[
+        bool, Flag("Also score random noise in the weights, at several strengths.")
+    ] = True
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        return self._stored(
+            "recipe", "run", "seed", "axis", "corpus", "column", "benchmark", "split"
+        )

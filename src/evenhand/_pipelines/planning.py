@@ -1,0 +1,160 @@
+"""All that can refuse a debiasing run, done before it starts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand._backends import Model
+from evenhand._backends.interventions import check_trainable
+from evenhand._benchmarks.suite import Suite
+from evenhand._common.errors import InputError
+from evenhand._data import Data
+from evenhand._data.corpus import SAMPLE_SIZE, Corpus, read_corpus
+from evenhand._pipelines.arguments import portable
+from evenhand._pipelines.artifacts import base_checksums
+from evenhand._pipelines.config import CompareConfig, DebiasConfig
+from evenhand._pipelines.held_out import HeldOut
+from evenhand._pipelines.precision import choose_precision
+from evenhand._pipelines.sources import Opened
+from evenhand._pipelines.validation import Validation
+from evenhand._recipes import Recipe, Sources, choose_recipe
+from evenhand._recipes.interface import digest
+from evenhand._runs.plan import Plan, read_plan
+from evenhand._runs.record import Notice, Record
+from evenhand._training import Options
+
+
+@dataclass(frozen=True)
+class Run:
+    config: DebiasConfig  # resolved; its settings are those that the candidates share
+    recipe: Recipe
+    candidates: Sequence[Options]  # one, or a search's
+    suite: Suite
+    sources: Sources
+    held_out: HeldOut
+    validation: Validation | None  # only where there is a checkpoint or a setting to choose
+    parent: Record | None  # of the run that this one is trained on
+    base_files: dict[str, str]
+    reserved: int  # positions that the result will keep from the text
+    plan: Plan
+    resuming: bool
+    notices: Sequence[Notice]
+
+    @property
+    def has_own_text(self) -> bool:
+        return bool(self.config.corpus or any(self.plan.inputs["training data checksums"]))
+
+
+def sample_corpus(config: DebiasConfig | CompareConfig) -> tuple[list[str], list[Notice]]:
+    found = read_corpus(config.corpus, config.column, SAMPLE_SIZE) if config.corpus else None
+    texts, total = found or Corpus([], 0)
+    message = f"Only a random {len(texts):,} of the corpus's {total:,} texts were kept."
+    return texts, [Notice(kind="data", message=message)] if len(texts) < total else []
+
+
+def plan_run(
+    config: DebiasConfig,
+    opened: Opened,
+    suite: Suite,
+    corpus: Sequence[str],
+    notices: Sequence[Notice] = (),
+    *,
+    inherit: bool = True,
+) -> Run:
+    """Resolve the config for this model, and check it against the plan of a run to resume.
+
+    A resumed run keeps the defaults that it began with, unless `inherit` is off.
+    """
+    base, data, (axis, *further) = opened.model, Data(config.data), suite.axes
+    recipe, given = choose_recipe(config.recipe, config.overrides)
+    if further and not recipe.several_axes:
+        raise InputError(
+            f"{recipe.name} trains on one axis at a time. Give --axis once, or use mirror."
+        )
+    check_trainable(base)
+    begun = read_plan(config.out) if config.resume else None
+    if begun and inherit and begun.inputs.get("recipe") == recipe.name:
+        given = [each.or_else(begun.inputs) for each in given]
+    held_out = HeldOut(corpus, data, config.seed)
+    sources = Sources(axis, held_out.corpus, data, config.seed, further=further)
+    materials = sorted({recipe.check(sources, each)[:16] for each in given})
+    candidates = distinct(
+        recipe.complete(base, sources, recipe.for_model(each, base).on_top_of(base))
+        for each in given
+    )
+    reserved = max(each.reserved(base) for each in candidates)
+    shared, varied = split_settings(candidates)
+    config = config.replace(
+        recipe=recipe.name,
+        settings=shared,
+        axis=tuple(portable(config.axis or "gender")),
+        corpus=tuple(portable(config.corpus)),
+        precision=choose_precision(config.precision, begun, base),
+    )
+
+    validation, skipped = _validation(recipe, candidates, sources, base)
+    base_files = base_checksums(base)
+    inputs = {
+        "recipe": recipe.name,
+        **shared,
+        "seed": config.seed,
+        "lists of settings": varied,
+        "held-out texts": held_out.names if any(c.budget is not None for c in candidates) else [],
+        "criterion": validation and validation.criterion.name,
+        "model weights": base.info.fingerprint,
+        **{f"{name} checksum": value[:16] for name, value in base_files.items()},
+        "chat templates": [name for name in base_files if "chat_template" in name],
+        "axis checksum": ", ".join(each.checksum[:16] for each in suite.axes),
+        "corpus sample": SAMPLE_SIZE,
+        "corpus checksum": digest(corpus)[:16],
+        "training data checksums": materials,
+    }
+    if begun:
+        begun.check_same(inputs)
+    return Run(
+        config,
+        recipe,
+        candidates,
+        suite,
+        sources,
+        held_out,
+        validation,
+        opened.record,
+        base_files,
+        reserved,
+        Plan(inputs=inputs, bf16=config.precision == "bf16"),
+        resuming=begun is not None,
+        notices=[*notices, *skipped],
+    )
+
+
+def distinct(candidates: Iterable[Options]) -> list[Options]:
+    """The candidates, less those that differ from an earlier one only in what does not apply."""
+    found: dict[str, Options] = {}
+    for settings in candidates:
+        found.setdefault(settings.model_dump_json(exclude=settings.ignored), settings)
+    return list(found.values())
+
+
+def split_settings(candidates: Sequence[Options]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The settings that all candidates share, and each one's others."""
+    values = [settings.model_dump() for settings in candidates]
+    shared = {key: v for key, v in values[0].items() if all(each[key] == v for each in values)}
+    return shared, [{key: each[key] for key in each if key not in shared} for each in values]
+
+
+def _validation(
+    recipe: Recipe, candidates: Sequence[Options], sources: Sources, base: Model
+) -> tuple[Validation | None, list[Notice]]:
+    if len(candidates) == 1 and len(candidates[0].stops) < 2:
+        return None, []
+    if validation := Validation.choose(recipe, sources.axes, sources.data, base):
+        return validation, []
+    names = " or ".join(axis.name for axis in sources.axes)
+    lack = f"the {names} axis has no dev probes, and no dev benchmark at hand covers it"
+    if len(candidates) > 1:
+        raise InputError(
+            f"A search has nothing to choose by: {lack}. Add [probes.dev] to the axis, or give "
+            "each setting one value."
+        )
+    return None, [Notice(kind="skipped", message=f"The last checkpoint was kept, as {lack}.")]
