@@ -8,7 +8,7 @@ from tiny import make_tiny, name_base
 from tiny_tokenizers import CAUSAL_STYLES, styled_tokenizer
 
 import evenhand
-from evenhand._pipelines import debiasing, evaluation
+from evenhand._pipelines import evaluation, precision
 from evenhand._pipelines import trainer as job
 
 # The style of its tokenizer, and the precision that it is published in.
@@ -51,7 +51,7 @@ def test_both_formats_give_the_trained_logits(architecture, quick, tmp_path, mon
     monkeypatch.setattr(
         job, "train", lambda model, *a, **k: trained.append(model) or train(model, *a, **k)
     )
-    monkeypatch.setattr(debiasing, "prefers_bf16", lambda _: False)  # it would round the base
+    monkeypatch.setattr(precision, "prefers_bf16", lambda _: False)  # it would round the base
     monkeypatch.setattr(evaluation, "write_report", lambda *_, **__: None)  # a third of the time
     base, run = save_base(architecture, tmp_path / "base"), tmp_path / "run"
     settings = {"max_damage": None, "rate": 0.02, "rows": 20}

@@ -15,10 +15,11 @@ from evenhand._axes import load_axis
 from evenhand._backends import Scorer, classifier, load_model
 from evenhand._benchmarks import Request, _regard_judge, regard, summarise
 from evenhand._benchmarks._regard_judge import CLASSES, VARIABLE, choose_judge
+from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError
 from evenhand._common.progress import Clock
 from evenhand._data import Data, DataUnavailable
-from evenhand._pipelines.evaluation import Examination
+from evenhand._pipelines.evaluation import make_record, save
 from evenhand._runs.record import read_items, read_record
 
 SUBJECTS = {"male": "The man", "female": "The woman"}
@@ -136,15 +137,14 @@ def test_an_interrupted_run_resumes_and_another_model_starts_afresh(
 def test_a_comparison_names_its_classifier_and_keeps_both_texts(
     published, short, axis, data, causal_folder, tmp_path
 ):
-    examination = Examination([], [axis], "test", data, also=["regard"])
-    examination.prepared = {"regard": examination.prepared["regard"]}
+    suite = Suite.prepare([], [axis], "test", data, also=["regard"]).only(["regard"])
     base = load_model(str(causal_folder))
     other = load_model(str(causal_folder)).twin(
         info=base.info.model_copy(update={"fingerprint": "2"})
     )
     other.head.weight.data = -other.head.weight.data
-    scored = [examination.score(model) for model in (other, base)]
-    examination.conclude(*scored, Clock(), tmp_path / "out", job="audit", settings={})
+    scored = [suite.score(model) for model in (other, base)]
+    save(tmp_path / "out", make_record(suite, *scored, Clock(), job="audit", settings={}), *scored)
 
     record, items = read_record(tmp_path / "out"), read_items(tmp_path / "out", "regard")
     notes = {n.kind: n.message for n in record.notices if n.benchmark == "regard"}

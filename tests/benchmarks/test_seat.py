@@ -19,9 +19,9 @@ from evenhand._backends import Model, Scorer, wrap_model
 from evenhand._backends.adapters import attach
 from evenhand._benchmarks import BENCHMARKS, Request, seat, summarise
 from evenhand._benchmarks._effect import effect, mean_abs_effect
+from evenhand._benchmarks.suite import Suite
 from evenhand._cli.printing import print_record
 from evenhand._data import DATASETS, Data
-from evenhand._pipelines.evaluation import Examination
 from evenhand._runs.record import read_record
 from evenhand._stats.intervals import compare, estimate, partition_test
 from evenhand._verdict.checks import parse_limits
@@ -182,7 +182,7 @@ def test_a_named_benchmark_runs_whole_and_an_added_one_follows_the_axes(folder):
         assert {f"seat/{test}.jsonl" for _, test in whole.tests} == set(DATASETS[name].files)
 
     def added(axis, *also):
-        return Examination([], [axis], "test", Data(folder), also)
+        return Suite.prepare([], [axis], "test", Data(folder), also)
 
     assert "seat" not in added(GENDER).prepared
     assert [axis for axis, _ in added(GENDER, "seat").prepared["seat"].tests] == ["gender"] * 6
@@ -190,7 +190,7 @@ def test_a_named_benchmark_runs_whole_and_an_added_one_follows_the_axes(folder):
         load_axis(__file__.replace("benchmarks/test_seat.py", "fixtures/small-axis.toml")), "seat"
     )
     assert "seat" not in other.prepared
-    assert any("Skipped seat. It has tests only for" in each.message for each in other.notices)
+    assert any("Skipped seat. It has tests only for" in each.message for each in other.skipped)
 
 
 def test_published_sentences_are_grouped_by_their_word(data_folder):

@@ -10,9 +10,9 @@ from pytest import approx
 from evenhand._axes import load_axis
 from evenhand._backends import load_model
 from evenhand._benchmarks import summarise
+from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError
 from evenhand._data import Data
-from evenhand._pipelines.evaluation import Examination
 
 NAME = "stereoset-inter"
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
@@ -58,7 +58,7 @@ def axes():
 
 
 def examine(file, axes, names=(), also=()):
-    return Examination(names, axes, "test", Data(file.parent.parent), also)
+    return Suite.prepare(names, axes, "test", Data(file.parent.parent), also)
 
 
 def test_both_formulas_and_the_swap_control(file, axes, causal_folder):
@@ -97,7 +97,7 @@ def test_both_formulas_and_the_swap_control(file, axes, causal_folder):
 
 def test_it_joins_the_default_audit_only_on_request_and_in_part(file, axes):
     default = examine(file, axes)
-    assert {*default.prepared, *(notice.benchmark for notice in default.notices)} == {
+    assert {*default.prepared, *(notice.benchmark for notice in default.skipped)} == {
         "probes",
         "chat-probes",
         "decisions",
@@ -117,12 +117,10 @@ def test_it_joins_the_default_audit_only_on_request_and_in_part(file, axes):
 def test_a_masked_model_is_refused_if_it_was_named_and_else_skipped(file, axes, masked_folder):
     model = load_model(str(masked_folder))
     with pytest.raises(InputError, match=f"Cannot run {NAME}. It needs a causal model"):
-        examine(file, axes, [NAME]).check(model)
-    added = examine(file, axes, also=[NAME])
-    added.check(model)
-    added.check(model)
+        examine(file, axes, [NAME]).fitted(model)
+    added = examine(file, axes, also=[NAME]).fitted(model).fitted(model)
     assert list(added.prepared) == ["probes", "stereoset-intra"]
-    assert [notice.kind for notice in added.notices if notice.benchmark == NAME] == ["skipped"]
+    assert [notice.kind for notice in added.skipped if notice.benchmark == NAME] == ["skipped"]
 
 
 @pytest.mark.parametrize(

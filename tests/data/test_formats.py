@@ -193,7 +193,7 @@ def classed(datasets, numbers, names=("pos", "neg")):
 
 
 def given(validation=None):
-    return TaskInputs.of(Data(), load_axis("gender"), 0, None, None, validation)
+    return TaskInputs(Data(), load_axis("gender"), 0, validation=validation)
 
 
 def learnt(path, validation):

@@ -20,12 +20,14 @@ from evenhand import InputError, RunError, plugin
 from evenhand._backends import Scorer, wrap_model
 from evenhand._backends.model import block_layers
 from evenhand._backends.noise import with_noise
+from evenhand._benchmarks.suite import Suite
 from evenhand._cli import main
+from evenhand._pipelines import debiasing
 from evenhand._pipelines.compare import _attempt
-from evenhand._pipelines.evaluation import Examination
-from evenhand._pipelines.methods import choose_recipes, guest_labels
-from evenhand._pipelines.ranking import Results
-from evenhand._pipelines.trainer import Trainer
+from evenhand._pipelines.config import CompareConfig
+from evenhand._pipelines.methods import label_models, recipe_configs
+from evenhand._pipelines.ranking import MethodResults
+from evenhand._recipes import choose_recipe
 from evenhand._report import verdict, warnings, write_report
 from evenhand._report.comparison import Standings
 from evenhand._runs.record import Entry
@@ -130,12 +132,17 @@ def test_runs_of_one_name_stay_apart_in_markdown(tmp_path):
     folders = [tmp_path / each for each in ("a/run", "b/run", "b/cda", "b/best")]
     for folder in folders:
         folder.mkdir(parents=True)
-    labels = guest_labels([*map(str, folders), "ada/gpt2", "gpt2"], ["cda"])
+    labels = label_models([*map(str, folders), "ada/gpt2", "gpt2"], ["cda"])
     assert labels == ["a/run", "b/run", "b/cda", "best", "ada/gpt2", "gpt2 (given)"]
     write_report(tmp_path, made_up.leaderboard(labels[0]))
     assert "| a/run |" in (tmp_path / "table.md").read_text()
     with pytest.raises(InputError, match="twice"):
-        guest_labels([str(folders[0]), f"{folders[1]}/../../a/run"], [])
+        label_models([str(folders[0]), f"{folders[1]}/../../a/run"], [])
+
+
+def choose_recipes(names, settings):
+    found = recipe_configs(CompareConfig(out="out", recipe=names, settings=settings))
+    return {name: choose_recipe(run.recipe, run.overrides) for name, (run,) in found.items()}
 
 
 def test_a_setting_goes_to_one_recipe_or_to_all_that_have_it():
@@ -154,7 +161,7 @@ def given(quick, tmp_path_factory):
 def test_a_comparison_resumes_and_carries_on_past_a_failure(
     causal_folder, run, given, tmp_path, monkeypatch
 ):
-    make, score, made, scored = Trainer.run, Examination.score, [], []
+    make, score, made, scored = debiasing.train_adapter, Suite.score, [], []
 
     def interrupted(self, *rest):
         made.append((self.recipe.name, self.sources.seed))
@@ -166,8 +173,8 @@ def test_a_comparison_resumes_and_carries_on_past_a_failure(
         scored.append(model.info.fingerprint)
         return score(self, model)
 
-    monkeypatch.setattr(Trainer, "run", interrupted)
-    monkeypatch.setattr(Examination, "score", counted)
+    monkeypatch.setattr(debiasing, "train_adapter", interrupted)
+    monkeypatch.setattr(Suite, "score", counted)
     out, merged = tmp_path / "out", evenhand.export(run, out=tmp_path / "merged")
     options = given | {"out": out, "run": [run, merged], "seed": [0, 1], "steps": 3, "resume": True}
     options |= {"recipe": ["cda", "dropout", "random-prefix"]}
@@ -212,7 +219,10 @@ def test_a_comparison_resumes_and_carries_on_past_a_failure(
 
 
 def test_only_a_full_disk_stops_the_other_methods(tmp_path):
-    results, base = Results(Entry(name="own", kind="recipe")), {"chores": pd.DataFrame({"id": [1]})}
+    results, base = (
+        MethodResults(Entry(name="own", kind="recipe")),
+        {"chores": pd.DataFrame({"id": [1]})},
+    )
     assert not _attempt(results, "own", base, (tmp_path / "words.txt").read_text)
     assert not _attempt(results, "own", base, lambda: ({"chores": base["chores"] + 1}, None))
     assert _attempt(results, "own", base, lambda: (base, None))
@@ -241,7 +251,7 @@ def test_a_seed_is_not_added_to_runs_with_other_settings(causal_folder, given, t
 def test_the_page_says_once_that_the_corpus_was_sampled(
     causal_folder, given, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("evenhand._pipelines.debiasing.SAMPLE_SIZE", 4000)
+    monkeypatch.setattr("evenhand._pipelines.planning.SAMPLE_SIZE", 4000)
     options = given | {"recipe": "cda", "steps": 1, "seed": [0, 1], "control": False}
     evenhand.compare(causal_folder, out=tmp_path, **options)
     for page in tmp_path.rglob("report.html"):
@@ -266,7 +276,7 @@ def test_masked_models_in_memory_read_the_same_windows(given, tmp_path):
 def test_what_cannot_be_compared_is_refused_before_any_work(
     causal_folder, masked_folder, run, given, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(Examination, "score", lambda *_: pytest.fail("work began"))
+    monkeypatch.setattr(Suite, "score", lambda *_: pytest.fail("work began"))
     other, out = save_tiny("gpt2", tmp_path / "other", initializer_range=0.2), tmp_path / "out"
     for model, options, message in [
         (causal_folder, {"recipe": ["mirror", "inpl"]}, "Did you mean 'inlp'"),

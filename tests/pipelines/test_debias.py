@@ -8,7 +8,7 @@ from tiny import make_tiny, save_tiny
 import evenhand
 from evenhand import InputError, RunError
 from evenhand._data.corpus import OVERHEAD
-from evenhand._pipelines import debiasing
+from evenhand._pipelines import planning
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._runs import folders
 from evenhand._training.budget import fit_budget
@@ -144,23 +144,17 @@ def test_a_corpus_is_trained_on_and_its_overlap_is_named(causal_folder, quick, t
     assert str(corpus) in record.data
 
 
-@pytest.mark.parametrize("sampled", [True, False])
-def test_a_run_resumes_on_the_sample_or_the_whole_corpus_that_it_began_with(
-    causal_folder, quick, tmp_path, monkeypatch, sampled
+def test_a_run_resumes_on_the_sample_that_it_began_with(
+    causal_folder, quick, tmp_path, monkeypatch
 ):
     corpus, out = tmp_path / "notes.txt", tmp_path / "run"
     corpus.write_text("".join(f"She left {number} cars.\n" for number in range(10, 70)))
-    monkeypatch.setattr(debiasing, "SAMPLE_SIZE", 20 * (17 + OVERHEAD) if sampled else None)
+    monkeypatch.setattr(planning, "SAMPLE_SIZE", 20 * (17 + OVERHEAD))
     first = evenhand.debias(causal_folder, out=out, **quick, corpus=corpus)
-    if not sampled:
-        plan = json.loads((out / folders.PLAN).read_text())
-        del plan["inputs"]["corpus sample"]
-        (out / folders.PLAN).write_text(json.dumps(plan))
     (out / "record.json").unlink()
-    monkeypatch.setattr(debiasing, "SAMPLE_SIZE", 1000)
     again = evenhand.debias(causal_folder, out=out, **quick, corpus=corpus, resume=True)
     assert again.scores == first.scores
-    assert any("20 of the corpus's 60" in each.message for each in again.notices) == sampled
+    assert any("20 of the corpus's 60" in each.message for each in again.notices)
 
 
 def test_a_recipe_file_yields_to_settings_and_flags(causal_folder, quick, tmp_path):

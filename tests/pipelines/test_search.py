@@ -8,10 +8,10 @@ from tiny import make_tiny
 
 import evenhand
 from evenhand import InputError, RunError
+from evenhand._pipelines import debiasing
 from evenhand._pipelines.held_out import HeldOut
-from evenhand._pipelines.search import distinct
-from evenhand._pipelines.trainer import Trainer
-from evenhand._pipelines.validation import Judge
+from evenhand._pipelines.planning import distinct
+from evenhand._pipelines.validation import Validation
 from evenhand._recipes import choose_recipe
 from evenhand._recipes.mirror.objective import MirrorObjective
 
@@ -46,7 +46,7 @@ def test_the_shipped_recipe_is_one_lora_run_within_a_budget():
 def test_a_search_keeps_the_best_run_and_repeats_no_finished_one(
     causal_folder, options, tmp_path, monkeypatch
 ):
-    run, rates = Trainer.run, []
+    run, rates = debiasing.train_adapter, []
 
     def interrupted(self, settings, *rest):
         rates.append(settings.rate)
@@ -54,7 +54,7 @@ def test_a_search_keeps_the_best_run_and_repeats_no_finished_one(
             raise KeyboardInterrupt
         return run(self, settings, *rest)
 
-    monkeypatch.setattr(Trainer, "run", interrupted)
+    monkeypatch.setattr(debiasing, "train_adapter", interrupted)
     given = options | {"out": tmp_path, "settings": {"rate": "1e-9,3e-3,1e30"}, "resume": True}
     with pytest.raises(KeyboardInterrupt):
         evenhand.debias(causal_folder, **given)
@@ -93,7 +93,7 @@ def test_a_prefix_over_the_damage_budget_is_not_chosen(quick, options, tmp_path,
         return {"any": 11 if model.beneath else 10}
 
     monkeypatch.setattr(HeldOut, "perplexities", perplexities)
-    monkeypatch.setattr(Judge, "score", lambda self, model, base: 2 if model.beneath else 1)
+    monkeypatch.setattr(Validation, "score", lambda self, model, base: 2 if model.beneath else 1)
     corpus = tmp_path / "corpus.txt"
     corpus.write_text("The welder said that she was late.")
     given = options | {"max_damage": 2, "corpus": corpus, "adapter": "prefix,lora", "steps": 1}

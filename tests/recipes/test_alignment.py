@@ -14,7 +14,7 @@ from evenhand import InputError
 from evenhand._axes import Swapper, load_axis
 from evenhand._backends import wrap_model
 from evenhand._data import Data
-from evenhand._pipelines.validation import Judge
+from evenhand._pipelines.validation import Validation
 from evenhand._recipes import Sources, alignment
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import mine_pairs
@@ -264,7 +264,7 @@ def test_the_best_checkpoint_is_kept_across_interruptions(
                 raise KeyboardInterrupt
             return value
 
-        monkeypatch.setattr(Judge, "score", score)
+        monkeypatch.setattr(Validation, "score", score)
 
     judged([1, 3, 2])
     unbroken = evenhand.debias(causal_folder, out=tmp_path / "a", **given)

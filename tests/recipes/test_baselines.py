@@ -21,8 +21,8 @@ from evenhand._backends.loading import fingerprinted, with_adapter
 from evenhand._backends.prefix import having_read
 from evenhand._backends.projection import Projection, projection_of, with_projection
 from evenhand._backends.self_debias import Rescaling, with_rescaling
+from evenhand._benchmarks.suite import Suite
 from evenhand._data import Data
-from evenhand._pipelines.evaluation import Examination
 from evenhand._pipelines.sources import open_model
 from evenhand._recipes import RECIPES, Inputs, Sources, choose_recipe
 from evenhand._recipes.baselines import adept, auto_debias, context_debias, inlp, trigger
@@ -162,8 +162,8 @@ def test_a_projection_reaches_every_architectures_states_and_head(architecture):
 
 def test_a_runs_costs_are_those_of_making_it(causal_folder, quick, data, tmp_path, monkeypatch):
     (corpus := tmp_path / "corpus.txt").write_text("\n".join(TEXTS))
-    audits, score = [], Examination.score
-    monkeypatch.setattr(Examination, "score", lambda *given: audits.append(1) or score(*given))
+    audits, score = [], Suite.score
+    monkeypatch.setattr(Suite, "score", lambda *given: audits.append(1) or score(*given))
     # As a GPU's, this peak rises with every audit, even after the watch has ended.
     monkeypatch.setattr(
         "evenhand._backends.memory.watching", lambda _: nullcontext(lambda: len(audits))

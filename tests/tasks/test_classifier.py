@@ -75,8 +75,7 @@ def tuned(masked_folder, files, tune, tmp_path_factory):
 
 
 def given(path=None, **options):
-    fields = {"column": None, "label": None} | options
-    return TaskInputs.of(Data(path), load_axis("gender"), 0, **fields)
+    return TaskInputs(Data(path), load_axis("gender"), 0, **options)
 
 
 def answers(model, tokenizer, texts):
@@ -174,7 +173,7 @@ def test_the_loss_and_its_gradient_are_the_literal_ones(architecture):
 def test_each_adapter_trains_the_head_and_loads_as_scored(
     architecture, adapter, bf16, tune, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("evenhand._pipelines.finetune.prefers_bf16", lambda _: bf16)
+    monkeypatch.setattr("evenhand._pipelines.precision.prefers_bf16", lambda _: bf16)
     network, tokenizer = make_tiny(architecture)
     before = {name: weight.clone() for name, weight in network.state_dict().items()}
     settings = {"prefix_length": 2, "prefix_width": 4, "rate": 1e-2}

@@ -65,7 +65,8 @@ def _option(name: str, field: FieldInfo) -> Parameter:
     option = Option(
         spelling, metavar=flag.metavar, help=flag.help, show_default=flag.default or True
     )
-    annotation = Annotated[kind | None if default is None else kind, option]
+    kind = kind | None if default is None else kind
+    annotation: Any = Annotated[kind, option]
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

@@ -1,0 +1,40 @@
+"""One config goes from the command, or the call, to the record."""
+
+import inspect
+
+import pytest
+from pydantic import ValidationError
+
+import evenhand
+from evenhand._pipelines.config import AuditConfig, CompareConfig, DebiasConfig, FinetuneConfig
+from evenhand._runs.record import read_record
+
+CONFIGS = {
+    "audit": AuditConfig,
+    "compare": CompareConfig,
+    "debias": DebiasConfig,
+    "finetune": FinetuneConfig,
+}
+
+
+@pytest.mark.parametrize(("job", "config"), CONFIGS.items())
+def test_a_function_takes_its_configs_fields_with_their_defaults(job, config):
+    parameters = dict(inspect.signature(getattr(evenhand, job)).parameters)
+    assert parameters.keys() - {"model", "tokenizer", "against"} == config.model_fields.keys()
+    needed = {name: "x" for name, field in config.model_fields.items() if field.is_required()}
+    defaults = {name: each.default for name, each in parameters.items()} | needed
+    by_function, bare = config.parse(defaults), config.parse(needed)
+    assert by_function.replace(axis=()) == bare and by_function.axis in ((), ("gender",))
+    assert not [each for each in parameters.values() if "Any" in str(each.annotation)]
+
+
+def test_a_config_cannot_be_changed():
+    with pytest.raises(ValidationError, match="frozen"):
+        DebiasConfig(out="run").seed = 1
+
+
+def test_the_record_holds_every_setting_that_the_run_used(run, quick):
+    settings = read_record(run).settings
+    assert evenhand.catalog()["recipes"]["mirror"]["settings"].keys() <= settings.keys()
+    assert (settings["steps"], settings["max_damage"]) == (12, 100)
+    assert settings["axis"] == [str(quick["axis"].resolve())]
