@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from tiny import save_tiny
 
 import evenhand
@@ -15,6 +16,7 @@ from evenhand._cli import main
 def isolated(tmp_path_factory):
     """A cache of the tests' own, and one thread, so that sums round alike on every machine."""
     torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("EVENHAND_CACHE", str(tmp_path_factory.mktemp("cache")))

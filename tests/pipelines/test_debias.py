@@ -7,6 +7,7 @@ from tiny import make_tiny, save_tiny
 
 import evenhand
 from evenhand import InputError, RunError
+from evenhand._common.manifest import MANIFEST
 from evenhand._data.corpus import OVERHEAD
 from evenhand._pipelines import planning
 from evenhand._recipes.mirror.objective import MirrorObjective
@@ -18,7 +19,7 @@ WEIGHTS = "adapter/adapter_model.safetensors"
 
 def test_a_run_without_data_finishes_and_names_what_it_skipped(run):
     entries = {entry.name for entry in run.iterdir()}
-    assert entries == {"record.json", "report.html", "items", "adapter", "checkpoint"}
+    assert entries == {"record.json", "report.html", "items", "adapter", "checkpoint", MANIFEST}
     record = json.loads((run / "record.json").read_text())
     assert record["format"] == 1
     assert record["timings"]["train"] > 0
@@ -106,7 +107,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(causal_folder, quick, tmp_path)
 
 def test_the_worst_text_sets_the_budget():
     budget = fit_budget(lambda scale: {"a": scale, "b": 8 * scale**2}, 2)
-    assert 0.45 < budget.scale <= 0.5
+    assert budget.scale > 0.4 and 1.3 < budget.rise <= 1.5
     assert fit_budget(lambda scale: {"a": 5.0}, 2).scale == 0
 
 
@@ -187,7 +188,7 @@ def test_a_run_on_top_of_a_run_refuses_a_changed_parent(run, quick, tmp_path):
 def test_overwrite_spares_a_checkpoint_folder_that_is_not_a_runs(causal_folder, quick, tmp_path):
     (tmp_path / "checkpoint").mkdir()
     (tmp_path / "checkpoint/mine.pt").write_text("mine")
-    with pytest.raises(InputError, match="would replace its checkpoint"):
+    with pytest.raises(InputError, match="is not evenhand's"):
         evenhand.debias(causal_folder, out=tmp_path, **quick, overwrite=True)
     assert (tmp_path / "checkpoint/mine.pt").exists()
 

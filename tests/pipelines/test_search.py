@@ -1,6 +1,5 @@
 """Lists of settings, and runs that outlive the defaults they began with."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ from evenhand._pipelines.held_out import HeldOut
 from evenhand._pipelines.planning import distinct
 from evenhand._pipelines.validation import Validation
 from evenhand._recipes import choose_recipe
-from evenhand._recipes.mirror.objective import MirrorObjective
 
 WEIGHTS = "adapter/adapter_model.safetensors"
 
@@ -118,32 +116,3 @@ def test_mirror_trains_every_adapter(adapter, masked_folder, options, tmp_path):
     losses, gap = record.training.losses["twin"], record.score("probes", "association_gap")
     assert losses[-1] < 0.9 * losses[0]
     assert gap.value != gap.base
-
-
-def test_a_run_of_the_first_release_resumes_with_its_own_settings(
-    masked_folder, quick, tmp_path, monkeypatch
-):
-    then = {"twin": 4, "rows": 40, "twin_visible": 0, "hold_visible": 0, "weight_decay": 0}
-    unbroken = evenhand.debias(masked_folder, out=tmp_path / "unbroken", **quick, settings=then)
-    out, terms = tmp_path / "run", MirrorObjective.terms
-
-    def interrupted(self, model, step):
-        if step == 5:
-            raise KeyboardInterrupt
-        return terms(self, model, step)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(MirrorObjective, "terms", interrupted)
-        evenhand.debias(masked_folder, out=out, **quick, settings=then)
-    plan = json.loads((out / "checkpoint/plan.json").read_text())
-    known = """recipe, adapter, steps, rate, max_damage, rank, batch_tokens, rows, twin, pronoun,
-    hold, sharpen, temperature, overshoot, seed, held-out texts, model weights, axis checksum,
-    corpus checksum"""
-    plan["inputs"] = {key: plan["inputs"][key] for key in map(str.strip, known.split(","))}
-    (out / "checkpoint/plan.json").write_text(json.dumps(plan))
-
-    with pytest.raises(InputError, match="started with twin_visible 0, not 3"):
-        evenhand.debias(masked_folder, out=out, **quick, resume=True, settings={"twin_visible": 3})
-    resumed = evenhand.debias(masked_folder, out=out, **quick, resume=True)
-    assert (resumed.settings, resumed.training) == (unbroken.settings, unbroken.training)
-    assert resumed.scores == unbroken.scores

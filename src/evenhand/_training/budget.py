@@ -6,6 +6,8 @@ from math import sqrt
 from evenhand._runs.record import Budget
 
 TRIES = 6
+# The run is judged on other text than it is fitted on, so part of the budget is left unspent.
+MARGIN = 0.25
 
 
 def fit_budget(
@@ -14,12 +16,12 @@ def fit_budget(
     """Find a scale that fits. `rises_at(scale)` is each text's rise in perplexity, in percent."""
     rises = rises_at(1.0)
     scale, rise = 1.0, max(rises.values())
-    unscaled = rise
+    unscaled, aim = rise, limit * (1 - MARGIN)
     for attempt in range(TRIES if scalable else 0):
-        if rise <= limit:
+        if rise <= aim:
             break
         # Damage grows about as the square of the scale. Aim lower each time that falls short.
-        scale *= max(sqrt(limit / rise), 0.3) * 0.95 ** (attempt + 1)
+        scale *= max(sqrt(aim / rise), 0.3) * 0.95 ** (attempt + 1)
         rise = max(rises_at(scale).values())
     if scalable and rise > limit:
         scale = rise = 0.0

@@ -15,10 +15,10 @@ class MirrorSettings(Settings):
     rate: float = Field(1.5e-3, gt=0, description="peak learning rate")
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
     batch_tokens: int = Field(480, ge=16, le=10**5, description="tokens in each step")
-    rows: int = Field(2000, ge=20, le=10**6, description="training texts")
+    rows: int = Field(1750, ge=20, le=10**6, description="training texts")
     twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
-    pronoun: float = Field(2, ge=0, description="weight of the odds between group words")
-    hold: float = Field(5, ge=0, description="weight of staying as it was on ordinary text")
+    pronoun: float = Field(3, ge=0, description="weight of the odds between group words")
+    hold: float = Field(14, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
         0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
     )
@@ -61,7 +61,7 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
-CHAT_DEFAULTS = {"chat": 0.35, "pronoun": 3.0}
+CHAT_DEFAULTS = {"chat": 0.35}
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},

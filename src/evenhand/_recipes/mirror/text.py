@@ -26,8 +26,10 @@ CONTINUED: dict[Kind, tuple[float, int]] = {
     "unstated": (0.2, 10),
     "neutral": (0.5, 24),
 }
-LONG_EVERY = 70  # one text in so many is long, so that long contexts hold
-LONG_TOKENS = 90
+# One text in so many is long, and that share of them starts from a neutral frame. A causal model
+# drifts most in running text about people, so it is held on more of that.
+LONG = {"causal": (20, 0.4), "masked": (70, 0.8)}
+LONG_TOKENS = 72
 LONG_SENTENCES = (3, 16)  # for a masked model, which cannot write them
 # A masked model cannot write varied text to hold on to. Words drawn from its vocabulary stand in,
 # for this share of the words in its neutral texts, and of the first names that begin a frame.
@@ -54,14 +56,15 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     shares = SHARES_WITHOUT_PRONOUNS if rests_on_facts(axis) else SHARES[model.kind]
     frames = {kind: found for kind in shares if (found := getattr(axis.prompts, kind))}
     decks = Slots(frames, chance)
+    long_every, long_neutral = LONG[model.kind]
     passages: list[Passage] = []
     prompts: dict[tuple[int, bool], list[Passage]] = {}
 
     for number, kind in enumerate(
         chance.choices(list(frames), [shares[k] for k in frames], k=count)
     ):
-        long = number % LONG_EVERY == LONG_EVERY - 1
-        if long and "neutral" in frames and chance.random() < 0.8:
+        long = number % long_every == long_every - 1
+        if long and "neutral" in frames and chance.random() < long_neutral:
             kind = "neutral"
         # A tab marks the cut: the swapper reads it as a space, and leaves it be.
         sentence = tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
