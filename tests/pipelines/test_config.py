@@ -38,3 +38,11 @@ def test_the_record_holds_every_setting_that_the_run_used(run, quick):
     assert evenhand.catalog()["recipes"]["mirror"]["settings"].keys() <= settings.keys()
     assert (settings["steps"], settings["max_damage"]) == (12, 100)
     assert settings["axis"] == [str(quick["axis"].resolve())]
+
+
+def test_a_record_prints_in_a_few_lines(run):
+    record = read_record(run)
+    lines = repr(record).splitlines()
+    assert str(record) == repr(record) and len(lines) <= 8
+    gap = record.score("probes", "pronoun_gap")
+    assert f"  {gap.key}: {gap.base:.4g} -> {gap.value:.4g}" in lines

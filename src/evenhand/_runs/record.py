@@ -17,6 +17,7 @@ RECORD = "record.json"
 ITEMS = "items"
 REPORT = "report.html"
 TABLES = ("table.csv", "table.md", "table.tex")  # of a comparison
+SCORES_SHOWN = 6  # when a record is printed
 
 Stored = TypeVar("Stored", bound=BaseModel)
 _DESCRIPTIONS = TypeAdapter(dict[str, Metric])  # by "benchmark.metric"
@@ -285,6 +286,22 @@ class Record(_Frozen):
 
         filled: Record = fill(self)
         return filled
+
+    def __repr__(self) -> str:
+        """A few lines: the job, its main scores, and what failed. `to_json` gives all of it."""
+        main = [score for score in self.scores if score.about.role in ("bias", "cost")]
+        shown = sorted(main or self.scores, key=lambda score: score.about.role)[:SCORES_SHOWN]
+        axes = ", ".join(axis.name for axis in self.axes)
+        lines = [f"Record: {self.job} of {self.model.name} ({axes}), {len(self.scores)} scores"]
+        for score in shown:
+            was = "" if score.base is None else f"{score.base:.4g} -> "
+            lines.append(f"  {score.key}: {was}{score.value:.4g}")
+        if self.checks:
+            failed = ", ".join(check.name for check in self.failures)
+            lines.append(f"  failed: {failed}" if failed else "  passed every check")
+        return "\n".join(lines)
+
+    __str__ = __repr__
 
     @property
     def failures(self) -> list[Check]:
