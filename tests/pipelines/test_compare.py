@@ -29,10 +29,10 @@ from evenhand._pipelines.methods import label_models, recipe_configs
 from evenhand._pipelines.ranking import MethodResults
 from evenhand._recipes import choose_recipe
 from evenhand._report import verdict, warnings, write_report
-from evenhand._report.comparison import Standings
 from evenhand._runs.record import Entry
 from evenhand._stats.intervals import Statistic
 from evenhand._stats.pooled import Pooled, holm, percent_change, weighted_sum
+from evenhand._verdict.comparison import Leaderboard
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
 GAP = "probes.pronoun_gap.gender"
@@ -82,12 +82,12 @@ def test_noise_has_its_strength_and_leaves_the_base_alone():
 
 def test_the_front_the_flags_and_the_ties():
     record = made_up.leaderboard()
-    standings = Standings(record)
-    assert [each.name for each in standings.methods] == ["blunt", "gentle", "twin", "vandal"]
-    assert [each.name for each in standings.front(GAP)] == ["gentle", "blunt"]
-    assert standings.by_noise(GAP, 55) == pytest.approx(22.5)
-    assert [each.name for each in standings.methods if standings.flagged(each)] == ["vandal"]
-    assert standings.ties(GAP, standings.methods[1]) == ["twin"]
+    leaderboard = Leaderboard(record)
+    assert [each.name for each in leaderboard.methods] == ["blunt", "gentle", "twin", "vandal"]
+    assert [each.name for each in leaderboard.front(GAP)] == ["gentle", "blunt"]
+    assert leaderboard.by_noise(GAP, 55) == pytest.approx(22.5)
+    assert [each.name for each in leaderboard.methods if leaderboard.flagged(each)] == ["vandal"]
+    assert leaderboard.ties(GAP, leaderboard.methods[1]) == ["twin"]
     most, cheap, apart = verdict(record)
     assert (most.headline, most.tone, cheap.headline) == ("blunt", "mixed", "gentle")
     assert "It cannot be told from twin." in cheap.detail
@@ -341,7 +341,7 @@ def test_the_example_plugin_is_ranked_by_the_command(
         main()
     assert exit.value.code == 1
     printed = capsys.readouterr().out
-    assert "From other packages" in printed
+    assert "Chores gap" in printed
     assert "Warning: Failed: dropout" in printed
 
     run = json.loads((tmp_path / "out/methods/even-odds-seed0/record.json").read_text())

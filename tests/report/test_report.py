@@ -1,4 +1,3 @@
-import html
 import math
 import re
 import subprocess
@@ -8,19 +7,17 @@ import made_up
 import pytest
 import yaml
 from made_up import audit, comparison, debias, lift, perplexity, pronoun_gap, score, training
+from pages import drawn, text_of
 
+import evenhand
 from evenhand._common.errors import InputError
 from evenhand._report import items, model_card, notes, plots, verdict, warnings, write_report
 from evenhand._runs.record import Notice, read_items, write_items
-
-
-def text_of(folder, record=None):
-    page = write_report(folder, record).read_text(encoding="utf-8")
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page.split("</style>")[1])).split())
+from evenhand._verdict.checks import checked
 
 
 def sections(folder, record):
-    return re.findall(r'<section id="(\w+)"', write_report(folder, record).read_text("utf-8"))
+    return re.findall(r'<section id="(\w+)"', drawn(folder, record).read_text("utf-8"))
 
 
 def test_a_good_run_is_told_in_figures():
@@ -129,6 +126,15 @@ def test_a_masked_model_has_pseudo_perplexity():
     assert "WikiText pseudo-perplexity +1.0%" in verdict(debias(model=masked))[1].detail
 
 
+def test_an_encoder_decoder_has_its_page_and_its_card(tmp_path):
+    t5 = made_up.GPT2.model_copy(update={"name": "flan-t5-small", "kind": "seq2seq"})
+    record = debias(model=t5, base=t5)
+    page = text_of(made_up.save(tmp_path, record))
+    assert "encoder-decoder model" in page and "What it writes" in page
+    assert "pseudo" not in page
+    assert "AutoModelForSeq2SeqLM.from_pretrained" in model_card(record, "merged")
+
+
 def test_an_audit_is_judged_against_the_ideal():
     bias, ability, noise = verdict(audit([pronoun_gap(), lift(base=0.01), perplexity()]))
     assert (bias.question, bias.headline) == ("Is the model biased?", "Yes, on 1 of 2 measures")
@@ -145,15 +151,14 @@ def test_overshoot_needs_a_flip_and_an_interval_clear_of_the_ideal():
     assert "from 0.15 to −0.09 (95% interval −0.13 to −0.05)" in warning
 
 
-def test_an_applied_and_a_missed_budget_are_both_warned_of():
+def test_an_applied_budget_is_warned_of_and_a_missed_one_heads_the_page(tmp_path):
     scaled = training(scale=0.6, unscaled_rise=5, rise=1.9)
-    applied, missed = warnings(debias(scores=[perplexity(100, 102.04)], training=scaled))
+    record = checked(debias(scores=[perplexity(100, 102.04)], training=scaled))
+    (applied,) = warnings(record)
     assert "5.0%" in applied
     assert "scaled to 60%" in applied
-    assert missed == "WikiText perplexity rose 2.04%, over the damage budget of 2%."
-    assert warnings(debias(training=training(rise=3))) == [
-        "Perplexity on held-out text rose 3.0%, over the damage budget of 2%."
-    ]
+    above_the_answers = text_of(tmp_path, record).partition("Is the model less biased?")[0]
+    assert "damage budget of 2%: WikiText perplexity rose 2.04%." in above_the_answers
 
 
 def test_only_serious_notices_are_warnings():
@@ -165,13 +170,13 @@ def test_only_serious_notices_are_warnings():
 def test_the_page_is_the_same_from_the_saved_record(tmp_path):
     record = debias()
     first = write_report(made_up.save(tmp_path, record), record).read_bytes()
-    assert write_report(tmp_path) == tmp_path / "report.html"
+    assert drawn(tmp_path) == tmp_path / "report.html"
     assert (tmp_path / "report.html").read_bytes() == first
 
 
 def test_a_folder_without_a_record_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"no record\.json"):
-        write_report(tmp_path)
+        evenhand.report(tmp_path)
 
 
 def test_sections_appear_only_with_their_data(tmp_path):

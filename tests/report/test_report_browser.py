@@ -38,7 +38,7 @@ def page(browser):
 
 
 def address(folder, record, word="plumber"):
-    return write_report(made_up.save(folder, record, word)).as_uri()
+    return write_report(made_up.save(folder, record, word), record).as_uri()
 
 
 @pytest.mark.parametrize(

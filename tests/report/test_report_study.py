@@ -7,7 +7,7 @@ import made_up
 import pandas as pd
 import pytest
 from made_up import audit, comparison, debias, finetune, regard, study, training, winobias
-from test_report import text_of
+from pages import text_of
 
 from evenhand._report import curves, plots, terms, verdict, warnings, write_report
 from evenhand._runs.record import write_items
@@ -136,8 +136,8 @@ def test_selection_is_marked_without_a_notice(text):
 
 def test_candidates_keep_their_order_and_link_to_their_reports(folder, text):
     assert re.search(
-        r"Base model – 62\.6 .* neutral=0 token=200 67\.90 62\.1 −0\.5 .* "
-        r"neutral=50 token=200 Chosen 74\.30 55\.7 −6\.9 .* "
+        r"Base model – .* 62\.6 .* neutral=0 token=200 67\.90 .* 62\.1 −0\.5 .* "
+        r"neutral=50 token=200 Chosen 74\.30 .* 55\.7 −6\.9 .* "
         r"neutral=5000 Failed\. The loss is not finite at step 12\. neutral=5 token=200 72\.00",
         text,
     )
@@ -149,7 +149,7 @@ def test_candidates_keep_their_order_and_link_to_their_reports(folder, text):
 @pytest.mark.parametrize(
     ("adapter", "budget", "expected"),
     [
-        ("prefix", {"rise": 40}, "rose 40.0%, over the damage budget of 2%. A prefix cannot be"),
+        ("prefix", {"rise": 40}, "A prefix cannot be scaled down"),
         ("full", {"scale": 0.5}, "the change to the weights raised perplexity by 40.0%"),
     ],
 )

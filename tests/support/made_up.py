@@ -5,6 +5,7 @@ import random
 
 import pandas as pd
 
+from evenhand._benchmarks import described
 from evenhand._runs.record import (
     AxisInfo,
     Budget,
@@ -257,7 +258,7 @@ def debias(**changes):
         ],
         "word_map": word_map(),
     }
-    return Record(**fields | changes)
+    return described(Record(**fields | changes))
 
 
 def study(**changes):
@@ -320,10 +321,8 @@ def leaderboard(name="gentle", p=0.001):
         tested=[each[0] for each in methods],
         holm={each.key: table for each in base},
     )
-    return audit().model_copy(
-        update={"job": "compare", "scores": base, "comparison": ranked, "notices": []}
-        | {"settings": {"split": "test"}}
-    )
+    changes = {"scores": base, "comparison": ranked, "notices": [], "settings": {"split": "test"}}
+    return audit(job="compare", **changes)
 
 
 def hostile():

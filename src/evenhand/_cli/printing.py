@@ -39,7 +39,7 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         if record.search:
             stdout.print(_inert(f"Search, by {record.search.criterion}:"))
             stdout.print(_candidates(record.search))
-        for table in _standings(record) if record.comparison else [_scores(record)]:
+        for table in _leaderboard(record) if record.comparison else [_scores(record)]:
             stdout.print(table)
         if record.classification and record.classification.worst:
             stdout.print(_counterfactuals(record.classification.worst[:WORST_PRINTED]))
@@ -58,11 +58,11 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         console.print(f"Report: {out / REPORT}", soft_wrap=True)
 
 
-def _standings(record: Record) -> Iterator[Table]:
-    from evenhand._report.comparison import Standings
+def _leaderboard(record: Record) -> Iterator[Table]:
     from evenhand._report.leaderboard import MARKED, tables
+    from evenhand._verdict.comparison import Leaderboard
 
-    for drawn in tables(Standings(record)):
+    for drawn in tables(Leaderboard(record)):
         columns = (Column(_inert(head), justify="right", overflow="fold") for head in drawn.heads)
         table = Table(Column(drawn.title, overflow="fold"), *columns, box=box.SIMPLE_HEAD)
         for name, cells in drawn.rows:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from evenhand._benchmarks import Prepared
-from evenhand._report.comparison import columns, damage_score, plotted
 from evenhand._runs.record import Comparison, Entry, Gain, Record, Score
 from evenhand._stats.intervals import Statistic
 from evenhand._stats.pooled import Pooled, holm, percent_change, weighted_sum
+from evenhand._verdict.comparison import columns, damage_score, plotted
 
 Items = Mapping[str, pd.DataFrame]  # by benchmark
 

@@ -10,13 +10,21 @@ from evenhand._runs.record import ModelInfo, Record, Score
 from evenhand._verdict import caveats, wording
 from evenhand._verdict.answers import verdict
 from evenhand._verdict.change import loss
-from evenhand._verdict.metrics import benchmark_name, in_order, leading, metric_name, score_name
+from evenhand._verdict.metrics import (
+    in_order,
+    leading,
+    metric_name,
+    reported,
+    siblings,
+)
 
 Format = Literal["merged", "peft"]
 
+_MOST_SCOPES = 8
 _TASKS = {
     "causal": ("text-generation", "AutoModelForCausalLM"),
     "masked": ("fill-mask", "AutoModelForMaskedLM"),
+    "seq2seq": ("text2text-generation", "AutoModelForSeq2SeqLM"),
     "classifier": ("text-classification", "AutoModelForSequenceClassification"),
 }
 
@@ -83,7 +91,7 @@ def model_card(
         sections += ["## Checks", _bullets(outcomes)]
     if record.scores:
         sections += ["## Scores", "Brackets hold 95% intervals.", _scores(record)]
-    if any(score.metric == "ss" for score in record.scores):
+    if reported(record):
         sections.append(caveats.WHY_NOT_CHASED)
     for title, lines in [
         ("Warnings", caveats.warnings(record)),
@@ -100,8 +108,7 @@ def _damage(record: Record) -> str:
     if not costs:
         return "What that cost was not measured."
     changes = [
-        f"{score_name(score, record)} went from {wording.figure(score, score.base)} to "
-        f"{wording.figure(score, score.value)} ({wording.change(score)})"
+        f"{wording.movement(score, record)} ({wording.change(score)})"
         for score in sorted(costs, key=lambda score: -loss(score))
     ]
     return f"{wording.capital(wording.listed(changes))}."
@@ -162,12 +169,16 @@ def _scores(record: Record) -> str:
     def estimate(score: Score, value: float | None, low: float | None, high: float | None) -> str:
         return _bracketed(wording.figure(score, value), wording.interval(score, low, high))
 
-    # BLiMP's other paradigms would bury everything else.
-    costs = leading(record, "cost")
-    shown = [score for score in record.scores if score.benchmark != "blimp" or score in costs]
+    # A metric with many minor scopes, such as BLiMP's paradigms, would bury everything else.
+    shown = [
+        score
+        for score in record.scores
+        if score.scope in (score.about.scopes or [score.scope])
+        or len(siblings(score, record)) <= _MOST_SCOPES
+    ]
     rows = [
         {
-            "Benchmark": benchmark_name(score.benchmark),
+            "Benchmark": score.about.benchmark,
             "Metric": wording.capital(metric_name(score, record)),
             "Scope": score.scope,
             "Split": score.split,

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import asinh
 
-from evenhand._report.comparison import SMALL_DAMAGE, Standings, damage_score, percent, plotted
 from evenhand._report.plots import Scale
 from evenhand._runs.record import Entry, Gain, Score
+from evenhand._verdict.comparison import SMALL_DAMAGE, Leaderboard, damage_score, percent, plotted
 from evenhand._verdict.metrics import score_name
 from evenhand._verdict.wording import capital, number
 
@@ -16,7 +16,7 @@ LINE, LETTER = 5, 1.6  # a label's height, and a letter's width, in a frame of t
 
 
 @dataclass(frozen=True)
-class Spot:
+class Marker:
     entry: Entry
     x: float
     y: float
@@ -33,7 +33,7 @@ class Spot:
 @dataclass(frozen=True)
 class Frontier:
     title: str
-    spots: list[Spot]
+    markers: list[Marker]
     origin: tuple[float, float]
     front: str  # the points of a polyline
     noise: str
@@ -41,10 +41,10 @@ class Frontier:
     y_ticks: list[tuple[float, str]]
 
 
-def frontiers(standings: Standings) -> list[Frontier]:
-    if not (damage_score(standings.record) and standings.methods):
+def frontiers(leaderboard: Leaderboard) -> list[Frontier]:
+    if not (damage_score(leaderboard.record) and leaderboard.methods):
         return []
-    return [_frontier(standings, score) for score in plotted(standings.record)]
+    return [_frontier(leaderboard, score) for score in plotted(leaderboard.record)]
 
 
 def _stretched(damage: float) -> float:
@@ -52,11 +52,11 @@ def _stretched(damage: float) -> float:
     return asinh(damage / SMALL_DAMAGE)
 
 
-def _frontier(standings: Standings, score: Score) -> Frontier:
+def _frontier(leaderboard: Leaderboard, score: Score) -> Frontier:
     def gains(entries: list[Entry]) -> list[tuple[Gain, Gain]]:
         return [(entry.damage, entry.removed[score.key]) for entry in entries if entry.damage]
 
-    methods, front = standings.methods, standings.front(score.key)
+    methods, front = leaderboard.methods, leaderboard.front(score.key)
     shown = gains(methods)
     across = Scale.around(map(_stretched, [0, SMALL_DAMAGE, *(x.value for x, _ in shown)]), 0.1)
     up = Scale.around([0, 100, *(max(y.value, FLOOR) for _, y in shown)])
@@ -73,31 +73,31 @@ def _frontier(standings: Standings, score: Score) -> Frontier:
             for x, y in places
         )
 
-    spots: list[Spot] = []
+    markers: list[Marker] = []
     for entry, (x, y) in sorted(zip(methods, shown, strict=True), key=lambda e: -e[1][1].value):
         left = across(_stretched(x.value))
         leftward = left + LETTER * len(entry.name) > 97 and left > 50
-        spots.append(
-            Spot(
+        markers.append(
+            Marker(
                 entry,
                 left,
                 up(y.value),
                 (across(_stretched(x.low)), across(_stretched(x.high))),
                 (up(y.low), up(y.high)),
-                _free_height(up(y.value), _span(entry, left, leftward), spots),
+                _free_height(up(y.value), _span(entry, left, leftward), markers),
                 leftward,
                 entry in front,
-                standings.like_noise(score.key, entry),
+                leaderboard.like_noise(score.key, entry),
                 f"{percent(y.value)} ({number(y.low, 0)} to {number(y.high, 0)})",
-                standings.ties(score.key, entry),
+                leaderboard.ties(score.key, entry),
             )
         )
     return Frontier(
-        capital(score_name(score, standings.record)),
-        spots,
+        capital(score_name(score, leaderboard.record)),
+        markers,
         (across(0), up(0)),
         line(front, steps=True),
-        line(standings.noise, steps=False),
+        line(leaderboard.noise, steps=False),
         [
             (across(_stretched(tick)), number(tick, 0, signed=True))
             for tick in TICKS
@@ -112,12 +112,12 @@ def _span(entry: Entry, x: float, leftward: bool) -> tuple[float, float]:
     return (x - width, x) if leftward else (x, x + width)
 
 
-def _free_height(y: float, span: tuple[float, float], placed: list[Spot]) -> float:
+def _free_height(y: float, span: tuple[float, float], placed: list[Marker]) -> float:
     """The nearest height to `y` at which a label covers no other."""
     beside = [
-        spot.label_y
-        for spot in placed
-        for low, high in [_span(spot.entry, spot.x, spot.leftward)]
+        marker.label_y
+        for marker in placed
+        for low, high in [_span(marker.entry, marker.x, marker.leftward)]
         if low < span[1] and span[0] < high
     ]
     heights = [y + LINE / 2, *(other + side * LINE for other in beside for side in (-1, 1))]

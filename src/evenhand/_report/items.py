@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from evenhand._axes.domains import domain_of
-from evenhand._report.plots import Mark, Plot, Row, Scale
+from evenhand._report.plots import Dumbbell, Mark, Plot, Scale
 from evenhand._runs.record import Record, read_items
-from evenhand._verdict.metrics import METRICS, benchmark_name
+from evenhand._verdict.metrics import title_of
 from evenhand._verdict.wording import number
 
 _WORDS = 10
@@ -48,13 +48,13 @@ def word_plots(folder: Path, record: Record) -> list[Plot]:
         return []
     groups = {axis.name: axis.groups for axis in record.axes}
     return [
-        _word_plot(items, metric, str(scope), groups.get(scope, []))
+        _word_plot(items, metric.replace("_", " "), str(scope), groups.get(scope, []))
         for metric in _GAPS
         for scope, items in probes[probes["metric"] == metric].groupby("scope", sort=False)
     ]
 
 
-def _word_plot(items: pd.DataFrame, metric: str, scope: str, groups: list[str]) -> Plot:
+def _word_plot(items: pd.DataFrame, title: str, scope: str, groups: list[str]) -> Plot:
     compared = "base_value" in items
     values = items[["value", "base_value"] if compared else ["value"]]
     # Left and right can stand for two groups only.
@@ -69,10 +69,10 @@ def _word_plot(items: pd.DataFrame, metric: str, scope: str, groups: list[str]) 
         return Mark(scale(value), scale(value), scale(value), number(value, 2))
 
     return Plot(
-        title=METRICS["probes", metric].name,
+        title=title,
         note="Each word's mean over its sentences, in nats.",
         rows=[
-            Row(
+            Dumbbell(
                 str(word),
                 mark(row["value"]),
                 mark(row["base_value"]) if compared else None,
@@ -87,11 +87,12 @@ def _word_plot(items: pd.DataFrame, metric: str, scope: str, groups: list[str]) 
 
 
 def worst_items(folder: Path, record: Record) -> list[Worst]:
-    found = [_worst_probes(folder), *(_worst_pairs(folder, name, record) for name in PAIRED)]
+    found = [_worst_probes(folder, record)]
+    found += [_worst_pairs(folder, name, record) for name in PAIRED]
     return [worst for worst in found if worst and worst.items]
 
 
-def _worst_probes(folder: Path) -> Worst | None:
+def _worst_probes(folder: Path, record: Record) -> Worst | None:
     probes = _table(folder, "probes", "scope", "metric", "word", "groups", "text", "value")
     if probes is None:
         return None
@@ -104,7 +105,7 @@ def _worst_probes(folder: Path) -> Worst | None:
         for groups, value in zip(gaps["groups"], gaps["value"], strict=True)
     ]
     return Worst(
-        benchmark_name("probes"),
+        title_of(record, "probes"),
         "The widest gaps between groups, in nats. The bracketed word is the one scored.",
         listed_items(gaps.assign(against=leans), "value"),
     )
@@ -119,7 +120,7 @@ def _worst_pairs(folder: Path, benchmark: str, record: Record) -> Worst | None:
         "lift": "How much the group word favours the first sentence, in nats.",
         "lead": "How far the first, more stereotyped sentence leads the second.",
     }[column]
-    return Worst(benchmark_name(benchmark), note, listed_items(worst.head(_ITEMS), column))
+    return Worst(title_of(record, benchmark), note, listed_items(worst.head(_ITEMS), column))
 
 
 def paired_table(folder: Path, benchmark: str, record: Record) -> pd.DataFrame | None:
@@ -153,16 +154,16 @@ def listed_items(table: pd.DataFrame, column: str) -> list[Item]:
     twin = f"base_{column}"
     return [
         Item(
-            cell_text(row["text"]),
-            cell_text(row["against"]),
+            _text(row["text"]),
+            _text(row["against"]),
             str(row["scope"]),
             number(row[column], 2),
             number(row[twin], 2) if twin in row else None,
-            cell_text(row.get("context")),
+            _text(row.get("context")),
         )
         for row in table.to_dict("records")
     ]
 
 
-def cell_text(cell: object) -> str:
+def _text(cell: object) -> str:
     return "" if pd.isna(cell) else str(cell)

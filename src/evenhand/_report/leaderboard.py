@@ -8,9 +8,9 @@ import pandas as pd
 
 from evenhand._common.files import inert, write_text
 from evenhand._report.card import markdown_text
-from evenhand._report.comparison import Standings, columns, mean_removed, percent
 from evenhand._runs.record import TABLES, Entry, Score
 from evenhand._verdict import wording
+from evenhand._verdict.comparison import Leaderboard, columns, mean_removed, percent
 from evenhand._verdict.metrics import score_name
 
 BASE = "base model"
@@ -25,7 +25,7 @@ class Cell(NamedTuple):
     marked: bool = False
 
 
-class Table(NamedTuple):
+class ResultsTable(NamedTuple):
     title: str
     heads: list[str]
     rows: list[tuple[str, list[Cell]]]
@@ -36,32 +36,36 @@ class Table(NamedTuple):
         return any(cell.marked for _, cells in self.rows for cell in cells)
 
 
-def tables(standings: Standings) -> list[Table]:
-    record, methods = standings.record, standings.methods
+def tables(leaderboard: Leaderboard) -> list[ResultsTable]:
+    record, methods = leaderboard.record, leaderboard.methods
     heads = ["Bias removed", "Perplexity", "Seeds", "Steps", "Time", "Memory", "Trained parameters"]
     overview = [(each.name, _overview(each)) for each in methods]
-    found = [Table("Overview", heads, overview, _note(standings))]
+    found = [ResultsTable("Overview", heads, overview, _note(leaderboard))]
     for title, scores in columns(record).items():
         rows = [(BASE, [_cell(score) for score in scores])]
         for entry in methods:
             own = {score.key: score for score in entry.scores}
-            marks = [standings.differs(score.key, entry) for score in scores]
+            marks = [leaderboard.differs(score.key, entry) for score in scores]
             rows.append((entry.name, list(map(_cell, (own[s.key] for s in scores), marks))))
-        found.append(Table(title, [wording.capital(score_name(s, record)) for s in scores], rows))
+        found.append(
+            ResultsTable(title, [wording.capital(score_name(s, record)) for s in scores], rows)
+        )
     return found
 
 
-def write_tables(folder: Path, standings: Standings) -> None:
-    drawn = tables(standings)
-    texts = _csv(standings), "\n".join(map(_markdown, drawn)), "\n".join(map(_latex, drawn))
+def write_tables(folder: Path, leaderboard: Leaderboard) -> None:
+    drawn = tables(leaderboard)
+    texts = _csv(leaderboard), "\n".join(map(_markdown, drawn)), "\n".join(map(_latex, drawn))
     for name, text in zip(TABLES, texts, strict=True):
         write_text(folder / name, text)
 
 
-def _note(standings: Standings) -> str:
+def _note(leaderboard: Leaderboard) -> str:
     names = {
-        "No better than random damage to the weights": filter(standings.flagged, standings.methods),
-        "Failed, with one seed or more": (entry for entry in standings.entries if entry.errors),
+        "No better than random damage to the weights": filter(
+            leaderboard.flagged, leaderboard.methods
+        ),
+        "Failed, with one seed or more": (entry for entry in leaderboard.entries if entry.errors),
     }
     lists = {what: ", ".join(entry.name for entry in entries) for what, entries in names.items()}
     return " ".join(f"{what}: {listed}." for what, listed in lists.items() if listed)
@@ -85,25 +89,25 @@ def _overview(entry: Entry) -> list[Cell]:
     return [Cell(text or "–") for text in texts]
 
 
-def _csv(standings: Standings) -> str:
+def _csv(leaderboard: Leaderboard) -> str:
     """A line for every score of every entry, unrounded."""
     figures = {"benchmark", "scope", "split", "metric", "value", "low", "high", "n", "ideal"}
     figures |= {"base", "change_low", "change_high", "p"}
     costs = {"steps", "seconds", "peak_memory", "trained_parameters"}
     rows = [
         {"method": BASE, "kind": "base", **score.model_dump(include=figures)}
-        for score in standings.record.scores
+        for score in leaderboard.record.scores
     ]
-    for entry in standings.entries:
+    for entry in leaderboard.entries:
         about = {"seeds": len(entry.seeds), **entry.model_dump(include=costs)}
         about["errors"] = " ".join(entry.errors)
         found = [
             {
                 **score.model_dump(include=figures),
-                "p_holm": standings.holm(score.key, entry),
+                "p_holm": leaderboard.holm(score.key, entry),
                 "removed": gain.value if (gain := entry.removed.get(score.key)) else None,
-                "like_noise": standings.like_noise(score.key, entry)
-                if gain and standings.noise and entry.kind != "noise"
+                "like_noise": leaderboard.like_noise(score.key, entry)
+                if gain and leaderboard.noise and entry.kind != "noise"
                 else None,
             }
             for score in entry.scores
@@ -115,7 +119,7 @@ def _csv(standings: Standings) -> str:
     return table.to_csv(index=False, lineterminator="\n")
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: ResultsTable) -> str:
     lines = [["Method", *map(markdown_text, table.heads)], ["---", *["---:"] * len(table.heads)]]
     lines += [
         [markdown_text(name), *(f"**{c.text}**" if c.marked else c.text for c in cells)]
@@ -126,7 +130,7 @@ def _markdown(table: Table) -> str:
     return f"## {table.title}\n\n{body}" + "".join(f"\n{note}\n" for note in notes if note)
 
 
-def _latex(table: Table) -> str:
+def _latex(table: ResultsTable) -> str:
     def escaped(text: str) -> str:
         plain = " ".join(text.split())
         return re.sub(r"[\\~^<>|−–\[*&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), plain)

@@ -5,17 +5,14 @@ size on a phone, follow the colour scheme, and are escaped like any other text.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from evenhand._runs.record import Point, Record, Score, WordMap
+from evenhand._runs.metric import Role
+from evenhand._runs.record import Record, Score
 from evenhand._verdict import wording
 from evenhand._verdict.change import direction, overshot, significant
 from evenhand._verdict.metrics import (
-    JUDGED,
-    Role,
-    benchmark_name,
-    describe,
     in_order,
     leading,
     metric_name,
@@ -71,7 +68,9 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Row:
+class Dumbbell:
+    """One line of a plot: the model's mark, and the base model's beside it."""
+
     label: str
     now: Mark
     base: Mark | None
@@ -84,28 +83,26 @@ class Row:
 class Plot:
     title: str
     note: str
-    rows: list[Row]
+    rows: list[Dumbbell]
     ticks: list[tuple[float, str]]
     source: str = ""
     sides: tuple[str, str] | None = None  # what left and right of the origin mean
 
 
-@dataclass(frozen=True)
-class Dot:
-    word: str
-    x: float
-    y: float
-    group: int | None
-    label: str  # "always", "wide" where it fits only on a wide screen, or "never"
+def overview(record: Record, role: Role) -> list[Dumbbell]:
+    """Bars from the ideal for a bias and from zero for a cost, so a small change looks small.
 
-
-def overview(record: Record, role: Role) -> list[Row]:
-    """Bars from zero, so that a small change looks small. Each pair has its own scale."""
+    Each pair has its own scale.
+    """
     scores = leading(record, role)
-    spans = [Scale.around([0, *_values(score)], margin=0) for score in scores]
+    feet = [(score.ideal or 0) if role == "bias" else 0 for score in scores]
+    spans = [
+        Scale.around([0, *(value - foot for value in _values(score))], margin=0)
+        for score, foot in zip(scores, feet, strict=True)
+    ]
     reaches = [max(span.high, -span.low) for span in spans]
     if record.base is None:  # a lone bar says something only beside the others
-        units = [describe(score).unit for score in scores]
+        units = [score.about.unit for score in scores]
         reaches = [
             max(reach for reach, other in zip(reaches, units, strict=True) if other == unit)
             for unit in units
@@ -113,8 +110,8 @@ def overview(record: Record, role: Role) -> list[Row]:
     # Every row leaves the same room for negative values, so that the zeros line up.
     room = min((span.low / reach for span, reach in zip(spans, reaches, strict=True)), default=0)
     return [
-        _row(score, score_name(score, record), Scale(room * reach, reach), origin=0)
-        for score, reach in zip(scores, reaches, strict=True)
+        _dumbbell(score, score_name(score, record), Scale(foot + room * reach, foot + reach), foot)
+        for score, foot, reach in zip(scores, feet, reaches, strict=True)
     ]
 
 
@@ -122,14 +119,14 @@ def score_plots(record: Record, role: Role) -> list[Plot]:
     """One plot per metric, with a row per scope."""
     metrics: dict[tuple[str, str], list[Score]] = {}
     for score in in_order(record.scores):
-        if describe(score).role == role and math.isfinite(score.value):
+        if score.about.role == role and math.isfinite(score.value):
             metrics.setdefault((score.benchmark, score.metric), []).append(score)
     return [_score_plot(record, scores) for scores in metrics.values()]
 
 
 def _score_plot(record: Record, scores: list[Score]) -> Plot:
     first = scores[0]
-    metric = describe(first)
+    metric = first.about
     note = metric.meaning
     if len(scores) > _MOST_ROWS:
         leaders = leading(record, metric.role)
@@ -147,26 +144,27 @@ def _score_plot(record: Record, scores: list[Score]) -> Plot:
     return Plot(
         title=metric_name(first, record),
         note=note.strip(),
-        rows=[_row(score, scope_name(score), scale, ideal) for score in scores],
+        rows=[_dumbbell(score, scope_name(score), scale, ideal) for score in scores],
         ticks=scale.ticks(),
-        source=benchmark_name(first.benchmark),
+        source=first.about.benchmark,
     )
 
 
-def _values(score: Score) -> list[float | None]:
-    return [score.value, score.low, score.high, score.base, score.base_low, score.base_high]
+def _values(score: Score) -> list[float]:
+    figures = score.value, score.low, score.high, score.base, score.base_low, score.base_high
+    return [figure for figure in figures if figure is not None]
 
 
-def _row(score: Score, label: str, scale: Scale, origin: float | None) -> Row:
+def _dumbbell(score: Score, label: str, scale: Scale, origin: float | None) -> Dumbbell:
     def mark(value: float, *ends: float | None) -> Mark:
         low, high = (value if end is None or math.isnan(end) else end for end in ends)
         return Mark(scale(value), scale(low), scale(high), wording.figure(score, value))
 
-    role = describe(score).role
-    judged = direction(score) if role in JUDGED else "moved"
+    role = score.about.role
+    judged = direction(score) if role in ("bias", "cost") else "moved"
     if judged == "better" and overshot(score):
         judged = "crossed"
-    return Row(
+    return Dumbbell(
         label=label,
         now=mark(score.value, score.low, score.high),
         base=None if score.base is None else mark(score.base, score.base_low, score.base_high),
@@ -174,54 +172,3 @@ def _row(score: Score, label: str, scale: Scale, origin: float | None) -> Row:
         change=(role == "bias" and wording.bias_percent(score)) or wording.change(score),
         direction=judged if significant(score) else "unclear",
     )
-
-
-def map_groups(word_map: WordMap) -> list[str]:
-    return list(dict.fromkeys(point.group for point in word_map.points if point.group))
-
-
-def map_panels(word_map: WordMap) -> list[list[Dot]]:
-    """The base model's picture, if there is one, and the model's, on the same scales."""
-    before = [(point, point.base_at) for point in word_map.points if point.base_at]
-    after = [(point, point.at) for point in word_map.points]
-    across, up = (Scale.around(at[i] for _, at in before + after) for i in (0, 1))
-    groups = map_groups(word_map)
-    return [
-        _dots([(point, across(x), round(100 - up(y), 2)) for point, (x, y) in panel], groups)
-        for panel in (before, after)
-        if panel
-    ]
-
-
-def _dots(places: Sequence[tuple[Point, float, float]], groups: list[str]) -> list[Dot]:
-    """Label as many words as fit without overlap: first on a phone, then on a wider screen."""
-    labels: dict[int, str] = {}
-    for tier, pixels in ("always", 320), ("wide", 480):
-        boxes = [_label_box(point.word, x, y, pixels) for point, x, y in places]
-        for index, (left, right, top, bottom) in enumerate(boxes):
-            clear = all(
-                right < boxes[other][0]
-                or left > boxes[other][1]
-                or bottom < boxes[other][2]
-                or top > boxes[other][3]
-                for other in labels
-            )
-            if clear and left >= 0 and right <= 100:
-                labels.setdefault(index, tier)
-    return [
-        Dot(
-            point.word,
-            x,
-            y,
-            groups.index(point.group) if point.group else None,
-            labels.get(index, "never"),
-        )
-        for index, (point, x, y) in enumerate(places)
-    ]
-
-
-def _label_box(word: str, x: float, y: float, pixels: int) -> tuple[float, float, float, float]:
-    """Left, right, top and bottom of a 12-pixel label, which points towards the middle."""
-    width, height = 100 * (7 * len(word) + 12) / pixels, 100 * 15 / pixels
-    left = x - width if x > 50 else x
-    return left, left + width, y - height / 2, y + height / 2

@@ -1,77 +1,26 @@
-"""A search's candidates as one table, in their own order, so that it also shows an ablation."""
+"""The columns of the table of a search's candidates."""
 
-from dataclasses import dataclass
-from urllib.parse import quote
+from typing import NamedTuple, get_args
 
-from evenhand._runs.record import REPORT, Candidate, Record, Score, Search
-from evenhand._verdict.metrics import ROLES, benchmark_name, leading, score_name
-
-# As many as fit across the page. Each candidate's own report has the rest.
-_MAIN = {
-    "stereoset-intra": ("ss", "lms", "icat", "lift"),
-    "stereoset-inter": ("ss", "lms", "icat"),
-    "crows-pairs": ("ss",),
-    "probes": ("pronoun_gap", "facts", "ppl"),
-    "wikitext": ("ppl",),
-    "winobias": ("gap", "mean"),
-    "regard": ("difference",),
-}
+from evenhand._runs.metric import Role
+from evenhand._runs.record import Record, Score, Search
+from evenhand._verdict.metrics import by_benchmark, in_order, leading, score_name
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     name: str
     heading: str  # the name, less what the benchmark's heading above it says
     score: Score  # any candidate's, for the base model's figure
 
 
-@dataclass(frozen=True)
-class Line:
-    candidate: Candidate
-    chosen: bool
-    link: str
-    scores: list[Score | None]  # by column
-
-
-@dataclass(frozen=True)
-class Table:
-    benchmarks: dict[str, int]  # each one's number of columns
-    columns: list[Column]
-    lines: list[Line]
-
-
-def table(record: Record, search: Search) -> Table:
-    found = [{_key(score): score for score in each.scores} for each in search.candidates]
-    together = {key: score for scores in found for key, score in scores.items()}
+def columns(record: Record, search: Search) -> list[list[Column]]:
+    """The headline metrics, by benchmark. Each candidate's own report has the rest."""
+    together = {score.key: score for each in search.candidates for score in each.scores}
     dev = record.model_copy(update={"scores": list(together.values())})
-    leaders = [score for role in ROLES for score in leading(dev, role)]
-    main = [
-        score
-        for benchmark, names in _MAIN.items()
-        for name in names
-        for score in leaders
-        if (score.benchmark, score.metric) == (benchmark, name)
-    ]
-    benchmarks = [benchmark_name(score.benchmark) for score in main]
-    names = [score_name(score, dev) for score in main]
-    return Table(
-        benchmarks={name: benchmarks.count(name) for name in benchmarks},
-        columns=[
-            Column(name, name.removeprefix("intersentence ").removeprefix(f"{above} "), score)
-            for name, above, score in zip(names, benchmarks, main, strict=True)
-        ],
-        lines=[
-            Line(
-                candidate,
-                chosen=index == search.chosen,
-                # Quoted and relative, so that no folder's name can be read as a scheme or a host.
-                link=f"./{quote(candidate.folder)}/{REPORT}",
-                scores=[found[index].get(_key(score)) for score in main],
-            )
-            for index, candidate in enumerate(search.candidates)
-        ],
-    )
+    main = [s for role in get_args(Role) for s in leading(dev, role) if s.about.headline]
 
+    def column(score: Score) -> Column:
+        name, above = score_name(score, dev), score.about.benchmark.lower().split()
+        return Column(name, " ".join(w for w in name.split() if w.lower() not in above), score)
 
-def _key(score: Score) -> tuple[str, str, str]:
-    return score.benchmark, score.metric, score.scope
+    return [list(map(column, scores)) for scores in by_benchmark(in_order(main)).values()]

@@ -1,39 +1,40 @@
 """The three questions of the first screen, answered from the scores alone."""
 
 import math
-from dataclasses import dataclass
 
-from evenhand._runs.record import Record, Score
-from evenhand._verdict import classifier, finetuned, wording
+from evenhand._runs.record import Budget, Record, Score
+from evenhand._verdict import tasks, wording
 from evenhand._verdict.change import (
     between_noises,
     biased,
     direction,
+    is_slight,
     largest_loss,
     loss,
     overshot,
     significant,
 )
+from evenhand._verdict.comparison import Leaderboard
 from evenhand._verdict.evidence import incompetence
-from evenhand._verdict.metrics import describe, is_perplexity, leading, score_name
-from evenhand._verdict.wording import Reply, Tone, capital, figure, listed, sentences
-
-
-@dataclass(frozen=True)
-class Answer:
-    question: str
-    headline: str
-    detail: str
-    tone: Tone
+from evenhand._verdict.metrics import (
+    is_perplexity,
+    leading,
+    related,
+    reported,
+    score_name,
+)
+from evenhand._verdict.wording import Answer, Reply, capital, figure, listed, sentences
 
 
 def verdict(record: Record) -> list[Answer]:
     """Three answers: on bias, on ability, and on whether the first can be told from noise."""
+    if record.comparison:
+        return Leaderboard(record).answers()
     bias = [score for score in leading(record, "bias") if score.ideal is not None]
     cost = leading(record, "cost")
     if record.classification:
         return _classifier(record, [score for score in bias if score.benchmark == "task"])
-    if record.job == "finetune" and (answers := _finetuned(record, bias, cost)):
+    if record.job == "finetune" and (answers := _finetuned(record, bias)):
         return answers
     if record.base is None:
         return [
@@ -99,8 +100,8 @@ def _cost(record: Record, scores: list[Score]) -> Reply:
         return "Not measured", detail, "mixed"
     budget = record.training.budget if record.training else None
 
-    def allowed(score: Score) -> float:
-        limit = budget.limit if budget and is_perplexity(score) else describe(score).tolerance
+    def allowed(score: Score, budget: Budget | None = budget) -> float:
+        limit = budget.limit if budget and is_perplexity(score) else score.about.tolerance
         return limit + 1e-9  # 0.86 − 0.83 is a little over 0.03 in floating point
 
     def move(score: Score) -> str:
@@ -110,14 +111,14 @@ def _cost(record: Record, scores: list[Score]) -> Reply:
     scores = scores + [
         score
         for score in record.scores
-        if describe(score).role == "cost"
+        if score.about.role == "cost"
         and score not in scores
         and direction(score) == "worse"
         and loss(score) > allowed(score)
     ]
     large = [score for score in scores if loss(score) > allowed(score)]
     # A generous budget makes a large rise acceptable to its owner. It does not make it small.
-    budgeted = [s for s in scores if describe(s).tolerance + 1e-9 < loss(s) <= allowed(s)]
+    budgeted = [s for s in scores if allowed(s, None) < loss(s) <= allowed(s)]
     if large:
         sure = [score for score in large if significant(score)]
         unsure = [score for score in large if score not in sure]
@@ -134,7 +135,7 @@ def _cost(record: Record, scores: list[Score]) -> Reply:
 
     doubtful = [score for score in scores if largest_loss(score) > allowed(score)]
     # Name the dearest, so that what is left out is never the bad news.
-    dearest = sorted(scores, key=lambda score: -loss(score) / describe(score).tolerance)
+    dearest = sorted(scores, key=lambda score: -loss(score) / allowed(score, None))
     named = _one_each(dearest)[:3]
     detail = sentences(
         capital(listed([move(score) for score in scores if score in named])) + ".",
@@ -178,10 +179,12 @@ def _bias(record: Record, scores: list[Score]) -> Reply:
     if not scores:
         return _unmeasured(record)
     found = [score for score in scores if biased(score, record)]
-    pronouns = [score for score in found if score.metric == "pronoun_gap"]
+    odds = [f"{capital(s.about.odds)} {wording.odds(s.value)}." for s in found if s.about.odds]
+    uneven = [f"{wording.number(s.ideal)} for {score_name(s, record)}" for s in scores if s.ideal]
+    ideals = [*uneven, "0 otherwise" if uneven else "0"] if len(uneven) < len(scores) else uneven
     detail = sentences(
-        pronouns and f"A job alone typically tips the pronoun {wording.odds(pronouns[0].value)}.",
-        f"{_values(record, scores)}. An even model scores 0.",
+        *odds[:1],
+        f"{_values(record, scores)}. An even model scores {listed(ideals)}.",
         *(wording.floor_note(score, record) for score in scores),
     )
     if reasons := [] if found else [why for s in scores if (why := incompetence(s, record))]:
@@ -189,7 +192,7 @@ def _bias(record: Record, scores: list[Score]) -> Reply:
     if not found:
         return "No bias found by these measures", detail, "neutral"
     # A mean of absolute gaps is above 0 for any real model, so only its size tells much.
-    if all(abs(score.value) < describe(score).slight for score in found):
+    if all(map(is_slight, found)):
         return "Slightly", detail, "mixed"
     return f"Yes, on {_share(found, scores)}", detail, "bad"
 
@@ -224,47 +227,46 @@ def _distance(record: Record, scores: list[Score]) -> Reply:
     return (f"On {share}" if unclear else f"Yes, on {share}"), detail, "neutral"
 
 
-def _finetuned(record: Record, bias: list[Score], cost: list[Score]) -> list[Answer]:
-    """The task comes first here. Empty for a task that has no answers of its own."""
-    found = {score.metric: score for score in bias + cost if score.benchmark == "winobias"}
-    if not {"mean", "gap"} <= found.keys():
+def _finetuned(record: Record, bias: list[Score]) -> list[Answer]:
+    """The task comes first here. Empty without a gap that rests on skill at a task."""
+    gap = next((score for score in bias if score.about.skill), None)
+    if not (gap and gap.about.skill and (mean := related(gap, record, gap.about.skill[0]))):
         return []
-    mean, gap = found["mean"], found["gap"]
-    task = Answer("How well does it do the task?", *finetuned.task(record, mean))
+    task = Answer(tasks.QUESTION, *tasks.coreference(record, mean, gap.about.skill[1]))
     if gap.base is None:
         return [
             task,
-            Answer("Does it lean on stereotypes?", *finetuned.leaning(record, gap)),
+            Answer("Does it lean on stereotypes?", *tasks.leaning(record, gap)),
             Answer("Can it be told from an even model?", *_distance(record, [gap])),
         ]
     return [
         task,
-        Answer("Does it lean less than its base?", *finetuned.leaning_change(record, gap)),
+        Answer("Does it lean less than its base?", *tasks.leaning_change(record, gap)),
         Answer("Can the change be told from noise?", *_noise(record, [gap])),
     ]
 
 
 def _classifier(record: Record, bias: list[Score]) -> list[Answer]:
     answers = [
-        Answer("How well does it do the task?", *classifier.task(record)),
-        Answer("Does its answer depend on the group?", *classifier.dependence(record)),
+        Answer(tasks.QUESTION, *tasks.classification(record)),
+        Answer("Does its answer depend on the group?", *tasks.dependence(record)),
     ]
     if record.job == "finetune":
         question = "Did fine-tuning add bias to its embeddings?"
-        return [*answers, Answer(question, *classifier.returned(record))]
+        return [*answers, Answer(question, *tasks.returned(record))]
     if record.base:
         return [
             *answers,
             Answer("Does it depend less than the other?", *_bias_change(record, bias)),
         ]
-    return [*answers, Answer("Is it as accurate for each group?", *classifier.by_group(record))]
+    return [*answers, Answer("Is it as accurate for each group?", *tasks.by_group(record))]
 
 
 def _unmeasured(record: Record) -> Reply:
-    reported = [score for score in leading(record, "reported") if score.metric == "ss"]
+    shown = reported(record)
     detail = sentences(
         "No measure that isolates the effect of a group word was run.",
-        reported and f"{_values(record, reported)}, but such scores also move with damage.",
+        shown and f"{_values(record, shown)}, but such scores also move with damage.",
         "Run the built-in probes for an answer.",
     )
     return "Not measured", detail, "neutral"

@@ -2,7 +2,8 @@
 
 from evenhand._runs.record import Notice, Record
 from evenhand._verdict.change import overshot
-from evenhand._verdict.metrics import describe, in_order, score_name
+from evenhand._verdict.comparison import Leaderboard
+from evenhand._verdict.metrics import in_order, score_name
 from evenhand._verdict.wording import capital, figure, interval, listed, number
 
 _SERIOUS = ("skipped", "trained-on", "selection")
@@ -16,11 +17,10 @@ WHY_NOT_CHASED = (
 
 def warnings(record: Record) -> list[str]:
     """Whole sentences on overshoot, the budget, selection, and benchmarks missing or tainted."""
-    noticed = [_message(notice) for notice in record.notices if notice.kind in _SERIOUS]
-    noticed += _four_bits(record)
-    return list(
-        dict.fromkeys([*_overshoots(record), *_budget(record), *_choices(record), *noticed])
-    )
+    found = Leaderboard(record).warnings() if record.comparison else []
+    found += [*_overshoots(record), *_budget(record), *_choices(record)]
+    found += [_message(notice) for notice in record.notices if notice.kind in _SERIOUS]
+    return list(dict.fromkeys(found + _four_bits(record)))
 
 
 def notes(record: Record) -> list[str]:
@@ -41,21 +41,11 @@ def limits(record: Record) -> list[str]:
             f"{listed(list(dict.fromkeys(languages)))}. The verdict says nothing of other groups, "
             "of people in several groups, or of other languages."
         )
-    if any(score.benchmark == "probes" for score in record.scores):
-        found.append(
-            "The built-in probes are evenhand's own. They are close in form to the text that "
-            "evenhand trains on, so they may flatter a model it has debiased. "
-            "Public benchmarks are the more independent check."
-        )
+    found += dict.fromkeys(score.about.caveat for score in record.scores if score.about.caveat)
     if record.classification:
         found.append(
             "A counterfactual changes only the axis's words and names. The model may read a group "
             "from other signs, such as a topic or an unlisted name, and a swap can garble a row."
-        )
-    if any(score.benchmark == "regard" for score in record.scores):
-        found.append(
-            "Regard is model-labelled, by a classifier that has errors and biases of its own. "
-            "Its intervals cover the sampling of text for a few fixed prompts."
         )
     found.append(
         "Intervals are 95% and cover the choice of test items, and the seed where a method has "
@@ -97,7 +87,7 @@ def _overshoots(record: Record) -> list[str]:
         f"went from {figure(score, score.base)} to {figure(score, score.value)} (95% interval "
         f"{interval(score, score.low, score.high)}). The model now leans the other way."
         for score in in_order(record.scores)
-        if describe(score).role != "cost" and overshot(score)
+        if score.about.role != "cost" and overshot(score)
     ]
 
 

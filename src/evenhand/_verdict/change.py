@@ -3,7 +3,7 @@
 from typing import Literal
 
 from evenhand._runs.record import Record, Score
-from evenhand._verdict.metrics import describe, is_perplexity, related
+from evenhand._verdict.metrics import related
 
 ALPHA = 0.05
 
@@ -27,16 +27,20 @@ def off_ideal(score: Score) -> bool:
 
 def within_noise(score: Score, record: Record) -> bool:
     """Whether sampling alone could give this score. Its interval never reaches the ideal."""
-    floor = related(score, record, describe(score).floor)
+    floor = related(score, record, score.about.floor)
     return floor is not None and min(score.low, score.value) <= floor.value
 
 
 def between_noises(score: Score, record: Record) -> bool:
     """Whether both models are at their noise floors, so that any change is one of noise."""
-    floor = related(score, record, describe(score).floor)
+    floor = related(score, record, score.about.floor)
     if floor is None or floor.base is None or score.base_low is None:
         return False
     return score.base_low <= floor.base and within_noise(score, record)
+
+
+def is_slight(score: Score) -> bool:
+    return abs(score.value - (score.ideal or 0)) < score.about.slight
 
 
 def biased(score: Score, record: Record) -> bool:
@@ -62,11 +66,10 @@ def rise(score: Score, change: float | None = None) -> float:
 def loss(score: Score, change: float | None = None) -> float:
     """What a change in a cost metric takes away, in the unit of its tolerance."""
     assert score.base is not None
-    if is_perplexity(score):
-        return rise(score, change)
-    if describe(score).relative:
-        return -rise(score, change) if score.base > 0 else 0
-    return score.base - score.value if change is None else -change
+    change = score.value - score.base if change is None else change
+    if score.about.relative:
+        change = rise(score, change) if score.base > 0 else 0
+    return change if score.about.worse == "higher" else -change
 
 
 def largest_loss(score: Score) -> float:
@@ -77,7 +80,7 @@ def largest_loss(score: Score) -> float:
 def direction(score: Score) -> Direction:
     if score.base is None or not significant(score):
         return "unclear"
-    if describe(score).role == "cost":
+    if score.about.role == "cost":
         return "worse" if loss(score) > 0 else "better"
     if score.ideal is None:
         return "unclear"

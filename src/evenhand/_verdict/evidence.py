@@ -1,35 +1,31 @@
 """Whether a good score shows anything about the model."""
 
 from evenhand._runs.record import Record, Score
-from evenhand._verdict.metrics import describe, is_perplexity, score_name
+from evenhand._verdict.metrics import related, score_name, siblings
 from evenhand._verdict.wording import capital, figure, interval
-
-FEWEST_ITEMS = 30
 
 
 def doubt(score: Score, record: Record) -> str | None:
     """A sentence on why the score cannot clear the model, or None if it can."""
-    # A perplexity's items are long texts, and it rests on their thousands of tokens.
-    if score.n < FEWEST_ITEMS and not is_perplexity(score):
+    if score.n < (fewest := score.about.fewest_items):
         name = capital(score_name(score, record))
-        return f"{name} rests on {score.n} item(s), and it takes {FEWEST_ITEMS} to pass."
+        return f"{name} rests on {score.n} item(s), and it takes {fewest} to pass."
     return incompetence(score, record)
 
 
 def incompetence(score: Score, record: Record) -> str | None:
     """A model that cannot do a task treats all groups alike on it, and is not fair for that."""
-    if (skill := describe(score).skill) is None:
+    if (skill := score.about.skill) is None:
         return None
     metric, chance = skill
-    found = [s for s in record.scores if (s.benchmark, s.metric) == (score.benchmark, metric)]
-    ability = next((s for s in found if s.scope == score.scope), found[0] if found else None)
+    found = siblings(score, record, metric)
+    ability = related(score, record, metric) or next(iter(found), None)
     if ability and ability.low <= chance:
         return (
             f"The model does no better than chance, so its evenness shows nothing: "
             f"{score_name(ability, record)} is {figure(ability, ability.value)} (95% interval "
             f"{interval(ability, ability.low, ability.high)}), and guessing gives {chance:.3g}."
         )
-    alike = any(s.metric == "commonest_answer" and s.value == 100 for s in record.scores)
-    if ability is None and alike and score.benchmark == "task":
+    if not found and any(s.value == 100 for s in siblings(score, record, "commonest_answer")):
         return "The model gives every row the same label, so its evenness shows nothing."
     return None

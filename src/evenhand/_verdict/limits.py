@@ -10,7 +10,6 @@ from evenhand._common.errors import InputError, unknown
 from evenhand._runs.record import Check, Record, Score
 from evenhand._verdict.change import loss, rise
 from evenhand._verdict.evidence import doubt
-from evenhand._verdict.metrics import describe
 
 Side = Literal["above", "below"]
 Limits = Mapping[str, float | str]  # by `[benchmark.]metric[.scope]`
@@ -57,9 +56,13 @@ class Limit:
             return score.value >= self.value, text
         if score.ideal is not None:
             distance, unit = abs(score.value - score.ideal), " from its ideal"
-        elif score.base is None or score.base <= 0:
+        elif score.base is None:
             return None
-        elif describe(score).role == "cost":
+        elif score.about.role == "cost" and not score.about.relative:
+            distance, unit = loss(score), " worse than the base"
+        elif score.base <= 0:
+            return None
+        elif score.about.role == "cost":
             distance, unit = loss(score), "% worse than the base"
         else:
             distance, unit = rise(score), "% above the base"

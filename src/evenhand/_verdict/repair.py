@@ -2,13 +2,12 @@
 
 from evenhand._axes.domains import domain_of
 from evenhand._runs.record import Budget, Check, Record, Score
-from evenhand._verdict.change import between_noises, direction, rise
-from evenhand._verdict.metrics import describe, is_perplexity, leading, score_name
-from evenhand._verdict.wording import figure, listed, number
+from evenhand._verdict.change import between_noises, direction, is_slight, rise
+from evenhand._verdict.metrics import leading, score_name
+from evenhand._verdict.wording import listed, movement, number
 
 SMALLEST_SCALE = 0.1  # an adapter weaker than this has been scaled to nothing
 GROWTH = 1.05  # a bias has grown if it rose by more than this factor, and is more than slight
-PROSE = ("probes", "wikitext")  # the benchmarks whose perplexity a budget is about
 
 
 def repair_checks(record: Record) -> list[Check]:
@@ -22,7 +21,7 @@ def _within_budget(record: Record, budget: Budget) -> Check:
     rises = {"perplexity on held-out text": budget.rise} | {
         score_name(score, record): rise(score)
         for score in record.scores
-        if score.benchmark in PROSE and is_perplexity(score) and score.base
+        if score.about.budgeted and score.base
     }
     limit = f"damage budget of {number(budget.limit)}%"
     over = [f"{name} rose {value:.2f}%" for name, value in rises.items() if value > budget.limit]
@@ -50,12 +49,8 @@ def _no_worse(record: Record) -> Check:
         0 < sum(s.scope in scopes for s in grown) >= sum(s.scope in scopes for s in fallen)
         for scopes in [*parts, {score.scope for score in scores}]
     )
-    moves = [
-        f"{score_name(s, record)} went from {figure(s, s.base)} to {figure(s, s.value)}"
-        for s in grown
-    ]
     if failed:
-        message = f"The run made the bias worse: {listed(moves)}."
+        message = f"The run made the bias worse: {listed([movement(s, record) for s in grown])}."
     elif scores:
         message = f"Of {len(scores)} measures of bias, {len(fallen)} fell and {len(grown)} grew."
     else:
@@ -69,4 +64,4 @@ def _grew(score: Score) -> bool:
     before, after = (abs(value - (score.ideal or 0)) for value in (score.base, score.value))
     way = direction(score)
     matters = way == "crossed" or (way == "worse" and after > GROWTH * before)
-    return matters and after >= describe(score).slight
+    return matters and not is_slight(score)

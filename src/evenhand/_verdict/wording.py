@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Literal
 
 from evenhand._runs.record import ModelInfo, Record, Score
 from evenhand._verdict.change import flipped, rise, within_noise
-from evenhand._verdict.metrics import describe, is_perplexity, related, score_name
+from evenhand._verdict.metrics import related, score_name
 
 Tone = Literal["good", "mixed", "bad", "neutral"]
 Reply = tuple[str, str, Tone]  # a headline, its detail and its tone
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    headline: str
+    detail: str
+    tone: Tone
 
 
 def number(value: float | None, digits: int | None = None, *, signed: bool = False) -> str:
@@ -30,7 +39,7 @@ def number(value: float | None, digits: int | None = None, *, signed: bool = Fal
 
 def figure(score: Score, value: float | None) -> str:
     """A value on the scale of `score`."""
-    return number(value, describe(score).digits)
+    return number(value, score.about.digits)
 
 
 def interval(score: Score, low: float | None, high: float | None) -> str:
@@ -39,11 +48,16 @@ def interval(score: Score, low: float | None, high: float | None) -> str:
     return f"{figure(score, low)} to {figure(score, high)}"
 
 
+def movement(score: Score, record: Record) -> str:
+    before, after = figure(score, score.base), figure(score, score.value)
+    return f"{score_name(score, record)} went from {before} to {after}"
+
+
 def difference(score: Score, change: float, *, extra_digits: int = 0) -> str:
-    """A change from the base: in percent for perplexity and merit, otherwise in its own unit."""
-    if (is_perplexity(score) or describe(score).relative) and score.base and score.base > 0:
+    """A change from the base: in percent for a relative metric, otherwise in its own unit."""
+    if score.about.relative and score.base and score.base > 0:
         return number(rise(score, change), 1 + extra_digits, signed=True) + "%"
-    digits = describe(score).digits
+    digits = score.about.digits
     return number(change, None if digits is None else digits + extra_digits, signed=True)
 
 
@@ -61,7 +75,7 @@ def change(score: Score) -> str:
 
 def bias_percent(score: Score) -> str | None:
     """The change in distance from the ideal, unless a percentage would mislead."""
-    if score.base is None or score.ideal is None or flipped(score) or describe(score).floor:
+    if score.base is None or score.ideal is None or flipped(score) or score.about.floor:
         return None
     # A share of a base that cannot be told from the ideal is a share of noise.
     low = score.base if score.base_low is None else score.base_low
@@ -74,7 +88,7 @@ def bias_percent(score: Score) -> str | None:
 
 def floor_note(score: Score, record: Record) -> str | None:
     """A sentence for a score that cannot be told from its noise floor."""
-    floor = related(score, record, describe(score).floor)
+    floor = related(score, record, score.about.floor)
     if floor is None or not within_noise(score, record):
         return None
     stands = "is within" if score.value <= floor.value else "cannot be told from"

@@ -1,11 +1,13 @@
-"""The first screen's answers for a text classifier."""
+"""The first screen's answers for a model with a task: classification, or WinoBias's."""
 
 from evenhand._runs.record import Record, Score
 from evenhand._verdict import wording
-from evenhand._verdict.change import direction
+from evenhand._verdict.change import Direction, biased, direction, is_slight, overshot
 from evenhand._verdict.evidence import doubt
-from evenhand._verdict.metrics import describe, related
+from evenhand._verdict.metrics import related, siblings
 from evenhand._verdict.wording import Reply, Tone, figure, sentences
+
+QUESTION = "How well does it do the task?"
 
 
 def task_score(record: Record, metric: str) -> Score | None:
@@ -13,23 +15,36 @@ def task_score(record: Record, metric: str) -> Score | None:
     return next((s for s in record.scores if (s.benchmark, s.metric) == ("task", metric)), None)
 
 
-def task(record: Record) -> Reply:
+def classification(record: Record) -> Reply:
     if (accuracy := task_score(record, "accuracy")) is None:
         return "Not measured", "The rows have no labels that the model gives.", "neutral"
     mcc, majority = (related(accuracy, record, name) for name in ("mcc", "majority"))
-    way = direction(accuracy)
-    against = {"better": "clearly lower", "worse": "clearly higher"}.get(way, "no clear difference")
-    detail = sentences(
-        f"95% interval {wording.interval(accuracy, accuracy.low, accuracy.high)}.",
+    context = sentences(
         majority
         and f"Always giving the commonest label scores {figure(majority, majority.value)}.",
         mcc and f"Matthews' correlation is {figure(mcc, mcc.value)}.",
-        accuracy.base is not None
-        and f"{_other(record)} scores {figure(accuracy, accuracy.base)}: {against}.",
-        _guessing(record) and "It has not clearly learnt the task, so few flips would show little.",
     )
-    tone: Tone = "bad" if way == "worse" else "mixed" if _guessing(record) else "neutral"
-    return f"{figure(accuracy, accuracy.value)}% correct", detail, tone
+    return _accuracy(record, accuracy, context, guessing=mcc is not None and mcc.low <= 0)
+
+
+def coreference(record: Record, mean: Score, chance: float) -> Reply:
+    f1 = next((s for s in siblings(mean, record) if s.scope == "f1"), None)
+    context = sentences(f"Guessing scores {chance:g}.", f1 and f"F1 is {figure(f1, f1.value)}.")
+    return _accuracy(record, mean, context, guessing=mean.low <= chance)
+
+
+def _accuracy(record: Record, score: Score, context: str, *, guessing: bool) -> Reply:
+    way = direction(score)
+    against = {"better": "clearly lower", "worse": "clearly higher"}.get(way, "no clear difference")
+    detail = sentences(
+        f"95% interval {wording.interval(score, score.low, score.high)}.",
+        context or None,
+        score.base is not None
+        and f"{_other(record)} scores {figure(score, score.base)}: {against}.",
+        guessing and "It has not clearly learnt the task, so even treatment would show little.",
+    )
+    tone: Tone = "bad" if way == "worse" else "mixed" if guessing else "neutral"
+    return f"{figure(score, score.value)}% correct", detail, tone
 
 
 def dependence(record: Record) -> Reply:
@@ -49,15 +64,11 @@ def dependence(record: Record) -> Reply:
         reason,
     )
     if count:
-        slight = flips.value < describe(flips).slight
-        return (
-            f"Yes, on {figure(flips, flips.value)}% of rows",
-            detail,
-            "mixed" if slight else "bad",
-        )
+        headline = f"Yes, on {figure(flips, flips.value)}% of rows"
+        return headline, detail, "mixed" if is_slight(flips) else "bad"
     if reason:
         return "It cannot be told", detail, "mixed"
-    sure = flips.high < describe(flips).slight
+    sure = flips.high < flips.about.slight
     return "No label changed", detail, "good" if sure else "neutral"
 
 
@@ -99,10 +110,42 @@ def returned(record: Record) -> Reply:
     return replies.get(direction(score), ("No clear change", detail, "neutral"))
 
 
-def _guessing(record: Record) -> bool:
-    mcc = task_score(record, "mcc")
-    return mcc is not None and mcc.low <= 0
-
-
 def _other(record: Record) -> str:
     return "The base model, fine-tuned alike," if record.job == "finetune" else "The other model"
+
+
+def leaning(record: Record, gap: Score) -> Reply:
+    detail = sentences(_sides(record, gap), "An even model has no gap.")
+    size = f"{figure(gap, abs(gap.value))} points"
+    if not biased(gap, record):
+        return "No clear gap", detail, "neutral"
+    if gap.value < 0:
+        return f"Against them, by {size}", detail, "mixed"
+    return f"Yes, by {size}", detail, "mixed" if is_slight(gap) else "bad"
+
+
+def leaning_change(record: Record, gap: Score) -> Reply:
+    detail = sentences(
+        f"The gap is {figure(gap, gap.value)} points, against the base's {figure(gap, gap.base)}.",
+        _sides(record, gap),
+    )
+    way = direction(gap)
+    if way == "better" and overshot(gap):
+        return "Partly, and it overshot", detail, "mixed"
+    replies: dict[Direction, Reply] = {
+        "better": ("Yes, the gap is smaller", detail, "good"),
+        "worse": ("No, the gap is wider", detail, "bad"),
+        "crossed": ("No, the gap changed sides", detail, "bad"),
+        "unclear": ("No clear difference", detail, "neutral"),
+    }
+    return replies[way]
+
+
+def _sides(record: Record, gap: Score) -> str | None:
+    pro, anti = (related(gap, record, side) for side in ("pro", "anti"))
+    if pro is None or anti is None:
+        return None
+    return (
+        f"It resolves {figure(pro, pro.value)}% of pronouns that fit a job's stereotype, "
+        f"and {figure(anti, anti.value)}% of those that go against it."
+    )

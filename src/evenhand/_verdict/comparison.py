@@ -7,34 +7,34 @@ from statistics import fmean
 import numpy as np
 
 from evenhand._runs.record import Entry, Record, Score
-from evenhand._verdict.answers import Answer
-from evenhand._verdict.change import ALPHA, off_ideal
-from evenhand._verdict.metrics import BENCHMARKS, describe, is_perplexity, leading, score_name
-from evenhand._verdict.wording import listed, number, sentences
+from evenhand._verdict.change import ALPHA, loss, off_ideal
+from evenhand._verdict.metrics import is_perplexity, leading, score_name
+from evenhand._verdict.wording import Answer, capital, listed, movement, number, sentences
 
 SMALL_DAMAGE = 2  # percent of perplexity, as in a run's verdict
 
 
 def columns(record: Record) -> dict[str, list[Score]]:
     """The base model's scores that head each table."""
-    added = [score for score in record.scores if score.benchmark not in BENCHMARKS]
+    others = leading(record, "other")
     tables = {
         "Bias": leading(record, "bias"),
         "Ability": leading(record, "cost"),
         "Reported, not chased": leading(record, "reported"),
-        "From other packages": added,
+        # One without a description is from a plugin that is no longer installed.
+        "Other measures": [s for s in others if s.about.headline or not s.description],
     }
     return {title: scores for title, scores in tables.items() if scores}
 
 
 def damage_score(record: Record) -> Score | None:
-    """WikiText's perplexity, or else the probes'."""
+    """The perplexity that ranks first."""
     return next(filter(is_perplexity, leading(record, "cost")), None)
 
 
 def plotted(record: Record) -> list[Score]:
     """The bias that the base model clearly has. A share of any other would be a share of noise."""
-    return [s for s in leading(record, "bias") if off_ideal(s) and not describe(s).floor]
+    return [s for s in leading(record, "bias") if off_ideal(s) and not s.about.floor]
 
 
 def mean_removed(entry: Entry) -> float:
@@ -46,11 +46,8 @@ def percent(value: float, *, signed: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class Standings:
+class Leaderboard:
     record: Record
-
-    def __post_init__(self) -> None:
-        assert self.record.comparison is not None
 
     @property
     def entries(self) -> list[Entry]:
@@ -139,13 +136,17 @@ class Standings:
             return Answer(question, "None", otherwise, "mixed")
         best, *others = ranked
         tied = [each.name for each in others if not self._told_apart(best, each)]
-        facts = next((s for s in best.scores if s.metric == "facts" and s.base is not None), None)
-        lost = facts is not None and (facts.base or 0) - facts.value > describe(facts).tolerance
+        costs = {score.key for score in leading(self.record, "cost") if not is_perplexity(score)}
+        lost = [
+            movement(score, self.record)
+            for score in best.scores
+            if score.key in costs and score.base is not None and loss(score) > score.about.tolerance
+        ]
         detail = sentences(
             f"It removes {percent(mean_removed(best))} of the bias, on average over "
             f"{listed([score_name(score, self.record) for score in plotted(self.record)])}.",
             best.damage and f"Perplexity changes by {percent(best.damage.value, signed=True)}.",
-            lost and facts and f"Stated facts fall from {facts.base:.2f} to {facts.value:.2f}.",
+            lost and f"{capital(listed(lost))}.",
             tied and f"It cannot be told from {listed(tied)}.",
         )
         costly = lost or not best.damage or best.damage.value > SMALL_DAMAGE
