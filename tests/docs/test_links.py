@@ -1,0 +1,37 @@
+"""Links as GitHub follows them. `mkdocs build --strict` checks those of the built manual."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def exists(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    links = re.findall(r"\]\((?!https?://)([^)\s]+)\)", prose(page))
+    assert [link for link in links if not exists(link, page)] == []
+
+
+def test_the_code_names_only_pages_that_exist():
+    folders = [ROOT / name for name in ("benchmarks", "examples", "recipes", "src")]
+    files = [file for each in folders for file in each.rglob("*") if file.suffix in (".py", ".toml")]
+    named = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", prose(file))}
+    assert named and [page for page in named if not (ROOT / page).is_file()] == []
