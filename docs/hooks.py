@@ -86,6 +86,7 @@ def record() -> Iterator[str]:
         rows = [
             (f"`{name}`", _type(field.annotation), field.description or comments.get(name))
             for name, field in model.model_fields.items()
+            if not field.exclude
         ]
         yield _table(["Field", "Type", "Meaning"], rows)
 

@@ -32,6 +32,8 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_code_names_only_pages_that_exist():
     folders = [ROOT / name for name in ("benchmarks", "examples", "recipes", "src")]
-    files = [file for each in folders for file in each.rglob("*") if file.suffix in (".py", ".toml")]
+    files = [
+        file for each in folders for file in each.rglob("*") if file.suffix in (".py", ".toml")
+    ]
     named = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", prose(file))}
     assert named and [page for page in named if not (ROOT / page).is_file()] == []

@@ -1,8 +1,9 @@
 """The tutorial, run as it is written, with a tiny model in a folder called gpt2."""
 
-import io
+import os
 import re
 import shlex
+from contextlib import contextmanager
 from pathlib import Path
 
 from tiny import save_tiny
@@ -11,6 +12,21 @@ from evenhand._runs.record import read_record
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "index.md"
 SHORT = ["--steps", "30", "--set", "rows=100"]
+
+
+@contextmanager
+def piped(text):
+    """The command reads the descriptor, so replacing `sys.stdin` would not reach it."""
+    saved, (reader, writer) = os.dup(0), os.pipe()
+    os.write(writer, text.encode())
+    os.close(writer)
+    os.dup2(reader, 0)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 0)
+        os.close(saved)
+        os.close(reader)
 
 
 def test_the_tutorial_runs_to_its_end(command, tmp_path, monkeypatch, capfd):
@@ -27,12 +43,12 @@ def test_the_tutorial_runs_to_its_end(command, tmp_path, monkeypatch, capfd):
         elif language == "text":
             assert printed == block
         else:
-            words = shlex.split(block)
+            words, typed = shlex.split(block), ""
             if words[0] == "echo":
                 _, typed, _, *words = words
-                monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
             assert words[0] == "evenhand"
-            status, printed, errors = command(*words[1:], *(SHORT if "debias" in words else []))
+            with piped(typed):
+                status, printed, errors = command(*words[1:], *(SHORT if "debias" in words else []))
             assert status == 0, f"{block}{printed}{errors}"
 
     assert Path("runs/audit/report.html").is_file() and Path("runs/gpt2/report.html").is_file()
