@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand._common.errors import InputError
-from evenhand._data.chats import spoken_turns
+from evenhand._data.chats import read_turns
 from evenhand._data.columns import Cell, Columns, NumberedCells, locate
 from evenhand._data.lines import fault
 
@@ -100,7 +100,7 @@ def _cells(path: Path, first: int, name: str, values: Any, classes: list[str]) -
 
     if pa.types.is_nested(values.type):
         chats = enumerate(values.to_pylist(), first)
-        return [spoken_turns(path, row, name, chat or []) for row, chat in chats]
+        return [read_turns(path, row, name, chat or []) for row, chat in chats]
     if classes:
         names = dict.fromkeys(UNLABELLED) | dict(enumerate(classes))
         for row, number in enumerate(numbers := values.to_pylist(), first):

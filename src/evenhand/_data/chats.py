@@ -4,18 +4,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evenhand._data.columns import fold
+from evenhand._data.columns import Turn, fold
 from evenhand._data.lines import fault
 
-# A system prompt is the same in every chat and would swamp a corpus, and tools do not write prose.
-UNSPOKEN = {"system", "developer", "tool", "function", "function_call", "observation", "ipython"}
+# The other names of each role. Whoever else speaks is taken for a user.
+ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai"), "assistant"),
+    **dict.fromkeys(("tool", "function", "function_call", "observation", "ipython"), "tool"),
+}
 
 
-def spoken_turns(path: Path, number: int, column: str, chat: object) -> list[str]:
-    """What the user and the assistant said, turn by turn, in a cell that is no plain value."""
+def read_turns(path: Path, number: int, column: str, chat: object) -> list[Turn]:
+    """The turns that hold any text, in a cell that is no plain value."""
     with suppress(TypeError, KeyError, ValueError):
         if isinstance(chat, list):
-            return [text for turn in chat if (text := _spoken(dict(turn)).strip())]
+            return [turn for each in chat if (turn := _turn(dict(each))).content]
     raise fault(
         path,
         number,
@@ -25,16 +29,17 @@ def spoken_turns(path: Path, number: int, column: str, chat: object) -> list[str
     )
 
 
-def _spoken(turn: dict[str, Any]) -> str:
-    role, key = (turn["role"], "content") if turn.get("role") else (turn["from"], "value")
-    if fold(str(role)) in UNSPOKEN:
-        return ""
+def _turn(turn: dict[str, Any]) -> Turn:
+    name, key = (turn["role"], "content") if turn.get("role") else (turn["from"], "value")
+    role = ROLES.get(fold(str(name)), "user")
+    if role == "tool":
+        return Turn(role, str(turn.get(key) or ""))
     calls_a_tool = "tool_calls" in turn or "function_call" in turn
     content = (turn.get(key) if calls_a_tool else turn[key]) or ""
     if isinstance(content, str):
-        return content
+        return Turn(role, content.strip())
     if not isinstance(content, list):
         raise TypeError(content)
     # A list of parts, of which some may be images or sound.
     texts = (part if isinstance(part, str) else dict(part).get("text") for part in content)
-    return "\n".join(filter(None, texts))
+    return Turn(role, "\n".join(filter(None, texts)).strip())

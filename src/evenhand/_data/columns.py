@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from evenhand._common.errors import InputError
 
@@ -10,8 +11,15 @@ CHAT_COLUMNS = ("messages", "conversations", "conversation")
 
 # None stands for the default: the column called `text`, or else a chat, or else the only column.
 Columns = Sequence[str | None]
+
+
+class Turn(NamedTuple):
+    role: str  # system, user, assistant or tool
+    content: str
+
+
 # A text, the turns of a chat, or None where a `ClassLabel` column says that a row has no label.
-Cell = str | list[str] | None
+Cell = str | list[Turn] | None
 NumberedCells = tuple[int, Sequence[Cell]]
 
 
@@ -21,6 +29,13 @@ class HeaderError(InputError):
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(f"{cause} {remedy}".rstrip())
         self.cause = cause
+
+
+def spoken(cell: Cell) -> list[str]:
+    """A cell's texts. A system prompt would swamp a corpus, and tools do not write prose."""
+    if isinstance(cell, list):
+        return [content for role, content in cell if role in ("user", "assistant")]
+    return [cell or ""]
 
 
 def fold(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evenhand._common.errors import InputError
 from evenhand._data.arrow import split_of
+from evenhand._data.columns import spoken
 from evenhand._data.lines import fault, read_lines, suffix_of
 from evenhand._data.tables import MAX_TEXT, READERS, checked_size, read_cells
 
@@ -82,10 +83,7 @@ def _texts(path: Path, column: str | None) -> Iterator[str]:
     if suffix_of(path) == ".txt":
         rows = ((number, [line.strip()]) for number, line in enumerate(read_lines(path), 1))
     else:
-        rows = (
-            (number, cell if isinstance(cell, list) else [cell or ""])
-            for number, (cell,) in read_cells(path, [column])
-        )
+        rows = ((number, spoken(cell)) for number, (cell,) in read_cells(path, [column]))
     for number, texts in rows:
         for text in texts:
             if len(text) > MAX_TEXT:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from evenhand._data.chats import spoken_turns
-from evenhand._data.columns import DEFAULT_COLUMN, Cell, Columns, NumberedCells, locate
+from evenhand._data.chats import read_turns
+from evenhand._data.columns import DEFAULT_COLUMN, Cell, Columns, NumberedCells, Turn, locate
 from evenhand._data.lines import MAX_LINE, fault, open_text, place, read_lines, reading
 
 # Objects become tuples of pairs so that a repeated key shows; numbers keep their spelling.
@@ -85,14 +85,14 @@ def _cells(
 
 
 def _cell(path: Path, number: int, key: str, value: object) -> Cell:
-    cell: str | list[str]
+    cell: str | list[Turn]
     if isinstance(value, list | tuple):
-        cell = spoken_turns(path, number, key, value)
+        cell = read_turns(path, number, key, value)
     elif isinstance(value, bool):
         cell = json.dumps(value)
     else:
         # Anything else is null, or the NaN that Python writes for a missing value.
         cell = value.strip() if isinstance(value, str) else ""
-    if NOT_TEXT.search(cell if isinstance(cell, str) else "".join(cell)):
+    if NOT_TEXT.search(cell if isinstance(cell, str) else "".join(turn.content for turn in cell)):
         raise fault(path, number, f"'{key}' holds a \\u escape that is not a character. Remove it.")
     return cell

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evenhand._common.errors import InputError
 from evenhand._data.arrow import is_saved_dataset, read_arrow, shards
-from evenhand._data.columns import Cell, Columns, NumberedCells
+from evenhand._data.columns import Cell, Columns, NumberedCells, spoken
 from evenhand._data.delimited import NumberedRow, read_delimited
 from evenhand._data.json_rows import read_json, read_jsonl
 from evenhand._data.lines import is_packed, reading, suffix_of
@@ -43,7 +43,7 @@ def read_columns(path: Path, columns: Columns) -> Iterator[NumberedRow]:
 
 
 def as_text(cell: Cell) -> str:
-    return "\n".join(cell) if isinstance(cell, list) else cell or ""
+    return "\n".join(spoken(cell))
 
 
 def checked_size(path: Path, suffixes: Collection[str], limit: int) -> int:

@@ -11,12 +11,21 @@ from evenhand._axes import Axis
 from evenhand._backends import Model
 from evenhand._common.errors import InputError
 from evenhand._data import Data
+from evenhand._data.prompts import Prompt
 from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
 from evenhand._runs.record import Notice
 from evenhand._training import Objective, Options
 
 T = TypeVar("T")
 RUNNING_TEXT = "running text"  # annotates a setting that --set must not split at its commas
+
+
+@dataclass(frozen=True)
+class TrainingPrompts:
+    """The user's prompts, less those held out for the verdict."""
+
+    rows: Sequence[Prompt]
+    choices: Sequence[str]  # the answers, the most favourable first; none for free text
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Sources:
     seed: int
     read: dict[Any, Any] = field(default_factory=dict)  # what a recipe has made of them so far
     further: Sequence[Axis] = ()  # only for a recipe that takes several axes
+    task: TrainingPrompts | None = None  # only for a recipe that takes prompts
 
     @property
     def axes(self) -> list[Axis]:
@@ -73,6 +83,7 @@ class Recipe:
     benchmarks: Sequence[str] = ()  # added to the default audit
     kinds: tuple[str, ...] = ("causal", "masked")  # the models that it works on
     several_axes: bool = False  # whether it can train on more than one at once
+    takes_prompts: bool = False  # whether it can work on the user's own prompts
 
     def for_model(self, settings: Options, model: Model) -> Options:
         """`settings` with this adapter's and model's defaults wherever the user chose nothing."""
