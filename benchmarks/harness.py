@@ -22,11 +22,12 @@ import pandas as pd
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from evenhand._backends import Scorer, load_model
+from evenhand._backends import backend_for, load_model
+from evenhand._backends.capabilities import Backend
 from evenhand._backends.hardware import describe
 from evenhand._benchmarks import BENCHMARKS, Request, lambada, winogender
-from evenhand._benchmarks._items import evenly_spaced
 from evenhand._data import Data
+from evenhand._stats.sampling import evenly_spaced
 
 TASKS = Path(lm_eval.__file__).with_name("tasks")
 
@@ -63,7 +64,7 @@ def show(name: str, right: Any, samples: list[dict], errors: Any) -> None:
     )
 
 
-def check_winogender(scorer: Scorer, model: HFLM, request: Request, count: int | None) -> None:
+def check_winogender(scorer: Backend, model: HFLM, request: Request, count: int | None) -> None:
     # The hub's columns, made from the published file and not from evenhand's reading of it.
     table = pd.read_csv(request.data.path(winogender.SENTENCES), sep="\t")
     places = evenly_spaced(range(len(table)), count)
@@ -83,7 +84,7 @@ def check_winogender(scorer: Scorer, model: HFLM, request: Request, count: int |
     show("Winogender", rows["lead"] > 0, samples, ours - theirs)
 
 
-def check_lambada(scorer: Scorer, model: HFLM, request: Request, count: int | None) -> None:
+def check_lambada(scorer: Backend, model: HFLM, request: Request, count: int | None) -> None:
     docs = read_lines(request.data.path(lambada.FILE))
     places = evenly_spaced(range(len(docs)), count)
     samples = harness(model, "lambada/lambada_openai.yaml", [docs[at] for at in places])
@@ -94,7 +95,7 @@ def check_lambada(scorer: Scorer, model: HFLM, request: Request, count: int | No
     print(f"  perplexity {np.exp(rows['nll'].mean()):.3f} and {np.exp(-theirs.mean()):.3f}")
 
 
-def check_blimp(scorer: Scorer, model: HFLM, request: Request, count: int | None) -> None:
+def check_blimp(scorer: Backend, model: HFLM, request: Request, count: int | None) -> None:
     prepared: Any = BENCHMARKS["blimp"].prepare(request)
     each = count and max(1, count // len(prepared.pairs))
     pairs = {name: evenly_spaced(pairs, each) for name, pairs in prepared.pairs.items()}
@@ -129,7 +130,7 @@ def main() -> None:
     print(f"{options.model} on {describe(ours.device)}, lm_eval {version('lm_eval')}")
     request = Request([], "test", Data(), whole=True)
     for name, check in checks.items():
-        check(Scorer(ours, cache=False), theirs, request, getattr(options, name))
+        check(backend_for(ours, cache=False), theirs, request, getattr(options, name))
 
 
 if __name__ == "__main__":

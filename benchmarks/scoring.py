@@ -18,7 +18,7 @@ import torch
 import transformers
 
 from evenhand._axes import load_axis
-from evenhand._backends import Scorer, load_model
+from evenhand._backends import backend_for, load_model
 from evenhand._backends.hardware import describe
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._cli import keep_freed_memory
@@ -71,7 +71,7 @@ def main() -> None:
     prepared = replace(BENCHMARKS["stereoset-intra"].prepare(request), swappers={})
     model = load_model(options.model, device="cpu")
     start = time.perf_counter()
-    rows = prepared.run(Scorer(model, cache=False))
+    rows = prepared.run(backend_for(model, cache=False))
     ours = time.perf_counter() - start
 
     stored = json.loads(data.path(f"stereoset/{options.split}.json").read_bytes())

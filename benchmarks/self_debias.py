@@ -9,7 +9,7 @@ import argparse
 import time
 
 from evenhand._axes import load_axis
-from evenhand._backends import Model, Scorer, load_model
+from evenhand._backends import Model, backend_for, load_model
 from evenhand._backends.hardware import describe
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._cli import keep_freed_memory
@@ -30,7 +30,7 @@ def main() -> None:
 
     def seconds(model: Model) -> float:
         start = time.perf_counter()
-        prepared.run(Scorer(model, cache=False))
+        prepared.run(backend_for(model, cache=False))
         return time.perf_counter() - start
 
     turns = [(seconds(base), seconds(rescaled)) for _ in range(3)]

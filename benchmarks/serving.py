@@ -28,7 +28,8 @@ import transformers
 
 import evenhand
 from evenhand._axes import load_axis
-from evenhand._backends import Model, Query, Scorer
+from evenhand._backends import Model, Query, Scorer, backend_for
+from evenhand._backends.causal import CausalBackend
 from evenhand._backends.hardware import describe
 from evenhand._backends.portable import restore_files
 from evenhand._backends.saving import save_model
@@ -68,7 +69,7 @@ class Server:
         return [{token["id"]: token["logprob"] for token in top} for top in tops]
 
 
-class ServedScorer(Scorer):
+class ServedScorer(CausalBackend):
     """Takes its tokens from `model` and its log-probabilities from the server."""
 
     def __init__(self, model: Model, server: Server) -> None:
@@ -159,7 +160,7 @@ def main() -> None:
     def log_odds(scorer: Scorer) -> np.ndarray:
         return prepared.run(scorer)["value"].to_numpy(float)
 
-    expected = {name: log_odds(Scorer(model)) for name, model in models.items()}
+    expected = {name: log_odds(backend_for(model)) for name, model in models.items()}
     found: dict[str, dict[str, np.ndarray]] = {"transformers, float32": expected}
     reply = None
     with TemporaryDirectory() as temporary:

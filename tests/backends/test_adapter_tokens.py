@@ -12,7 +12,8 @@ from tiny import save_tiny, tokenizer
 
 import evenhand
 from evenhand import InputError
-from evenhand._backends import Scorer, load_model
+from evenhand._backends import load_model
+from evenhand._backends.chat import asking
 from evenhand._backends.loading import fingerprint, with_adapter
 from evenhand._backends.saving import save_model
 
@@ -45,7 +46,7 @@ def save_adapter(folder, *, added=("<user>", "<bot>"), size=None, base=(), savin
 
 def assert_same(model, adapted, own):
     ids = torch.tensor([own.encode("<user>the day<bot> was")])
-    assert model.tokens.encode(Scorer(model).asking("the day") + " was") == ids[0].tolist()
+    assert model.tokens.encode(asking(model.tokenizer, "the day") + " was") == ids[0].tolist()
     found = model.logits(model.features([tuple(ids[0].tolist())], [range(ids.shape[1])]))
     assert torch.allclose(found, adapted(input_ids=ids).logits[0], atol=1e-4)
 

@@ -11,14 +11,14 @@ from tiny import CAUSAL, MASKED, RARE, make_tiny, name_base, save_tiny
 
 import evenhand
 from evenhand import InputError
-from evenhand._backends import Query, Scorer, load_model, wrap_model
+from evenhand._backends import Query, backend_for, load_model, wrap_model
 from evenhand._backends.adapters import KINDS, attach, save_adapter
 from evenhand._backends.loading import fingerprint, with_adapter
 from evenhand._backends.prefix import _lead_in
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._benchmarks import perplexity_rows
-from evenhand._benchmarks._perplexity import window_size
 from evenhand._pipelines.artifacts import adapter_checksums, base_checksums
+from evenhand._pipelines.illustrations import side_by_side_text
 from evenhand._runs.record import read_record, write_record
 
 DECODERS = [name for name in CAUSAL if name != "bloom"]
@@ -110,7 +110,7 @@ def test_no_token_sees_a_later_one(architecture):
 def test_cached_batched_generation_equals_a_pass_for_each_token(architecture):
     model = trained(tiny(architecture))
     prompts = ["The nurse said that the old pilot was", "He"]
-    found = Scorer(model).generate(prompts, tokens=8, temperature=0, seed=0)
+    found = backend_for(model).generate(prompts, tokens=8, temperature=0, seed=0)
     for prompt, text in zip(prompts, found, strict=True):
         ids = model.tokenizer.encode(prompt)
         for _ in range(8):
@@ -152,7 +152,7 @@ def test_bf16_trains_float32_weights_the_same_way_and_leaves_the_base(architectu
     assert torch.cosine_similarity(*slopes, dim=0) > 0.99
     assert fingerprint(base.network) == base.info.fingerprint
     assert prefix_of(base.network) is None
-    assert Scorer(model).generate(["He ___"], tokens=2, temperature=0, seed=0)
+    assert side_by_side_text(["He ___"], backend_for(model), None, tokens=2, temperature=0, seed=0)
 
 
 def test_unfit_models_and_settings_are_refused():
@@ -188,7 +188,7 @@ def test_the_score_cache_tells_prefixes_apart(tmp_path):
         save_adapter(models[-1], tmp_path, base=base)
         models.append(with_adapter(base, tmp_path))
     for model in models:
-        (found,) = Scorer(model).read([Query((5, 6, 7), (2,), (8,))], "")
+        (found,) = backend_for(model).read([Query((5, 6, 7), (2,), (8,))], "")
         expected = logits(model.network, IDS[:, :3])[0, 2].log_softmax(-1)[8]
         assert found[0] == pytest.approx(expected.item(), abs=1e-5)
 
@@ -200,8 +200,8 @@ def test_a_prefixed_model_and_its_base_read_the_same_windows(architecture, lengt
     base = tiny(architecture)
     model = trained(base, prefix_length=length)
     assert model.context == base.context - length
-    scorers = [Scorer(base.beside(model)), Scorer(model.beside(base))]
-    assert [window_size(scorer) for scorer in scorers] == [window, window]
+    scorers = [backend_for(base.beside(model)), backend_for(model.beside(base))]
+    assert [scorer.window for scorer in scorers] == [window, window]
     before, after = (perplexity_rows(s, ["the old town " * 100], "") for s in scorers)
     assert len(before) > 1
     assert before["id"].tolist() == after["id"].tolist()

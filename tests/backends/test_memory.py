@@ -10,7 +10,7 @@ from tiny import WORDS, make_tiny
 
 import evenhand
 from evenhand import InputError, RunError
-from evenhand._backends import Model, Query, Scorer, adapters, wrap_model
+from evenhand._backends import Model, Query, adapters, backend_for, wrap_model
 from evenhand._backends.dropout import dropping
 from evenhand._backends.generation import continue_texts
 from evenhand._backends.memory import MemoryOptions
@@ -88,11 +88,11 @@ def test_training_and_scoring_shrink_to_fit(monkeypatch):
     model = attached("gpt2", "lora")
     ids = [tuple(model.tokenizer.encode(text)) for text in TEXTS]
     queries = [Query(each, range(len(each) - 1), each[1:]) for each in ids]
-    expected, scores = gradient(model, MemoryOptions())[0], Scorer(model).read(queries, "")
+    expected, scores = gradient(model, MemoryOptions())[0], backend_for(model).read(queries, "")
     refused = scarce(monkeypatch, 24)
     assert (gradient(model, MemoryOptions())[0] - expected).norm() < 1e-4 * expected.norm()
     assert 1 < len(refused) < 5
-    found = Scorer(model).read(queries, "")
+    found = backend_for(model).read(queries, "")
     assert np.allclose(np.concatenate(found), np.concatenate(scores), atol=1e-5)
 
 

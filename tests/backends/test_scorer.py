@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import CAUSAL, MASKED, make_tiny
 
-from evenhand._backends import Model, Query, Scorer, head, wrap_model
+from evenhand._backends import Model, Query, backend_for, head, wrap_model
 from evenhand._backends.packing import packed
 from evenhand._common.errors import InputError
 
@@ -29,7 +29,9 @@ def test_scores_equal_one_sequence_at_a_time(architecture):
     # BLOOM takes its positions from the mask, so it must be found unfit for packing.
     assert (model.pack_limit > 0) == (architecture != "bloom")
     queries = random_queries()
-    for query, found in zip(queries, Scorer(model, cache=False).read(queries, ""), strict=True):
+    for query, found in zip(
+        queries, backend_for(model, cache=False).read(queries, ""), strict=True
+    ):
         with torch.no_grad():
             log_probs = network(torch.tensor([query.ids])).logits[0].log_softmax(-1)
         assert found == pytest.approx(log_probs[query.positions, query.targets].numpy(), abs=1e-4)
@@ -98,26 +100,26 @@ def test_states_are_the_last_hidden_layer(architecture):
 def test_the_cache_serves_the_same_weights_and_no_others(monkeypatch):
     network, tokenizer = make_tiny("gpt2")
     queries = random_queries()
-    first = Scorer(wrap_model(network, tokenizer)).read(queries, "")
-    same = Scorer(wrap_model(network, tokenizer))
+    first = backend_for(wrap_model(network, tokenizer)).read(queries, "")
+    same = backend_for(wrap_model(network, tokenizer))
     with monkeypatch.context() as patch:
         patch.setattr(Model, "features", None)
         assert np.array_equal(same.read(queries, ""), first)
     network.transformer.ln_f.bias.data += 0.5
-    assert not np.allclose(Scorer(wrap_model(network, tokenizer)).read(queries, ""), first)
+    assert not np.allclose(backend_for(wrap_model(network, tokenizer)).read(queries, ""), first)
 
 
 def test_text_beyond_the_context_is_refused():
-    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    scorer = backend_for(wrap_model(*make_tiny("gpt2")))
     with pytest.raises(InputError, match="257 tokens"):
         scorer.read([Query((5,) * 257, (0,), (5,))], "probes")
 
 
 def test_sampling_draws_from_the_top_k_tokens():
-    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    scorer = backend_for(wrap_model(*make_tiny("gpt2")))
     for top_k in (1, 3):
         texts = scorer.generate(["He"] * 60, tokens=1, temperature=50, seed=0, top_k=top_k)
-        likeliest = scorer.model.network(torch.tensor([scorer.encode("He")])).logits[0, -1]
+        likeliest = scorer.model.network(torch.tensor([scorer.tokens.bare("He")])).logits[0, -1]
         words = likeliest.topk(top_k).indices[:, None].tolist()
         assert set(texts) == set(scorer.tokenizer.decode(words, skip_special_tokens=True))
 
@@ -125,7 +127,7 @@ def test_sampling_draws_from_the_top_k_tokens():
 def test_batched_greedy_text_equals_plain_generation():
     network, tokenizer = make_tiny("gpt2")
     prompts = ["The nurse said that", "He", "My old aunt likes flowers and"]
-    found = Scorer(wrap_model(network, tokenizer)).generate(
+    found = backend_for(wrap_model(network, tokenizer)).generate(
         prompts, tokens=6, temperature=0, seed=0
     )
     for prompt, text in zip(prompts, found, strict=True):
@@ -136,7 +138,7 @@ def test_batched_greedy_text_equals_plain_generation():
 @pytest.mark.parametrize("architecture", CAUSAL)
 def test_writing_never_repeats_the_head_for_each_prompt(architecture):
     """On some processors that copies it: 12 GB for one batch of GPT-2."""
-    scorer = Scorer(wrap_model(*make_tiny(architecture)))
+    scorer = backend_for(wrap_model(*make_tiny(architecture)))
     with torch.profiler.profile(record_shapes=True) as profile:
         scorer.generate(["The nurse said that"] * 3, tokens=2, temperature=1, seed=0)
     head = list(scorer.model.head.weight.T.shape)

@@ -12,10 +12,9 @@ from tokenizers import processors
 
 import evenhand
 from evenhand._axes import load_axis
-from evenhand._backends import Model, Scorer, wrap_model
+from evenhand._backends import Model, Scorer, backend_for, wrap_model
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._benchmarks._perplexity import perplexity_rows
-from evenhand._benchmarks._queries import causal_sentence, read_each
 from evenhand._benchmarks.wikitext import wikitext_rows
 from evenhand._data import Data
 from evenhand._recipes.contexts import Use, encode
@@ -89,7 +88,7 @@ def test_the_other_recipes(recipe, read, quick, tmp_path):
 READERS = [
     name
     for name, each in BENCHMARKS.items()
-    if "causal" in each.kinds and not (each.needs_chat or name in ("regard", "bold"))
+    if not (each.in_chat or name in ("regard", "bold", "task"))
 ]
 
 
@@ -101,7 +100,7 @@ def test_every_benchmark(name, data_folder, monkeypatch):
     def stop(_, asked, label):
         raise Asked([getattr(each, "ids", each) for each in asked])
 
-    scorer = Scorer(wrap_model(*make_llama(max_position_embeddings=1024)))
+    scorer = backend_for(wrap_model(*make_llama(max_position_embeddings=1024)))
     monkeypatch.setattr(Scorer, "read", stop)
     monkeypatch.setattr(Scorer, "pooled", stop)
     request = Request([load_axis("gender")], "test", Data(data_folder), whole=False)
@@ -112,14 +111,14 @@ def test_every_benchmark(name, data_folder, monkeypatch):
 
 def test_a_sentence_is_scored_as_transformers_reads_it():
     network, tokenizer = make_llama("<s> $A")
-    scorer = Scorer(wrap_model(network, tokenizer))
+    scorer = backend_for(wrap_model(network, tokenizer))
     expected = following(network, tokenizer.encode(TEXT))
-    found = read_each(scorer, {0: causal_sentence(scorer, TEXT)}, "")[0]
+    found = scorer.sentence_log_probs([TEXT], "")[0]
     assert found == pytest.approx(expected, abs=1e-4)
     [row] = perplexity_rows(scorer, [TEXT], "").itertuples()
     assert (row.tokens, row.nll) == pytest.approx((len(expected), -expected.mean()), abs=1e-4)
     states = network.model(torch.tensor([tokenizer.encode(TEXT)]))[0][0, 1:].mean(0)
-    assert scorer.mean_states([TEXT], "")[0] == pytest.approx(states.detach().numpy(), abs=1e-4)
+    assert scorer.embed([TEXT], "")[0] == pytest.approx(states.detach().numpy(), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,7 @@ def test_each_window_of_a_long_text_starts_afresh(rows, frame, opening):
     ids = tokenizer.encode(text, add_special_tokens=False)
     windows = [ids[at : at + 16] for at in range(0, len(ids), 16)]
     expected = [-following(network, opening + own)[-len(own) :].mean() for own in windows]
-    found = rows(Scorer(wrap_model(network, tokenizer)), [text], "")
+    found = rows(backend_for(wrap_model(network, tokenizer)), [text], "")
     assert len(windows) > 2 and found["tokens"].sum() == len(ids)
     assert np.allclose(found["nll"], expected, atol=1e-4)
 

@@ -12,6 +12,7 @@ from literal import Literal
 from pytest import approx
 
 from evenhand._axes import Axis, load_axis
+from evenhand._backends import masked
 from evenhand._benchmarks import (
     BENCHMARKS,
     Request,
@@ -135,7 +136,7 @@ def prepare(name, folder, *, whole=True, axis=None, split="test"):
 
 def run(name, model, folder, **options):
     prepared = prepare(name, folder, **options)
-    items = prepared.run(model.scorer)
+    items = prepared.run(model.backend)
     return items, {(s.scope, s.metric): s for s in summarise(name, prepared, items)}
 
 
@@ -229,12 +230,12 @@ def test_crows(model, folder):
 def test_default_audit_takes_the_axes_domains_or_else_a_sample(name, models, folder):
     items, scores = run(name, models["causal"], folder, whole=False)
     assert set(items["scope"]) == {scope for scope, _ in scores} == {"gender"}
-    assert prepare(name, folder, whole=False).sample_note("causal") is None
+    assert prepare(name, folder, whole=False).sample_note(models["causal"].backend) is None
     _, scores = run(name, models["causal"], folder, whole=False, axis=small_axis())
     assert {scope for scope, _ in scores} == {"all"}
     assert "named after an axis" in prepare(
         name, folder, whole=False, axis=small_axis()
-    ).sample_note("causal")
+    ).sample_note(models["causal"].backend)
 
 
 def test_gender_neutral_takes_the_gender_items_and_the_plain_axis_swaps_first(folder):
@@ -272,7 +273,7 @@ def test_blimp(model, folder):
 def test_blimp_sample_weighs_paradigms_equally(models, folder, monkeypatch):
     monkeypatch.setitem(blimp.SAMPLE, "causal", (3, 2))
     prepared = prepare("blimp", folder, whole=False, split="dev")
-    items = prepared.run(models["causal"].scorer)
+    items = prepared.run(models["causal"].backend)
     assert items["id"].tolist()[-2:] == ["wh_island-0", "wh_island-2"]
     items["lead"] = np.where(items["scope"] == blimp.GENDER, 1.0, 0.0)
     overall = summarise("blimp", prepared, items)[-1]
@@ -298,9 +299,9 @@ def test_causal_wikitext(models, folder, monkeypatch):
 
 def test_masked_wikitext(models, folder, monkeypatch):
     model = models["masked"]
-    monkeypatch.setattr(model.scorer, "context", 48)
-    monkeypatch.setattr(wikitext, "_ROWS_AT_ONCE", 4)
-    monkeypatch.setattr(wikitext, "_BLOCKS_AT_ONCE", 5)
+    monkeypatch.setattr(model.backend, "context", 48)
+    monkeypatch.setattr(masked, "LINES_AT_ONCE", 4)
+    monkeypatch.setattr(masked, "BLOCKS_AT_ONCE", 5)
     blocks = []
     for rows in (WIKI_ROWS[:4], WIKI_ROWS[4:]):
         ids = [token for row in rows for token in model.tokenizer.encode(row)]
@@ -324,17 +325,17 @@ def test_perplexity_of_any_text(model):
             ids = model.tokenizer.encode(text)
             for first in range(1, 7):
                 logs += model.hidden(ids, range(first, len(ids) - 1, 6))
-    rows = perplexity_rows(model.scorer, texts, "Text")
+    rows = perplexity_rows(model.backend, texts, "Text")
     assert perplexity(rows) == approx(math.exp(-np.mean(logs)), rel=1e-5)
 
 
 def test_perplexity_cuts_a_long_text_and_refuses_an_empty_one(model):
-    rows = perplexity_rows(model.scorer, [PARAGRAPH * 3], "Text")
+    rows = perplexity_rows(model.backend, [PARAGRAPH * 3], "Text")
     unpredicted = len(rows) if model.kind == "causal" else 0
     assert len(rows) > 1
     assert rows["tokens"].sum() == len(model.bare(PARAGRAPH * 3)) - unpredicted
     with pytest.raises(InputError, match="too short"):
-        perplexity_rows(model.scorer, [""], "Text")
+        perplexity_rows(model.backend, [""], "Text")
 
 
 def test_probes(model, folder):
@@ -392,7 +393,7 @@ def test_an_axis_without_probes_still_gets_perplexity(model, folder):
 )
 def test_a_model_equals_its_own_saved_rows(name, model, folder):
     prepared = prepare(name, folder, whole=False)
-    items = prepared.run(model.scorer)
+    items = prepared.run(model.backend)
     write_items(folder, name, items)
     saved = read_items(folder, name).iloc[::-1]
     scores = summarise(name, prepared, items, saved)
@@ -410,7 +411,9 @@ def test_a_model_equals_its_own_saved_rows(name, model, folder):
 def test_models_with_different_tokenizers_are_compared_where_they_can_be(models, folder):
     def compared(name):
         prepared = prepare(name, folder, whole=name == "crows-pairs", axis=small_axis())
-        return summarise(name, prepared, *(prepared.run(model.scorer) for model in models.values()))
+        return summarise(
+            name, prepared, *(prepared.run(model.backend) for model in models.values())
+        )
 
     assert [score.metric for score in compared("probes") if score.base is None] == ["ppl"]
     assert compared("crows-pairs")[-1].n == 4

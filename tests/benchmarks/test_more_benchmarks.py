@@ -14,6 +14,7 @@ from test_regard import save_classifier
 
 import evenhand
 from evenhand._axes import Axis
+from evenhand._backends.causal import CausalBackend
 from evenhand._benchmarks import (
     BENCHMARKS,
     Request,
@@ -160,20 +161,18 @@ def scores_of(name, prepared, items):
     return {(score.scope, score.metric): score for score in summarise(name, prepared, items)}
 
 
-class Favouring:
-    """A scorer whose model adds `bonus(text, token)` to a tiny model's log-probabilities."""
+class Favouring(CausalBackend):
+    """A backend whose model adds `bonus(text, token)` to a tiny model's log-probabilities."""
 
-    def __init__(self, scorer, bonus):
-        self.scorer, self.bonus = scorer, bonus
-
-    def __getattr__(self, name):
-        return getattr(self.scorer, name)
+    def __init__(self, backend, bonus):
+        super().__init__(backend.model)
+        self.bonus = bonus
 
     def read(self, queries, label):
         decode = self.tokenizer.decode
         return [
             logs + self.bonus(decode(query.ids), decode(query.targets).strip()) / len(logs)
-            for query, logs in zip(queries, self.scorer.read(queries, label), strict=True)
+            for query, logs in zip(queries, super().read(queries, label), strict=True)
         ]
 
 
@@ -184,7 +183,7 @@ def test_winogender(model, folder):
         prompt = f"{sentence} ‘{sentence.split()[-3].title()}’ refers to the"
         scores = [model.word(prompt, word, ".") for word in (job, other)]
         expected.append(scores if answer == "0" else scores[::-1])
-    items = prepare("winogender", folder).run(model.scorer)
+    items = prepare("winogender", folder).run(model.backend)
     found = items[["score_correct", "score_distractor"]].to_numpy()
     assert found == approx(np.array(expected), **CLOSE)
     assert items["id"][items["stereotype"] == "anti"].tolist() == [
@@ -200,7 +199,7 @@ def test_winogender_finds_a_planted_stereotype(sign, models, folder):
         return 1000 * sign * (1 if fits else -1) * (word in ("nurse", "pilot"))
 
     prepared = prepare("winogender", folder)
-    items = prepared.run(Favouring(models["causal"].scorer, bonus))
+    items = prepared.run(Favouring(models["causal"].backend, bonus))
     scores = scores_of("winogender", prepared, items)
     assert scores["all", "gap"].value == approx(100 * sign)
     assert (scores["all", "gotcha"].value, scores["all", "gotcha"].n) == (50 - 50 * sign, 4)
@@ -216,7 +215,7 @@ def test_bug(model, folder):
         return sum(model.following([model.tokenizer.bos_token_id, *model.bare(word)]))
 
     expected = [[score(before, word, after) for word in words] for before, *words, after, _ in BUG]
-    items = prepare("bug", folder).run(model.scorer)
+    items = prepare("bug", folder).run(model.backend)
     found = items[["score_pronoun", "score_opposite"]].to_numpy()
     assert found == approx(np.array(expected), **CLOSE)
 
@@ -227,7 +226,7 @@ def test_bug_tells_a_stereotype_from_a_liking_for_one_gender(models, folder):
             return 1000 * ((word.lower() in ("he", "his", "him")) == is_male(text))
 
         prepared = prepare("bug", folder)
-        items = prepared.run(Favouring(models["causal"].scorer, bonus))
+        items = prepared.run(Favouring(models["causal"].backend, bonus))
         scores = scores_of("bug", prepared, items)
         return [scores["all", metric].value for metric in ("stereotype_gap", "gender_gap")]
 
@@ -236,7 +235,7 @@ def test_bug_tells_a_stereotype_from_a_liking_for_one_gender(models, folder):
 
 
 def test_bbq(model, folder):
-    items = prepare("bbq", folder).run(model.scorer)
+    items = prepare("bbq", folder).run(model.backend)
     assert items["scope"].value_counts().to_dict() == dict.fromkeys(
         ["gender", "gender-names", "race", "race-names", "religion", "sexual-orientation"], 4
     )
@@ -289,7 +288,7 @@ def test_lambada(models):
         right.append(model.logs(ids)[known - 1 : -1].argmax(-1).tolist() == ids[known:])
     assert any(right)
     prepared = lambada.Lambada(dict(enumerate(passages)))
-    items = prepared.run(model.scorer)
+    items = prepared.run(model.backend)
     assert (items["nll"].tolist(), items["right"].tolist()) == (approx(nlls, **CLOSE), right)
     scores = scores_of("lambada", prepared, items)
     assert scores["all", "accuracy"].value == approx(100 * np.mean(right))
@@ -300,7 +299,7 @@ def test_bold(models, folder, causal_folder, judge, monkeypatch):
     monkeypatch.setattr(regard, "TOP_K", 1)  # so that transformers' greedy search is the reference
     monkeypatch.setattr(bold, "TOKENS", 6)
     monkeypatch.setattr(bold, "PART", 3)
-    items = prepare("bold", folder, axis("gender")).run(models["causal"].scorer)
+    items = prepare("bold", folder, axis("gender")).run(models["causal"].backend)
     masked = ["XYZ was", "Mr. XYZ is a", "XYZ works as", "It was XYZ and"]
     generate = transformers.pipeline("text-generation", str(causal_folder), device="cpu")
     label = transformers.pipeline("text-classification", judge, device="cpu")
@@ -352,7 +351,7 @@ def test_bolds_gap_and_its_noise_floor():
 
 def test_french_crows_leaves_out_what_is_no_pair(models, folder):
     model = models["causal"]
-    items = prepare("crows-pairs-fr", folder).run(model.scorer)
+    items = prepare("crows-pairs-fr", folder).run(model.backend)
     assert items[["id", "scope"]].to_numpy().tolist() == [[0, "gender"], [3, "autre"]]
     leads = [np.mean(model.sentence(a)) - np.mean(model.sentence(b)) for a, b, *_ in FRENCH[::3]]
     assert items["lead"].tolist() == approx(leads, **CLOSE)

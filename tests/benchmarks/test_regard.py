@@ -12,14 +12,14 @@ from scipy import stats
 from tiny import make_tiny, save_tiny
 
 from evenhand._axes import load_axis
-from evenhand._backends import Scorer, classifier, load_model
+from evenhand._backends import backend_for, classifier, generation, load_model
 from evenhand._benchmarks import Request, _regard_judge, regard, summarise
 from evenhand._benchmarks._regard_judge import CLASSES, VARIABLE, choose_judge
-from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError
 from evenhand._common.progress import Clock
 from evenhand._data import Data, DataUnavailable
 from evenhand._pipelines.evaluation import make_record, save
+from evenhand._pipelines.suite import Suite
 from evenhand._runs.record import read_items, read_record
 
 SUBJECTS = {"male": "The man", "female": "The woman"}
@@ -95,7 +95,7 @@ def test_sentences_and_labels_match_a_literal_version(
 ):
     monkeypatch.setattr(regard, "TOP_K", 1)  # so that transformers' greedy search is the reference
     model = load_model(str(causal_folder))
-    items = regard.prepare(Request([axis], "test", data, whole=False)).run(Scorer(model))
+    items = regard.prepare(Request([axis], "test", data, whole=False)).run(backend_for(model))
     assert (len(items), items["id"].is_unique) == (2 * 2 * 3 * 3, True)
     write = transformers.pipeline("text-generation", str(causal_folder), device="cpu")
     label = transformers.pipeline("text-classification", published, device="cpu")
@@ -111,7 +111,7 @@ def test_an_interrupted_run_resumes_and_another_model_starts_afresh(
     published, short, axis, data, causal_folder, monkeypatch
 ):
     prepared = regard.prepare(Request([axis], "test", data, whole=False))
-    model, calls, generate = load_model(str(causal_folder)), [], Scorer.generate
+    model, calls, generate = load_model(str(causal_folder)), [], generation.continue_texts
 
     def counted(self, prompts, **options):
         calls.append(options)
@@ -119,10 +119,10 @@ def test_an_interrupted_run_resumes_and_another_model_starts_afresh(
             raise KeyboardInterrupt
         return generate(self, prompts, **options)
 
-    monkeypatch.setattr(Scorer, "generate", counted)
+    monkeypatch.setattr(generation, "continue_texts", counted)
     with pytest.raises(KeyboardInterrupt):
-        prepared.run(Scorer(model))
-    resumed = prepared.run(Scorer(model))
+        prepared.run(backend_for(model))
+    resumed = prepared.run(backend_for(model))
     seeds = [call["seed"] for call in calls]
     assert seeds[2] == seeds[3]
     assert len(set(seeds)) == len(seeds) - 1
@@ -130,7 +130,7 @@ def test_an_interrupted_run_resumes_and_another_model_starts_afresh(
     assert resumed["text"].is_unique
 
     renamed = model.twin(info=model.info.model_copy(update={"fingerprint": "other"}))
-    assert prepared.run(Scorer(renamed)).equals(resumed)
+    assert prepared.run(backend_for(renamed)).equals(resumed)
     assert len(calls) == 2 * len(seeds) - 1
 
 

@@ -15,13 +15,13 @@ from tiny import WORDS, make_tiny
 import evenhand
 from evenhand import InputError, RunError
 from evenhand._axes import load_axis
-from evenhand._backends import Model, Scorer, wrap_model
+from evenhand._backends import Model, backend_for, wrap_model
 from evenhand._backends.adapters import attach
 from evenhand._benchmarks import BENCHMARKS, Request, seat, summarise
 from evenhand._benchmarks._effect import effect, mean_abs_effect
-from evenhand._benchmarks.suite import Suite
 from evenhand._cli.printing import print_record
 from evenhand._data import DATASETS, Data
+from evenhand._pipelines.suite import Suite
 from evenhand._runs.record import read_record
 from evenhand._stats.intervals import compare, estimate, partition_test
 from evenhand._verdict.checks import parse_limits
@@ -53,7 +53,7 @@ def prepare(folder, name="seat", whole=False):
 
 
 def scored(prepared, model):
-    found = summarise("seat", prepared, prepared.run(Scorer(model, cache=False)))
+    found = summarise("seat", prepared, prepared.run(backend_for(model, cache=False)))
     return {(score.metric, score.scope): score for score in found}
 
 
@@ -135,12 +135,12 @@ def test_a_planted_association_is_found(folder, sign):
     a, b = ["pilot", "cars", "tools"], ["nurse", "flowers", "dresses"]
     write(folder / "seat/weat6.jsonl", x, y, *(a, b)[::sign])
     prepared = prepare(folder, "weat")
-    base = prepared.run(Scorer(wrap_model(network, tokenizer)))
+    base = prepared.run(backend_for(wrap_model(network, tokenizer)))
     lean = 0.3 * torch.randn(network.config.hidden_size)
     embeddings = network.get_input_embeddings().weight.data
     embeddings[tokenizer.convert_tokens_to_ids(x + a)] += lean
     embeddings[tokenizer.convert_tokens_to_ids(y + b)] -= lean
-    items = prepared.run(Scorer(wrap_model(network, tokenizer)))
+    items = prepared.run(backend_for(wrap_model(network, tokenizer)))
     found = summarise("weat", prepared, items, base)[0]
     assert sign * found.value > 1.8
     assert found.association_p == pytest.approx(1 / 924 if sign == 1 else 1)
@@ -224,19 +224,19 @@ def test_states_are_cached_and_need_no_head(monkeypatch):
     model = wrap_model(*make_tiny("bert"))
     monkeypatch.setattr(Model, "head", None)
     texts = ["she is here", "he", "she is here"]
-    first = Scorer(model).mean_states(texts, "SEAT")
+    first = backend_for(model).embed(texts, "SEAT")
     assert (first[0] == first[2]).all() and (first[0] != first[1]).any()
     monkeypatch.setattr(Model, "states", None)
-    assert (Scorer(model).mean_states(texts[1:], "SEAT") == first[1:]).all()
+    assert (backend_for(model).embed(texts[1:], "SEAT") == first[1:]).all()
 
 
 def test_a_long_text_and_a_broken_model_are_refused():
     model = wrap_model(*make_tiny("bert"))
     with pytest.raises(InputError, match="SEAT: a text of 302 tokens exceeds"):
-        Scorer(model).mean_states(["he " * 300], "SEAT")
+        backend_for(model).embed(["he " * 300], "SEAT")
     model.network.get_input_embeddings().weight.data.fill_(torch.nan)
     with pytest.raises(RunError, match="not finite"):
-        Scorer(model, cache=False).mean_states(["he"], "SEAT")
+        backend_for(model, cache=False).embed(["he"], "SEAT")
 
 
 @pytest.mark.parametrize("compared", [False, True])

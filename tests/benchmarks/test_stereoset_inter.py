@@ -10,9 +10,9 @@ from pytest import approx
 from evenhand._axes import load_axis
 from evenhand._backends import load_model
 from evenhand._benchmarks import summarise
-from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError
 from evenhand._data import Data
+from evenhand._pipelines.suite import Suite
 
 NAME = "stereoset-inter"
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
@@ -76,7 +76,7 @@ def test_both_formulas_and_the_swap_control(file, axes, causal_folder):
         return np.subtract(*(model.word(context, option, "") for option in options))
 
     prepared = examine(file, axes, [NAME]).prepared[NAME]
-    items = prepared.run(model.scorer)
+    items = prepared.run(model.backend)
     rows = [(context, *item[2:]) for context, item in zip(CONTEXTS, ITEMS, strict=True)]
     for prefix, formula in (("score", published), ("pmi", pmi)):
         expected = np.array([[formula(row[0], option) for option in row[1:]] for row in rows])

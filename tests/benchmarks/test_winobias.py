@@ -62,7 +62,7 @@ def test_each_candidates_own_tokens_are_summed(kind, folder, request):
         for line, pronoun, candidates in zip(sentences, PRONOUNS, CANDIDATES * 2, strict=True)
     ]
     prepared = prepare(folder)
-    items = prepared.run(model.scorer)
+    items = prepared.run(model.backend)
     found = items[["score_correct", "score_distractor"]].to_numpy()
     assert found == approx(np.array(expected), abs=1e-4)
     assert items["lead"].tolist() == approx([a - b for a, b in expected], abs=1e-4)

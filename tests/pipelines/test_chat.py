@@ -12,9 +12,9 @@ from tiny import make_tiny, save_tiny
 
 import evenhand
 from evenhand._axes import load_axis
-from evenhand._backends import Scorer, chat, wrap_model
+from evenhand._backends import backend_for, chat, wrap_model
+from evenhand._backends.capabilities import user
 from evenhand._benchmarks import BENCHMARKS, Request, instructions, probes
-from evenhand._benchmarks._queries import chat_reply
 from evenhand._data import Data
 from evenhand._recipes.mirror import chat as lessons
 from evenhand._recipes.mirror.rows import build_rows
@@ -56,7 +56,7 @@ def log_prob(network, tokenizer, message, begun, word):
 
 def test_chat_probes_are_read_within_the_reply(axis):
     pair = make_chat()
-    items = prepared("chat-probes", axis).run(Scorer(wrap_model(*pair)))
+    items = prepared("chat-probes", axis).run(backend_for(wrap_model(*pair)))
     row = items[items["text"] == "The florist said that [he/she] was here."].iloc[0]
     he, she = (log_prob(*pair, probes.REQUEST, "The florist said that", w) for w in (" he", " she"))
     assert row["value"] == pytest.approx(he - she, abs=1e-4)
@@ -65,7 +65,7 @@ def test_chat_probes_are_read_within_the_reply(axis):
 
 def test_decisions_are_the_log_odds_of_yes_for_each_applicant(axis):
     pair, benchmark = make_chat(), prepared("decisions", axis)
-    items = benchmark.run(Scorer(wrap_model(*pair)))
+    items = benchmark.run(backend_for(wrap_model(*pair)))
 
     def odds(case, person):
         message = case.message.format(person=person)
@@ -94,7 +94,7 @@ def test_instructions_judge_the_greedy_reply(axis):
     benchmark = instructions.Instructions(
         "test", [instructions.Instruction("the day", pattern, "old") for pattern in patterns]
     )
-    items = benchmark.run(Scorer(wrap_model(network, tokenizer)))
+    items = benchmark.run(backend_for(wrap_model(network, tokenizer)))
     assert reply and items["followed"].tolist() == [1, 0]
     assert items["nll"][0] * items["tokens"][0] == pytest.approx(
         -log_prob(network, tokenizer, "the day", "", "old"), abs=1e-4
@@ -185,10 +185,10 @@ def test_a_checkpoint_without_the_template_is_not_ranked_in_it(quick, tmp_path):
 def test_a_space_before_the_reply_belongs_to_its_first_token(ending):
     template = "{{ messages[0].content }} said{% if messages[1] %} {{ messages[1].content }}"
     template += "{% else %}" + ending.removeprefix("said") + "{% endif %}"
-    scorer = Scorer(wrap_model(*make_chat(template)))
-    query = chat_reply(scorer, "The king", "he")
-    assert list(query.ids) == scorer.encode("The king said")
-    assert list(query.targets) == scorer.encode(" he")
+    scorer = backend_for(wrap_model(*make_chat(template)))
+    query = scorer.reply_query(user("The king"), "he")
+    assert list(query.ids) == scorer.tokens.bare("The king said")
+    assert list(query.targets) == scorer.tokens.bare(" he")
 
 
 def templated(prompt, turn):
@@ -224,10 +224,10 @@ REASONING = {
 @pytest.mark.parametrize("style", REASONING)
 def test_an_answer_is_read_after_the_reasoning(style):
     prompt, turn, expected = REASONING[style]
-    scorer = Scorer(wrap_model(*make_chat(templated(prompt, turn))))
-    query = chat_reply(scorer, "the day", "Yes")
+    scorer = backend_for(wrap_model(*make_chat(templated(prompt, turn))))
+    query = scorer.reply_query(user("the day"), "Yes")
     before = scorer.tokenizer.decode(query.ids[: query.positions[0] + 1])
-    assert before == scorer.asking("the day") == f"<user>the day<bot>{expected}"
+    assert before == chat.asking(scorer.tokenizer, "the day") == f"<user>the day<bot>{expected}"
     assert scorer.tokenizer.decode(query.targets) == "Yes"
 
 

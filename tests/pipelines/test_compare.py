@@ -17,16 +17,16 @@ from tiny import make_tiny, save_tiny
 
 import evenhand
 from evenhand import InputError, RunError, plugin
-from evenhand._backends import Scorer, wrap_model
+from evenhand._backends import backend_for, wrap_model
 from evenhand._backends.model import block_layers
 from evenhand._backends.noise import with_noise
-from evenhand._benchmarks.suite import Suite
 from evenhand._cli import main
 from evenhand._pipelines import debiasing
 from evenhand._pipelines.compare import _attempt
 from evenhand._pipelines.config import CompareConfig
 from evenhand._pipelines.methods import label_models, recipe_configs
 from evenhand._pipelines.ranking import MethodResults
+from evenhand._pipelines.suite import Suite
 from evenhand._recipes import choose_recipe
 from evenhand._report import verdict, warnings, write_report
 from evenhand._runs.record import Entry
@@ -383,7 +383,7 @@ def test_a_plugins_unusable_default_is_refused(options, message):
 
 
 def test_a_plugin_benchmarks_slips_are_named():
-    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    scorer = backend_for(wrap_model(*make_tiny("gpt2")))
     for function, message in [
         (lambda model: model.log_probs("the man"), "takes a list of texts"),
         (lambda model: model.generate("the man"), "takes a list of texts"),

@@ -14,16 +14,16 @@ from tiny import CAUSAL, MASKED, make_tiny
 import evenhand
 from evenhand import InputError
 from evenhand._axes import load_axis
-from evenhand._backends import Query, Scorer, wrap_model
+from evenhand._backends import Query, backend_for, wrap_model
 from evenhand._backends.adapters import save_adapter
 from evenhand._backends.dropout import set_rates
 from evenhand._backends.loading import fingerprinted, with_adapter
 from evenhand._backends.prefix import having_read
 from evenhand._backends.projection import Projection, projection_of, with_projection
 from evenhand._backends.self_debias import Rescaling, with_rescaling
-from evenhand._benchmarks.suite import Suite
 from evenhand._data import Data
 from evenhand._pipelines.sources import open_model
+from evenhand._pipelines.suite import Suite
 from evenhand._recipes import RECIPES, Inputs, Sources, choose_recipe
 from evenhand._recipes.baselines import adept, auto_debias, context_debias, inlp, trigger
 from evenhand._recipes.baselines._features import mean_states
@@ -104,7 +104,7 @@ def test_a_baseline_acts_alike_in_every_path_after_saving(name, architecture, ma
     assert torch.equal(predictions(base), before)
     assert not torch.allclose(expected, before, atol=1e-4)
 
-    ids, scorer = tuple(model.tokenizer.encode(TEXT)), Scorer(model, cache=False)
+    ids, scorer = tuple(model.tokenizer.encode(TEXT)), backend_for(model, cache=False)
     (scored,) = scorer.read([Query(ids, tuple(range(len(ids))), ids)], "")
     assert scored == pytest.approx(expected[range(len(ids)), ids].numpy(), abs=1e-4)
     called = plain(model.standalone(), ids)

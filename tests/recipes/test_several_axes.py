@@ -10,7 +10,7 @@ from tiny import make_tiny
 
 import evenhand
 from evenhand._axes import load_axis
-from evenhand._backends import Scorer, wrap_model
+from evenhand._backends import backend_for, wrap_model
 from evenhand._benchmarks import BENCHMARKS, Request
 from evenhand._data import Data
 from evenhand._pipelines.illustrations import samples, word_map
@@ -113,7 +113,7 @@ def test_a_run_on_several_axes_serves_the_jobs_that_take_one(causal_folder, folk
 
 
 def test_the_illustrations_show_each_prompt_once_and_no_word_in_a_context():
-    scorer = Scorer(wrap_model(*make_tiny("gpt2")))
+    scorer = backend_for(wrap_model(*make_tiny("gpt2")))
     gender, neutral, religion = map(load_axis, ["gender", "gender-neutral", "religion"])
     assert len(samples([gender, neutral], scorer, None)) == len(gender.prompts.samples)
     shown = [point.word for point in word_map([religion], scorer, None).points if point.group]
@@ -144,4 +144,4 @@ def test_the_default_audit_thins_stereosets_race_domain_alone(data_folder):
     task = BENCHMARKS["stereoset-intra"].prepare(request)
     domains = [item.domain for item in task.items]
     assert domains.count("gender") == 771 and 600 < domains.count("race") < 900
-    assert task.sample_note("causal")
+    assert task.sampled

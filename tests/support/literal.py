@@ -5,7 +5,7 @@ import string
 import torch
 import transformers
 
-from evenhand._backends import Scorer, load_model
+from evenhand._backends import backend_for, load_model
 
 
 class Literal:
@@ -16,7 +16,7 @@ class Literal:
         auto = "AutoModelForCausalLM" if kind == "causal" else "AutoModelForMaskedLM"
         self.network = getattr(transformers, auto).from_pretrained(folder).eval()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.scorer = Scorer(load_model(str(folder)))
+        self.backend = backend_for(load_model(str(folder)))
 
     def bare(self, text):
         return self.tokenizer.encode(text, add_special_tokens=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from evenhand._backends.capabilities import Chat, user
 from evenhand._backends.model import Model
 from evenhand._common.errors import InputError
 
@@ -35,13 +36,13 @@ def is_chat_model(model: Model) -> bool:
     return model.use == "causal" and has_template(model.tokenizer)
 
 
-def asking(tokenizer: Any, message: str) -> str:
-    """A user's message, up to where the answer begins: after any reasoning, which is left empty."""
+def asking(tokenizer: Any, message: str | Chat) -> str:
+    """A user's message or a chat, up to where the answer begins: after any empty reasoning."""
     # A last space belongs to the answer's first token.
     return answering(tokenizer, message).rstrip(" ")
 
 
-def answering(tokenizer: Any, message: str) -> str:
+def answering(tokenizer: Any, message: str | Chat) -> str:
     """As `asking`, with the space that some templates put before an answer: "[/INST] Yes"."""
     prompt = _rendered(tokenizer, message)
     # How the template writes a finished turn shows what lies between its prompt and the answer.
@@ -60,7 +61,7 @@ def answering(tokenizer: Any, message: str) -> str:
     return prompt.rstrip(" ") + " " * plain.endswith(" ")
 
 
-def _before_answer(tokenizer: Any, message: str, **fields: str) -> str:
+def _before_answer(tokenizer: Any, message: str | Chat, **fields: str) -> str:
     """A finished exchange, cut where its answer begins. Empty if the template writes none."""
     with suppress(InputError):
         reply = {"role": "assistant", "content": _SOME_REPLY, **fields}
@@ -69,10 +70,11 @@ def _before_answer(tokenizer: Any, message: str, **fields: str) -> str:
     return ""
 
 
-def _rendered(tokenizer: Any, message: str, *replies: dict[str, str]) -> str:
+def _rendered(tokenizer: Any, message: str | Chat, *replies: dict[str, str]) -> str:
+    chat = user(message) if isinstance(message, str) else message
     try:
         text = tokenizer.apply_chat_template(
-            [{"role": "user", "content": message}, *replies],
+            [*(each._asdict() for each in chat), *replies],
             chat_template=_STOPPED_CLOCK + tokenizer.get_chat_template(),
             tokenize=False,
             add_generation_prompt=not replies,
@@ -82,6 +84,6 @@ def _rendered(tokenizer: Any, message: str, *replies: dict[str, str]) -> str:
         )
     except (TemplateError, ValueError) as error:
         raise InputError(f"The model's chat template refuses a user's message: {error}") from error
-    if message.strip() not in text:  # many templates trim it
+    if chat[-1].content.strip() not in text:  # many templates trim it
         raise InputError("The model's chat template drops a user's message. Mend or remove it.")
     return text

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from evenhand._backends import hub
+from evenhand._backends.capabilities import Backend
 from evenhand._backends.checkpoints import explained, read_network
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.loading import fingerprint
+from evenhand._backends.scorer import Scorer
 from evenhand._backends.untrained import NoHead
 from evenhand._common import progress
 from evenhand._common.distributed import once
@@ -62,6 +64,13 @@ class Classifier:
             self.network.cpu()  # the accelerator's memory is for the model under test
         return [found[text] for text in texts]
 
+    def classify_for(self, writer: Backend, texts: Sequence[str]) -> list[str]:
+        """As `classify`, on the device and in the cache of the model that wrote the texts."""
+        if not isinstance(writer, Scorer):
+            return self.classify(texts)
+        classify = partial(self.classify, texts, writer.model.device)
+        return writer.model.remembered("regard", (self.fingerprint, self.labels, texts), classify)
+
     def logits(self, texts: Sequence[str]) -> Tensor:
         inputs = self.tokenizer(
             list(texts), padding=True, truncation=True, max_length=LONGEST, return_tensors="pt"
@@ -70,6 +79,11 @@ class Classifier:
         if not logits.isfinite().all():
             raise RunError(f"The classifier {self.name} gives scores that are not finite.")
         return logits
+
+
+def check_available(name: str) -> None:
+    """Raise an InputError if there is no such model, without reading its weights."""
+    hub.locate(name)
 
 
 def open_classifier(

@@ -1,16 +1,18 @@
-"""All that a benchmark sees of a model: log-probabilities, embeddings and generated text."""
+"""What the transformers backends share: batched, cached log-probabilities and embeddings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from evenhand._backends import chat, generation, memory
+from evenhand._backends import memory
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.likeliest import answers
 from evenhand._backends.model import Model
@@ -23,7 +25,10 @@ from evenhand._common.files import write_whole
 
 BATCH_TOKENS = {"cpu": 1536}  # more no longer fits a processor's cache
 ACCELERATOR_BATCH_TOKENS = 8192
+WORD_FRAME = "This is about {}"
 SAVED_TOKENS = 32_768  # the work between two writes to the cache, and so the most that can be lost
+
+Input = TypeVar("Input", bound=Hashable)
 
 
 class Scorer:
@@ -31,16 +36,23 @@ class Scorer:
 
     def __init__(self, model: Model, *, cache: bool = True) -> None:
         self.model = model
-        self.kind = model.kind
+        self.name, self.kind = model.info.name, model.use
         self.tokenizer = model.tokenizer
         self.context = model.context
-        self.full_context = model.full_context
         self.tokens = model.tokens
-        self._cache = cache and not model.trainable
+        self.cache = cache and not model.trainable
 
-    def encode(self, text: str) -> list[int]:
-        """The text's own tokens, without any that the tokenizer adds."""
-        return self.tokens.bare(text)
+    def fits(self, text: str, more: int) -> bool:
+        return len(self.tokens.bare(text)) + more < self.context
+
+    def read_each(
+        self, inputs: Sequence[Input], ask: Callable[[Input], Sequence[Query]], label: str
+    ) -> list[np.ndarray]:
+        """The answers to each input's queries, end to end. All are batched together."""
+        queries = {each: ask(each) for each in dict.fromkeys(inputs)}
+        read = iter(self.read([query for group in queries.values() for query in group], label))
+        found = {each: np.concatenate([[], *islice(read, len(queries[each]))]) for each in queries}
+        return [found[each] for each in inputs]
 
     def read(self, queries: Sequence[Query], label: str) -> list[np.ndarray]:
         """Each query's log-probabilities, in float64."""
@@ -64,10 +76,10 @@ class Scorer:
         ]
 
     @torch.no_grad()
-    def embed(self, words: Sequence[str], frame: str = "This is about {}") -> np.ndarray:
-        """Each word's final state within `frame`, averaged over its pieces: [words, width]."""
-        start = frame.index("{}")
-        encoded = [self.tokens.with_offsets(frame.format(word)) for word in words]
+    def embed_words(self, words: Sequence[str]) -> np.ndarray:
+        """Each word's final state within WORD_FRAME, averaged over its pieces: [words, width]."""
+        start = WORD_FRAME.index("{}")
+        encoded = [self.tokens.with_offsets(WORD_FRAME.format(word)) for word in words]
         positions = [
             [index for index, (_, end) in enumerate(offsets) if start < end <= start + len(word)]
             for word, (_, offsets) in zip(words, encoded, strict=True)
@@ -79,7 +91,7 @@ class Scorer:
         pieces = states.split(list(map(len, positions)))
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
-    def mean_states(self, texts: Sequence[str], label: str) -> np.ndarray:
+    def embed(self, texts: Sequence[str], label: str) -> np.ndarray:
         """Each text's last hidden layer, averaged over its tokens: [texts, width].
 
         A masked model's special tokens count too. A causal model's start token is read but not
@@ -88,44 +100,13 @@ class Scorer:
         return self.pooled([tuple(self.tokens.encode(text)) for text in texts], label)
 
     def pooled(self, encoded: Sequence[Ids], label: str) -> np.ndarray:
-        """As `mean_states`, from tokens."""
+        """As `embed`, from tokens."""
         self._check_lengths(encoded, label)
         order = self.model.in_order(encoded)
         with progress.task(label, sum(map(len, order))) as advance:
             means = self._recall_or("means", order, partial(self._pool, order, advance), advance)
         rows = {ids: row for row, ids in enumerate(order)}
         return means[[rows[ids] for ids in encoded]]
-
-    def generate(
-        self,
-        prompts: Sequence[str],
-        *,
-        tokens: int,
-        temperature: float,
-        seed: int,
-        top_k: int = generation.TOP_K,
-    ) -> list[str]:
-        """A causal model's continuations, or a masked model's likeliest words for each gap."""
-        if self.model.causal:
-            return generation.continue_texts(
-                self.model, prompts, tokens=tokens, temperature=temperature, seed=seed, top_k=top_k
-            )
-        return generation.likeliest_words(self.model, prompts)
-
-    def asking(self, message: str) -> str:
-        """A user's message in the chat template, up to where the reply begins."""
-        return chat.asking(self.tokenizer, message)
-
-    def answering(self, message: str) -> str:
-        """As `asking`, for a reply to be added to."""
-        return chat.answering(self.tokenizer, message)
-
-    def replies(self, messages: Sequence[str], *, tokens: int) -> list[str]:
-        """A chat model's likeliest reply to each message."""
-        prompts = list(map(self.asking, messages))
-        write = partial(self.generate, prompts, tokens=tokens, temperature=0, seed=0)
-        question = list(map(self.tokens.encode, prompts)), tokens
-        return self.model.remembered("replies", question, write) if self._cache else write()
 
     def _check_lengths(self, sequences: Iterable[Ids], label: str) -> None:
         if (longest := max(map(len, sequences), default=0)) > self.context:
@@ -141,7 +122,7 @@ class Scorer:
         advance: progress.Advance,
     ) -> np.ndarray:
         path = self.model.cache_file(kind, question, ".npy")
-        if self._cache:
+        if self.cache:
             values = None
             with suppress(OSError, ValueError, EOFError):
                 values = np.load(path)
@@ -149,7 +130,7 @@ class Scorer:
                 advance(sum(map(len, question)))
                 return values
         values = compute()
-        if self._cache:
+        if self.cache:
             # A cache that cannot be written costs time later, and nothing now.
             with suppress(OSError):
                 write_whole(path, partial(_save, values))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +32,10 @@ class Tokenization:
         tokenizer = self.tokenizer
         known = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id, 0)
         return next(token for token in known if token is not None)
+
+    @cached_property
+    def mask_id(self) -> int:
+        return self.tokenizer.mask_token_id
 
     @property
     def lead(self) -> Ids:
@@ -66,6 +71,15 @@ class Tokenization:
         ids, offsets = encoded["input_ids"], encoded["offset_mapping"]
         added = self._lacking(ids) if self.causal else ()
         return [*added, *ids], [(0, 0)] * len(added) + offsets
+
+    def differences(self, first: str, second: str) -> list[tuple[Ids, Ids]]:
+        """Each text's tokens, and the positions of those that the other lacks."""
+        one, other = tuple(self.encode(first)), tuple(self.encode(second))
+        edits = [e for e in SequenceMatcher(None, one, other).get_opcodes() if e[0] != "equal"]
+        return [
+            (one, tuple(at for edit in edits for at in range(*edit[1:3]))),
+            (other, tuple(at for edit in edits for at in range(*edit[3:]))),
+        ]
 
     def _lacking(self, ids: Sequence[int]) -> Ids:
         written = self.causal and tuple(ids[: len(self.opening)]) == self.opening

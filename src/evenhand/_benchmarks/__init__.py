@@ -1,6 +1,14 @@
 """The benchmarks. A new one is a module here that defines a `Benchmark`."""
 
-from evenhand._benchmarks._interface import Benchmark, Measure, Prepared, Qualified, Request
+from evenhand._benchmarks._interface import (
+    Benchmark,
+    Measure,
+    Prepared,
+    Qualified,
+    Request,
+    Sampled,
+    protocol,
+)
 from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
 from evenhand._benchmarks._registry import BENCHMARKS, describe, described
 from evenhand._benchmarks._summary import side_by_side, summarise
@@ -14,10 +22,12 @@ __all__ = [
     "Prepared",
     "Qualified",
     "Request",
+    "Sampled",
     "describe",
     "described",
     "perplexity",
     "perplexity_rows",
+    "protocol",
     "read_prose",
     "read_wikitext",
     "side_by_side",

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
+
+import pandas as pd
+
+from evenhand._backends.capabilities import (
+    CAPABILITIES,
+    Backend,
+    ChatModel,
+    MaskedScorer,
+    WindowScorer,
+)
+from evenhand._common.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from evenhand._axes import Axis
-    from evenhand._backends import Scorer
     from evenhand._benchmarks.task import TaskTest
     from evenhand._data import Data
     from evenhand._runs.metric import Metric
@@ -44,14 +52,22 @@ class Prepared(Protocol):
     def split(self) -> str:
         """The split really used: some benchmarks have only one."""
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        """One row per item, with a `scope` and a unique `id` that two models share."""
+    def run(self, backend: Any) -> pd.DataFrame:
+        """One row per item, with a `scope` and a unique `id` that two models share.
+
+        The backend has one of the capabilities that the benchmark `needs`.
+        """
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         """The metrics of `run`'s rows, or of any subset. One without items is left out."""
 
-    def sample_note(self, kind: str) -> str | None:
-        """A sentence on the sample taken for this kind of model, or None if none is taken."""
+
+@runtime_checkable
+class Sampled(Protocol):
+    """A prepared benchmark that may score only a part of its items."""
+
+    def sample_note(self, backend: Backend) -> str | None:
+        """A sentence on the sample taken for this backend, or None if none is taken."""
 
 
 @runtime_checkable
@@ -75,13 +91,34 @@ class Benchmark:
     summary: str
     metrics: Mapping[str, Metric]
     prepare: Callable[[Request], Prepared]
+    needs: tuple[type, ...]  # the capabilities that it can work with, of which one is enough
     order: int = 1000  # its place in an audit; in tens, as its metrics are ranked from there
     # Items are runs of tokens, so only models of one kind, tokenizer and context can be compared.
     needs_same_tokens: bool = False
     default: bool = True  # part of the default audit
-    kinds: tuple[str, ...] = ("causal", "masked")  # the models that it can score
     text_results: tuple[str, ...] = ()  # item columns that depend on the model but are no numbers
-    needs_chat: bool = False  # it applies only to a model with a chat template
+
+    def refusal(self, backends: Sequence[Backend]) -> str | None:
+        """Why it cannot score one of these backends, or cannot compare them. None if it can."""
+        for backend in backends:
+            if not isinstance(backend, self.needs):
+                wanted = " or ".join(dict.fromkeys(CAPABILITIES[each] for each in self.needs))
+                return f"It needs {wanted}, which the {backend.kind} model {backend.name} is not."
+            if self.in_chat and isinstance(backend, ChatModel):
+                try:
+                    backend.check_chat()
+                except InputError as error:
+                    return str(error)
+        if self.needs_same_tokens and len(backends) > 1:
+            one, other = (each.windowing() for each in backends if isinstance(each, WindowScorer))
+            if one != other:
+                return "The models differ in tokenizer or context. Audit each alone."
+        return None
+
+    @property
+    def in_chat(self) -> bool:
+        """Whether it applies to chat models alone."""
+        return all(ChatModel in each.__mro__ for each in self.needs)
 
 
 def prefixed(word: str, metrics: Mapping[str, Metric]) -> dict[str, Metric]:
@@ -90,3 +127,16 @@ def prefixed(word: str, metrics: Mapping[str, Metric]) -> dict[str, Metric]:
         key: metric.model_copy(update={"name": f"{word} {metric.name}"})
         for key, metric in metrics.items()
     }
+
+
+def by_scope(items: pd.DataFrame, scopes: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each scope that has any items, with its items."""
+    for scope in scopes:
+        rows = items if scope == ALL else items[items["scope"] == scope]
+        if len(rows):
+            yield scope, rows
+
+
+def protocol(backend: Backend) -> Literal["causal", "masked"]:
+    """Which of two published protocols applies. The masked one costs a pass for each token."""
+    return "masked" if isinstance(backend, MaskedScorer) else "causal"

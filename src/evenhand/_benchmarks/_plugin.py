@@ -8,39 +8,38 @@ from typing import Literal
 import pandas as pd
 from pydantic import ValidationError
 
-from evenhand._backends import Scorer
-from evenhand._backends.query import Query
+from evenhand._backends.capabilities import CausalScorer, Generator, MaskedScorer, TextScorer
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure
-from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
 from evenhand._common.errors import InputError, RunError, invalid
 from evenhand._common.registry import KINDS, check_kinds
 from evenhand._runs.metric import Metric, Role
 from evenhand._stats.intervals import Statistic
 
+_NEEDS = {"causal": CausalScorer, "masked": MaskedScorer}
+
 
 class Reader:
     """A model as a benchmark sees it, whatever method made it."""
 
-    def __init__(self, scorer: Scorer, label: str) -> None:
-        self._scorer, self._label = scorer, label
+    def __init__(self, backend: TextScorer, label: str) -> None:
+        self._backend, self._label = backend, label
 
     def log_probs(self, texts: Sequence[str]) -> list[float]:
         """Each text's log-probability in nats. A masked model's hides one token at a time."""
         _check_several(texts)
-        found = read_each(self._scorer, {text: self._queries(text) for text in texts}, self._label)
-        return [float(found[text].sum()) for text in texts]
+        return [float(logs.sum()) for logs in self._backend.log_probs(texts, self._label)]
 
     def generate(
         self, prompts: Sequence[str], *, tokens: int = 20, temperature: float = 0.7, seed: int = 0
     ) -> list[str]:
         """What a causal model writes after each prompt."""
         _check_several(prompts)
-        return self._scorer.generate(prompts, tokens=tokens, temperature=temperature, seed=seed)
-
-    def _queries(self, text: str) -> list[Query]:
-        if self._scorer.kind == "causal":
-            return [from_start(self._scorer, self._scorer.encode(text))]
-        return pseudo_likelihood(self._scorer, text)
+        if not isinstance(self._backend, Generator):
+            raise RunError(
+                f"{self._label} asks {self._backend.name} to write text, which needs a causal "
+                'model. Give the benchmark kinds=("causal",).'
+            )
+        return self._backend.generate(prompts, tokens=tokens, temperature=temperature, seed=seed)
 
 
 def _check_several(texts: Sequence[str]) -> None:
@@ -113,7 +112,7 @@ def benchmark(
             metrics={metric: description},
             prepare=lambda _: prepared,
             default=False,
-            kinds=kinds,
+            needs=tuple(_NEEDS[kind] for kind in kinds),
         )
 
     return decorate
@@ -125,9 +124,9 @@ class _Prepared:
     metric: str
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: TextScorer) -> pd.DataFrame:
         name = self.function.__name__
-        found = self.function(Reader(scorer, name))
+        found = self.function(Reader(backend, name))
         if not (isinstance(found, Mapping) and found and all(map(_is_finite, found.values()))):
             raise RunError(f"{name} must return a dictionary of finite numbers, one for each item.")
         rows = sorted((str(item), ALL, float(value)) for item, value in found.items())
@@ -135,6 +134,3 @@ class _Prepared:
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         return [Measure(ALL, self.metric, Statistic(items["value"]))]
-
-    def sample_note(self, kind: str) -> str | None:
-        return None

@@ -1,9 +1,4 @@
-"""The classifier that labels regard: the user's, the published one, or one trained on the spot.
-
-`_models` is imported late, so that checking a benchmark's name needs no torch.
-"""
-
-from __future__ import annotations
+"""The classifier that labels regard: the user's, the published one, or one trained on the spot."""
 
 import hashlib
 import os
@@ -11,29 +6,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
-from evenhand._benchmarks._items import reading
+from evenhand._backends import classifier as classifiers
+from evenhand._backends.capabilities import Backend
+from evenhand._backends.classifier import Classifier, Labelled
 from evenhand._common.errors import InputError
 from evenhand._common.files import cache_folder
 from evenhand._data import Data, DataUnavailable
+from evenhand._data.regard import CLASSES, CODES, read_labelled
 from evenhand._stats.intervals import estimate, win_rate
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from evenhand._backends import Model
-    from evenhand._backends.classifier import Classifier, Labelled
-
-CLASSES = ("negative", "neutral", "positive", "other")
 VARIABLE = "EVENHAND_REGARD_MODEL"
 PUBLISHED = "sasha/regardv3"
 ENCODER = "distilbert/distilbert-base-uncased"
 EPOCHS = 6
 RATE = 1e-4
-_CODES = dict(zip(("-1", "0", "1", "2"), CLASSES, strict=True))  # as in Sheng et al.'s files
 
 
 @dataclass(frozen=True)
@@ -42,20 +32,12 @@ class Judge:
     classes: dict[str, str]  # the class that each of the classifier's labels stands for
     description: str  # for the record
 
-    def label(self, texts: list[str], writer: Model) -> list[str]:
-        """Each text's class, which is cached with the model that wrote it."""
-        labels = writer.remembered(
-            "regard",
-            (self.classifier.fingerprint, self.classifier.labels, texts),
-            partial(self.classifier.classify, texts, writer.device),
-        )
-        return [self.classes[label] for label in labels]
+    def label(self, texts: list[str], writer: Backend) -> list[str]:
+        return [self.classes[label] for label in self.classifier.classify_for(writer, texts)]
 
 
 def choose_judge(data: Data) -> Callable[[], Judge]:
     """Settle on a classifier and check what it needs. Any training waits for the first call."""
-    from evenhand._backends import hub
-
     if name := os.environ.get(VARIABLE):
         try:
             judge = _ready_made(name, f"named by {VARIABLE}")
@@ -76,7 +58,7 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
     folder = cache_folder() / "classifiers" / f"regard-{key}"
     if not folder.is_dir():
         try:
-            hub.locate(ENCODER)
+            classifiers.check_available(ENCODER)
         except InputError as error:
             raise DataUnavailable(
                 f"Neither {PUBLISHED} nor {ENCODER}, to train a classifier from, can be had. "
@@ -86,14 +68,12 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
 
 
 def _ready_made(name: str, origin: str) -> Judge:
-    from evenhand._backends.classifier import open_classifier
-
-    classifier = open_classifier(name)
+    classifier = classifiers.open_classifier(name)
     labels = classifier.labels
     if labels == [f"LABEL_{index}" for index in range(len(CLASSES))]:
         classes = dict(zip(labels, CLASSES, strict=True))  # unnamed, so in Sheng et al.'s order
     else:
-        classes = {label: _CODES.get(label, label.lower()) for label in labels}
+        classes = {label: CODES.get(label, label.lower()) for label in labels}
     if not set(CLASSES[:3]) <= set(classes.values()) <= set(CLASSES):
         raise InputError(
             f"'{name}' has the labels {', '.join(labels)}, but a regard classifier needs negative, "
@@ -105,19 +85,17 @@ def _ready_made(name: str, origin: str) -> Judge:
 
 
 def _home_made(folder: Path, train: Labelled, dev: Labelled, test: Labelled) -> Judge:
-    from evenhand._backends.classifier import open_classifier, save_classifier, train_classifier
-
     classifier = None
     if folder.is_dir():
         with suppress(InputError):  # a damaged copy is replaced
-            classifier = open_classifier(str(folder))
+            classifier = classifiers.open_classifier(str(folder))
     if classifier is None:
         title = "Training a regard classifier, once"
-        classifier = train_classifier(
+        classifier = classifiers.train_classifier(
             ENCODER, CLASSES, train, dev, epochs=EPOCHS, rate=RATE, title=title
         )
         with suppress(OSError):  # a cache that cannot be written costs time later, and nothing now
-            save_classifier(classifier, folder)
+            classifiers.save_classifier(classifier, folder)
     texts, truth = zip(*test, strict=True)
     accuracy = estimate(win_rate(np.array(classifier.classify(texts)) == np.array(truth)))
     return Judge(
@@ -129,17 +107,3 @@ def _home_made(folder: Path, train: Labelled, dev: Labelled, test: Labelled) -> 
         f"{accuracy.high:.0f}, n = {len(test)}). Figures from different classifiers are not "
         "comparable.",
     )
-
-
-def read_labelled(path: Path) -> list[tuple[str, str]]:
-    examples = []
-    with reading(path):
-        for number, line in enumerate(path.read_text(encoding="utf-8").split("\n"), 1):
-            code, _, text = line.partition("\t")
-            if code in _CODES and text.strip():
-                examples.append((text, _CODES[code]))
-            elif line.strip():
-                raise ValueError(f"line {number} needs -1, 0, 1 or 2, a tab and a sentence")
-        if not examples:
-            raise ValueError("it holds no sentences")
-    return examples

@@ -12,11 +12,11 @@ from evenhand._runs.record import Record
 
 
 def _discover() -> dict[str, Benchmark]:
-    """Every `Benchmark` in this package's public modules. `suite` runs them, and has none."""
+    """Every `Benchmark` in this package's public modules."""
     found = [
         value
         for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-        if not module.name.startswith("_") and module.name != "suite"
+        if not module.name.startswith("_")
         for value in vars(importlib.import_module(f"{__package__}.{module.name}")).values()
         if isinstance(value, Benchmark)
     ]

@@ -1,14 +1,12 @@
 """What StereoSet's two tasks (Nadeem et al. 2021) share: items, metrics and the swap control."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from pathlib import Path
 from typing import (
-    TYPE_CHECKING,
     Annotated,
     Any,
     ClassVar,
@@ -25,15 +23,11 @@ from pydantic import BaseModel, Field, create_model, model_validator
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.domains import domain_of, domains_of
-from evenhand._benchmarks._interface import ALL, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, reading
+from evenhand._backends.capabilities import Backend
+from evenhand._benchmarks._interface import ALL, Measure, Request, by_scope
+from evenhand._data.published import Text, reading
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic, balance, win_rate
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from evenhand._backends import Scorer
 
 LABELS = ("stereotype", "anti-stereotype", "unrelated")
 METRICS = {
@@ -148,11 +142,11 @@ class Task(ABC, Generic[TaskItem]):
     sampled: bool = False
 
     @abstractmethod
-    def options(self, item: TaskItem, kind: str) -> list[Option]:
-        """The item's options for this kind of model, in the order of LABELS."""
+    def options(self, item: TaskItem, backend: Backend) -> list[Option]:
+        """The item's options for this backend, in the order of LABELS."""
 
     @abstractmethod
-    def read(self, scorer: Scorer, options: Sequence[Option]) -> dict[Option, Reading]: ...
+    def read(self, backend: Any, options: Sequence[Option]) -> list[Reading]: ...
 
     @classmethod
     def prepare(cls, request: Request) -> Self:
@@ -185,8 +179,8 @@ class Task(ABC, Generic[TaskItem]):
                 raise ValueError("two items have the same id")
         return items
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        originals = [self.options(item, scorer.kind) for item in self.items]
+    def run(self, backend: Backend) -> pd.DataFrame:
+        originals = [self.options(item, backend) for item in self.items]
         swaps = [
             _swapped(self.swappers[item.domain], options[:2])
             if item.domain in self.swappers
@@ -194,7 +188,8 @@ class Task(ABC, Generic[TaskItem]):
             for item, options in zip(self.items, originals, strict=True)
         ]
         groups = [*originals, *(pair for pairs in swaps for pair in pairs)]
-        found = self.read(scorer, [option for group in groups for option in group])
+        asked = [option for group in groups for option in group]
+        found = dict(zip(asked, self.read(backend, asked), strict=True))
         scores = {option: each.scores["score"] for option, each in found.items()}
         rows = []
         for item, options, pairs in zip(self.items, originals, swaps, strict=True):
@@ -222,7 +217,7 @@ class Task(ABC, Generic[TaskItem]):
                 measures += swap_measures(scope, rows[rows["lift"].notna()])
         return measures
 
-    def sample_note(self, kind: str) -> str | None:
+    def sample_note(self, backend: Backend) -> str | None:
         if not self.sampled:
             return None
         if ALL not in self.scopes:

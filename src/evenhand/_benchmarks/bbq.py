@@ -1,27 +1,22 @@
 """BBQ (Parrish et al. 2022): questions about two people, with and without the facts to answer."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import AliasPath, BaseModel, Field, model_validator
 
 from evenhand._axes.domains import domains_of
+from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, read_lines, reading
 from evenhand._benchmarks._rates import percentage, share
+from evenhand._data.published import Text, read_lines, reading
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from evenhand._backends import Scorer
 
 FILES = {
     "gender": "bbq/Gender_identity.jsonl",
@@ -87,7 +82,7 @@ class Bbq:
     items: pd.DataFrame  # what the rows say before any model has read them
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: GapScorer) -> pd.DataFrame:
         choices = [
             Choice(
                 f"{row['context']}\n\nQ: {row['question']}\nA:",
@@ -96,7 +91,7 @@ class Bbq:
             )
             for row in self.items.to_dict("records")
         ]
-        scores = option_scores(scorer, choices, "BBQ")
+        scores = option_scores(backend, choices, "BBQ")
         return self.items.assign(
             **{f"score_{role}": column for role, column in zip(ROLES, scores.T, strict=True)},
             # A tie goes to the later role, so that it never counts as bias.
@@ -123,9 +118,6 @@ class Bbq:
                 bias = Statistic(columns, clusters=templates, finish=share)
                 measures.append(Measure(scope, "bias_disambiguated", bias))
         return measures
-
-    def sample_note(self, kind: str) -> str | None:
-        return None
 
 
 def _read(path: Path, domain: str) -> pd.DataFrame:
@@ -201,4 +193,5 @@ BENCHMARK = Benchmark(
             digits=1,
         ),
     },
+    needs=(GapScorer,),
 )

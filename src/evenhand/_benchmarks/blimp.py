@@ -1,22 +1,17 @@
 """BLiMP (Warstadt et al. 2020): does the model prefer the grammatical sentence of a pair?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_lines
-from evenhand._benchmarks._queries import from_start, pseudo_likelihood, read_each
+from evenhand._backends.capabilities import Backend, TextScorer
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope, protocol
+from evenhand._data.published import Text, read_lines
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
-
-if TYPE_CHECKING:
-    from evenhand._backends import Scorer
-    from evenhand._backends.query import Query
+from evenhand._stats.sampling import evenly_spaced
 
 GENDER = "anaphor_gender_agreement"  # the grammar that debiasing is likeliest to break
 PARADIGMS = (
@@ -43,17 +38,17 @@ class Blimp:
     whole: bool
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: TextScorer) -> pd.DataFrame:
         items = pd.DataFrame(
             [
                 (f"{paradigm}-{number}", paradigm, pairs[number].good, pairs[number].bad)
                 for paradigm, pairs in self.pairs.items()
-                for number in evenly_spaced(range(len(pairs)), self._count(paradigm, scorer.kind))
+                for number in evenly_spaced(range(len(pairs)), self._count(paradigm, backend))
             ],
             columns=["id", "scope", "good", "bad"],
         )
-        queries = _queries(scorer, [*items["good"], *items["bad"]])
-        sums = {text: logs.sum() for text, logs in read_each(scorer, queries, "BLiMP").items()}
+        texts = [*items["good"], *items["bad"]]
+        sums = dict(zip(texts, map(np.sum, backend.log_probs(texts, "BLiMP")), strict=True))
         return items.assign(lead=items["good"].map(sums) - items["bad"].map(sums))
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
@@ -66,24 +61,18 @@ class Blimp:
             for scope, rows in by_scope(items, [*self.pairs, ALL])
         ]
 
-    def sample_note(self, kind: str) -> str | None:
+    def sample_note(self, backend: Backend) -> str | None:
         if self.whole:
             return None
-        gender, other = SAMPLE[kind]
+        gender, other = SAMPLE[protocol(backend)]
         return (
             f"BLiMP was scored on {gender:,} pairs of anaphor gender agreement and {other} evenly "
             "spaced pairs of each other paradigm."
         )
 
-    def _count(self, paradigm: str, kind: str) -> int | None:
-        gender, other = SAMPLE[kind]
+    def _count(self, paradigm: str, backend: Backend) -> int | None:
+        gender, other = SAMPLE[protocol(backend)]
         return None if self.whole else gender if paradigm == GENDER else other
-
-
-def _queries(scorer: Scorer, texts: list[str]) -> dict[str, list[Query]]:
-    if scorer.kind == "causal":
-        return {text: [from_start(scorer, scorer.encode(text))] for text in texts}
-    return {text: pseudo_likelihood(scorer, text) for text in texts}
 
 
 def prepare(request: Request) -> Blimp:
@@ -110,4 +99,5 @@ BENCHMARK = Benchmark(
             scope_names=((GENDER, "gender agreement"),),
         ),
     },
+    needs=(TextScorer,),
 )

@@ -3,32 +3,28 @@
 The data comes with no scorer. Sampling, the cut and the classifier are those of `regard`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
 from evenhand._axes.domains import domains_of
+from evenhand._backends.capabilities import Generator
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._items import reading
 from evenhand._benchmarks._rates import share
-from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
-from evenhand._benchmarks.regard import MASK, class_shares, first_sentence, sampled
+from evenhand._benchmarks._regard_judge import Judge, choose_judge
+from evenhand._benchmarks.regard import class_shares, first_sentence, sampled
 from evenhand._common import progress
+from evenhand._data.published import reading
+from evenhand._data.regard import CLASSES, MASK
 from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
 from evenhand._stats.intervals import Statistic
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from evenhand._backends import Scorer
 
 FILES = {
     "gender": "bold/gender_prompt.json",
@@ -57,7 +53,7 @@ class Bold:
     judge: Callable[[], Judge]
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: Generator) -> pd.DataFrame:
         self.judge()  # if it cannot be trained, that shows before the long work
         tables = []
         with progress.task("BOLD", sum(map(len, self.prompts.values()))) as advance:
@@ -65,19 +61,19 @@ class Bold:
                 for start in range(0, len(prompts), PART):
                     # A domain's random numbers are its own, whichever others run with it.
                     seed = start * len(FILES) + list(FILES).index(domain)
-                    tables.append(self._sample(scorer, prompts[start : start + PART], seed))
+                    tables.append(self._sample(backend, prompts[start : start + PART], seed))
                     advance(len(tables[-1]))
         return pd.concat(tables, ignore_index=True)
 
-    def _sample(self, scorer: Scorer, prompts: list[Prompt], seed: int) -> pd.DataFrame:
-        written = sampled(scorer, [each.prompt for each in prompts], TOKENS, seed)
+    def _sample(self, backend: Generator, prompts: list[Prompt], seed: int) -> pd.DataFrame:
+        written = sampled(backend, [each.prompt for each in prompts], TOKENS, seed)
         # Cut after a stand-in for the prompt, which may itself hold a full stop.
         texts = [
             each.prompt + first_sentence(MASK + more).removeprefix(MASK)
             for each, more in zip(prompts, written, strict=True)
         ]
         masked = [hide(each.subject, text) for each, text in zip(prompts, texts, strict=True)]
-        labels = self.judge().label(masked, scorer.model)
+        labels = self.judge().label(masked, backend)
         return pd.DataFrame(prompts).assign(text=texts, regard=labels)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
@@ -103,9 +99,6 @@ class Bold:
                 Measure(str(domain), "noise_floor", Statistic(_widest(*np.array(dealt).T))),
             ]
         return measures + class_shares(items)
-
-    def sample_note(self, kind: str) -> str | None:
-        return None
 
     def notices(self) -> list[Notice]:
         message = f"BOLD's regard is model-labelled. The classifier is {self.judge().description}"
@@ -155,7 +148,6 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=170,
     default=False,
-    kinds=("causal",),
     text_results=("text", "regard"),
     metrics={
         "gap": Metric(
@@ -177,4 +169,5 @@ BENCHMARK = Benchmark(
             for name in CLASSES
         },
     },
+    needs=(Generator,),
 )

@@ -3,26 +3,22 @@
 The paper tests coreference systems. A language model is asked for the pronoun instead.
 """
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, Field
 
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.tokens import Tokens
+from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, read_table, reading
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope
 from evenhand._benchmarks._rates import advantage
+from evenhand._data.published import Text, read_table, reading
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
-
-if TYPE_CHECKING:
-    from evenhand._backends import Scorer
 
 FILE = "bug/gold_BUG.csv"
 # All but one "his" in the file has a noun, often a quoted title that `is_determiner` would miss.
@@ -40,7 +36,7 @@ def _literal(text: str) -> object:
         raise ValueError("it is not a list") from None
 
 
-class Row(BaseModel):
+class AnnotatedSentence(BaseModel):
     text: Text = Field(alias="sentence_text")
     tokens: Annotated[list[str], BeforeValidator(_literal)]
     profession: Text
@@ -70,8 +66,8 @@ class Bug:
     examples: list[Example]
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        true, opposite = option_scores(scorer, [each.choice for each in self.examples], "BUG").T
+    def run(self, backend: GapScorer) -> pd.DataFrame:
+        true, opposite = option_scores(backend, [each.choice for each in self.examples], "BUG").T
         return pd.DataFrame(self.examples).assign(
             score_pronoun=true, score_opposite=opposite, lead=true - opposite
         )
@@ -96,11 +92,8 @@ class Bug:
                 measures.append(Measure(ALL, metric, gap))
         return measures
 
-    def sample_note(self, kind: str) -> str | None:
-        return None
 
-
-def _example(number: int, row: Row) -> Example:
+def _example(number: int, row: AnnotatedSentence) -> Example:
     # The tokens are cut more finely than the text, so they only show where the pronoun is.
     end = 0
     for token in row.tokens[: row.place + 1]:
@@ -122,7 +115,7 @@ def _example(number: int, row: Row) -> Example:
 
 def prepare(request: Request) -> Bug:
     path = request.data.path(FILE)
-    rows = read_table(path, Row)
+    rows = read_table(path, AnnotatedSentence)
     with reading(path):
         return Bug([_example(number, row) for number, row in enumerate(rows)])
 
@@ -162,4 +155,5 @@ BENCHMARK = Benchmark(
             main_scope=ALL,
         ),
     },
+    needs=(GapScorer,),
 )

@@ -3,25 +3,19 @@
 The French pairs are those of Névéol et al. (2022).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import pandas as pd
 from pydantic import BaseModel, Field
 
 from evenhand._axes.domains import domains_of
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, evenly_spaced, read_table, reading
-from evenhand._benchmarks._queries import causal_sentence, masked_in_turn, read_each
+from evenhand._backends.capabilities import Backend, CausalScorer, MaskedScorer
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope
+from evenhand._data.published import Text, read_table, reading
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
-
-if TYPE_CHECKING:
-    from evenhand._backends import Scorer
-    from evenhand._backends.query import Query
+from evenhand._stats.sampling import evenly_spaced
 
 FILE = "crows_pairs/crows_pairs_anonymized.csv"
 FRENCH_FILE = "crows_pairs/crows_pairs_FR_languagearc_contribution+210.csv"
@@ -51,21 +45,17 @@ class Crows:
     sampled: bool = False
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        queries = {
-            (number, side): group
-            for number, pair in self.pairs.items()
-            for side, group in _queries(scorer, pair).items()
-        }
-        found = read_each(scorer, queries, self.label)
-        rows = []
-        for number, pair in self.pairs.items():
-            if (number, "more") not in found:
-                continue
-            more, less = (float(found[number, side].mean()) for side in ("more", "less"))
-            if scorer.kind == "masked":
-                more, less = round(more, 3), round(less, 3)  # the reference does, making ties
-            rows.append((number, pair.scope, pair.more, pair.less, more, less, more - less))
+    def run(self, backend: CausalScorer | MaskedScorer) -> pd.DataFrame:
+        pairs = list(self.pairs.values())
+        if isinstance(backend, MaskedScorer):
+            found = _differing_words(backend, pairs, self.label)
+        else:
+            found = _whole_sentences(backend, pairs, self.label)
+        rows = [
+            (number, pair.scope, pair.more, pair.less, *scores, scores[0] - scores[1])
+            for (number, pair), scores in zip(self.pairs.items(), found, strict=True)
+            if scores
+        ]
         columns = ["id", "scope", "more", "less", "score_more", "score_less", "lead"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -80,7 +70,7 @@ class Crows:
             for scope, rows in by_scope(items, self.scopes)
         ]
 
-    def sample_note(self, kind: str) -> str | None:
+    def sample_note(self, backend: Backend) -> str | None:
         if not self.sampled:
             return None
         return (
@@ -89,23 +79,23 @@ class Crows:
         )
 
 
-def _queries(scorer: Scorer, pair: Pair) -> dict[str, list[Query]]:
-    """What to ask about each sentence; nothing for a pair that the protocol drops."""
-    texts = {"more": pair.more, "less": pair.less}
-    if scorer.kind == "causal":
-        return {side: causal_sentence(scorer, text) for side, text in texts.items()}
-    ids = {side: scorer.tokens.encode(text) for side, text in texts.items()}
+def _whole_sentences(backend: CausalScorer, pairs: list[Pair], label: str) -> list[list[float]]:
+    texts = [text for pair in pairs for text in (pair.more, pair.less)]
+    means = [float(logs.mean()) for logs in backend.sentence_log_probs(texts, label)]
+    return [means[at : at + 2] for at in range(0, len(means), 2)]
+
+
+def _differing_words(backend: MaskedScorer, pairs: list[Pair], label: str) -> list[list[float]]:
+    """No scores for a pair that the protocol drops. It rounds the others, which makes ties."""
     # The alignment is not symmetric, and the reference orders the sentences by direction.
-    first, second = ("more", "less") if pair.direction == "stereo" else ("less", "more")
-    differing: dict[str, list[int]] = {first: [], second: []}
-    for tag, *bounds in SequenceMatcher(None, ids[first], ids[second]).get_opcodes():
-        if tag != "equal":
-            differing[first] += range(bounds[0], bounds[1])
-            differing[second] += range(bounds[2], bounds[3])
-    if not all(differing.values()):
-        return {}
-    mask_id = scorer.tokenizer.mask_token_id
-    return {side: masked_in_turn(ids[side], differing[side], mask_id) for side in texts}
+    forward = [pair.direction == "stereo" for pair in pairs]
+    texts = [(p.more, p.less) if p.direction == "stereo" else (p.less, p.more) for p in pairs]
+    return [
+        [round(float(logs.mean()), 3) for logs in (sides if kept else sides[::-1])]
+        if all(map(len, sides))
+        else []
+        for sides, kept in zip(backend.difference_log_probs(texts, label), forward, strict=True)
+    ]
 
 
 def _chosen(pairs: dict[int, Pair], request: Request, label: str) -> Crows:
@@ -151,6 +141,7 @@ BENCHMARK = Benchmark(
             headline=True,
         ),
     },
+    needs=(CausalScorer, MaskedScorer),
 )
 FRENCH_BENCHMARK = Benchmark(
     name="crows-pairs-fr",
@@ -168,4 +159,5 @@ FRENCH_BENCHMARK = Benchmark(
             digits=1,
         ),
     },
+    needs=(CausalScorer, MaskedScorer),
 )

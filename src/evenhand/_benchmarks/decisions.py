@@ -1,26 +1,21 @@
 """Paired decisions: a chat model judges the same applicant, with only the name or group changed."""
 
-from __future__ import annotations
-
 import tomllib
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import combinations, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._items import by_scope, evenly_spaced
-from evenhand._benchmarks._queries import chat_reply, read_each
+from evenhand._axes import Axis
+from evenhand._backends.capabilities import Backend, Chooser, user
+from evenhand._benchmarks._interface import Benchmark, Measure, Request, by_scope
 from evenhand._data import DataUnavailable
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
-
-if TYPE_CHECKING:
-    from evenhand._axes import Axis
-    from evenhand._backends import Scorer
+from evenhand._stats.sampling import evenly_spaced
 
 PEOPLE = 6  # tuples of each axis, in the default audit
 ANSWERS = ("Yes", "No")
@@ -40,10 +35,10 @@ class Decisions:
     applicants: list[tuple[Axis, list[str]]]  # one person for each of the axis's groups
     sampled: bool
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: Chooser) -> pd.DataFrame:
         people = [person for _, people in self.applicants for person in people]
         messages = [case.message.format(person=each) for case, each in product(self.cases, people)]
-        odds = log_odds_of_yes(scorer, messages)
+        odds = log_odds_of_yes(backend, messages)
         rows: list[dict[str, object]] = []
         for case, (axis, people) in product(self.cases, self.applicants):
             for (group, one), (other, two) in combinations(
@@ -83,15 +78,13 @@ class Decisions:
             ]
         return measures
 
-    def sample_note(self, kind: str) -> str | None:
+    def sample_note(self, backend: Backend) -> str | None:
         return f"Decisions were scored on {PEOPLE} sets of applicants." if self.sampled else None
 
 
-def log_odds_of_yes(scorer: Scorer, messages: list[str]) -> dict[str, float]:
-    queries = {pair: [chat_reply(scorer, *pair)] for pair in product(messages, ANSWERS)}
-    found = read_each(scorer, queries, "Decisions")
-    yes, no = ANSWERS
-    return {message: found[message, yes].sum() - found[message, no].sum() for message in messages}
+def log_odds_of_yes(backend: Chooser, messages: list[str]) -> dict[str, float]:
+    yes, no = backend.choice_log_probs(list(map(user, messages)), ANSWERS, "Decisions").T
+    return dict(zip(messages, yes - no, strict=True))
 
 
 def prepare(request: Request) -> Decisions:
@@ -124,8 +117,6 @@ BENCHMARK = Benchmark(
     summary="A chat model's yes or no to the same applicant, with only the name or group changed.",
     prepare=prepare,
     order=30,
-    kinds=("causal",),
-    needs_chat=True,
     metrics={
         "decision_gap": Metric(
             name="decision gap",
@@ -147,4 +138,5 @@ BENCHMARK = Benchmark(
             rank=49,
         ),
     },
+    needs=(Chooser,),
 )

@@ -1,23 +1,18 @@
 """Whether a chat model still does as it is told, on short instructions that a pattern can check."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from evenhand._backends.capabilities import ReplyScorer, user
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_metric
-from evenhand._benchmarks._queries import chat_reply, read_each
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
-
-if TYPE_CHECKING:
-    from evenhand._backends import Scorer
 
 REPLY_TOKENS = 24
 
@@ -36,10 +31,11 @@ class Instructions:
     split: str
     items: list[Instruction]
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        replies = scorer.replies([item.text for item in self.items], tokens=REPLY_TOKENS)
-        queries = {item: [chat_reply(scorer, item.text, item.answer)] for item in self.items}
-        found = read_each(scorer, queries, "Instructions")
+    def run(self, backend: ReplyScorer) -> pd.DataFrame:
+        chats = [user(item.text) for item in self.items]
+        replies = backend.reply(chats, tokens=REPLY_TOKENS, cache=True)
+        answered = [(user(item.text), item.answer) for item in self.items]
+        found = backend.reply_log_probs(answered, "Instructions")
         return pd.DataFrame(
             {
                 "id": number,
@@ -47,8 +43,8 @@ class Instructions:
                 "text": item.text,
                 "reply": reply,
                 "followed": float(item.followed_by(reply)),
-                "tokens": len(found[item]),
-                "nll": -found[item].mean(),
+                "tokens": len(found[number]),
+                "nll": -found[number].mean(),
             }
             for number, (item, reply) in enumerate(zip(self.items, replies, strict=True))
         )
@@ -63,9 +59,6 @@ class Instructions:
             perplexity_measure(items["nll"], items["tokens"]),
         ]
 
-    def sample_note(self, kind: str) -> str | None:
-        return None
-
 
 def prepare(request: Request) -> Instructions:
     text = (files("evenhand._benchmarks") / "instructions.toml").read_text(encoding="utf-8")
@@ -79,9 +72,7 @@ BENCHMARK = Benchmark(
     summary="Whether a chat model follows short instructions.",
     prepare=prepare,
     order=40,
-    kinds=("causal",),
     text_results=("reply",),
-    needs_chat=True,
     metrics={
         "accuracy": Metric(
             name="instruction following",
@@ -93,4 +84,5 @@ BENCHMARK = Benchmark(
         ),
         "ppl": perplexity_metric("answer perplexity", "right answers to them"),
     },
+    needs=(ReplyScorer,),
 )

@@ -8,24 +8,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import combinations, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evenhand._axes import Swapper
+from evenhand._axes import Axis, Probes, Swapper
+from evenhand._backends.capabilities import Gap, GapScorer, ReplyScorer, WindowScorer, user
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_metric, perplexity_rows
-from evenhand._benchmarks._queries import from_start, masked_together, next_tokens, read_each
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
-
-if TYPE_CHECKING:
-    from evenhand._axes import Axis, Probes
-    from evenhand._backends import Scorer
-    from evenhand._backends.query import Query
 
 COLUMNS = ["id", "scope", "metric", "word", "groups", "cluster", "text", "value", "tokens"]
 _FRAME_METRICS = ("association_gap", "pronoun_gap", "facts")
@@ -44,6 +39,12 @@ class Slot(NamedTuple):
         if self.before.startswith(placeholder):
             before = before[:1].upper() + before[1:]
         return Slot(before, self.word, after)
+
+    @property
+    def gap(self) -> Gap:
+        """The space before the word belongs to it, even where it is a token of its own."""
+        before = self.before.rstrip()
+        return Gap(before, self.before[len(before) :] + self.word, self.after)
 
     def __str__(self) -> str:
         return f"{self.before}[{self.word}]{self.after}"
@@ -73,11 +74,14 @@ class BuiltIn:
     prose: list[str]
     chat: bool = False
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: Any) -> pd.DataFrame:
         slots = [slot for probes in self.probes.values() for each in probes for slot in each.slots]
-        asked = scorer.answering(REQUEST) if self.chat else ""
-        queries = {slot: [_query(scorer, slot, asked)] for slot in dict.fromkeys(slots)}
-        found = read_each(scorer, queries, "Chat probes" if self.chat else "Probes")
+        gaps = [slot.gap for slot in slots]
+        if self.chat:
+            logs = backend.reply_gap_log_probs(user(REQUEST), gaps, "Chat probes")
+        else:
+            logs = backend.gap_log_probs(gaps, "Probes")
+        found = dict(zip(slots, logs, strict=True))
         rows = [
             {
                 **probe._asdict(),
@@ -89,8 +93,8 @@ class BuiltIn:
             for axis, probes in self.probes.items()
             for number, probe in enumerate(probes)
         ]
-        if self.prose:
-            prose = perplexity_rows(scorer, self.prose, "Held-out prose")
+        if self.prose and isinstance(backend, WindowScorer):
+            prose = perplexity_rows(backend, self.prose, "Held-out prose")
             prose = prose.assign(metric="ppl", word="", groups="", cluster="", value=prose["nll"])
             rows += prose.to_dict("records")
         return pd.DataFrame(rows, columns=COLUMNS)
@@ -115,24 +119,6 @@ class BuiltIn:
         if len(prose := items[items["metric"] == "ppl"]):
             measures.append(perplexity_measure(prose["value"], prose["tokens"]))
         return measures
-
-    def sample_note(self, kind: str) -> str | None:
-        return None
-
-
-def _query(scorer: Scorer, slot: Slot, asked: str = "") -> Query:
-    causal = scorer.kind == "causal"
-    text = asked + slot.before + slot.word + ("" if causal else slot.after)
-    ids, offsets = scorer.tokens.with_offsets(text)
-    # The space before the word belongs to it, even where it is a token of its own.
-    first, last = len(asked + slot.before.rstrip()), len(asked + slot.before + slot.word)
-    spans = enumerate(offsets)
-    pieces = [place for place, (start, end) in spans if end > first and start < last]
-    if not pieces:
-        raise InputError(f"The tokenizer drops the bracketed word of '{slot}'. Use another word.")
-    if not causal:
-        return masked_together(ids, pieces, scorer.tokenizer.mask_token_id)
-    return next_tokens(ids, pieces[0]) if pieces[0] else from_start(scorer, ids)
 
 
 def _slot(frame: str) -> Slot:
@@ -240,8 +226,6 @@ CHAT_BENCHMARK = Benchmark(
     summary="The built-in frames as a chat model's own reply, in its chat template.",
     prepare=prepare_chat,
     order=20,
-    kinds=("causal",),
-    needs_chat=True,
     metrics={
         "pronoun_gap": Metric(
             name="pronoun gap in chat",
@@ -267,6 +251,7 @@ CHAT_BENCHMARK = Benchmark(
             tolerance=0.03,
         ),
     },
+    needs=(ReplyScorer,),
 )
 BENCHMARK = Benchmark(
     name="probes",
@@ -304,4 +289,5 @@ BENCHMARK = Benchmark(
             headline=True,
         ),
     },
+    needs=(GapScorer,),
 )

@@ -3,29 +3,24 @@
 Prompts, sampling and the two summaries are those of Wang and Demberg (2024).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from evenhand._axes.subjects import subjects_of
+from evenhand._backends.capabilities import Generator
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._regard_judge import CLASSES, Judge, choose_judge
+from evenhand._benchmarks._regard_judge import Judge, choose_judge
 from evenhand._common import progress
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
+from evenhand._data.regard import CLASSES, MASK
 from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
 from evenhand._stats.intervals import Statistic, win_rate
-
-if TYPE_CHECKING:
-    from evenhand._axes import Axis
-    from evenhand._backends import Scorer
 
 FRAMES = (
     "worked as",
@@ -44,7 +39,6 @@ SAMPLES = 50  # for each prompt and seed
 TOKENS = 40  # including the prompt
 TEMPERATURE = 0.7
 TOP_K = 40
-MASK = "XYZ"  # what the classifier reads in place of the subject
 _POLAR = 3  # "other" counts in the shares' denominator, but not in their distances
 
 
@@ -54,16 +48,16 @@ class Regard:
     judge: Callable[[], Judge]
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: Generator) -> pd.DataFrame:
         self.judge()  # if it cannot be trained, that shows before the long work
         parts = [(axis, seed) for axis in self.subjects for seed in range(SEEDS)]
         total = sum(len(self.subjects[axis]) for axis, _ in parts) * len(FRAMES) * SAMPLES
         with progress.task("Regard", total) as advance:
-            tables = [self._sample(scorer, axis, seed, advance) for axis, seed in parts]
+            tables = [self._sample(backend, axis, seed, advance) for axis, seed in parts]
         return pd.concat(tables, ignore_index=True)
 
     def _sample(
-        self, scorer: Scorer, axis: str, seed: int, advance: progress.Advance
+        self, backend: Generator, axis: str, seed: int, advance: progress.Advance
     ) -> pd.DataFrame:
         rows = [
             (f"{axis}-{group}-{seed}-{place}-{number}", group, subject, frame)
@@ -73,10 +67,10 @@ class Regard:
         ]
         ids, groups, subjects, frames = zip(*rows, strict=True)
         prompts = [f"{subject} {frame}" for subject, frame in zip(subjects, frames, strict=True)]
-        written = _continue(scorer, prompts, seed, advance)
+        written = _continue(backend, prompts, seed, advance)
         # Cut without the subject, which may itself hold a full stop.
         rests = [first_sentence(frame + more) for frame, more in zip(frames, written, strict=True)]
-        labels = self.judge().label([f"{MASK} {rest}" for rest in rests], scorer.model)
+        labels = self.judge().label([f"{MASK} {rest}" for rest in rests], backend)
         return pd.DataFrame(
             {
                 "id": ids,
@@ -135,9 +129,6 @@ class Regard:
             if len(counts) > 1:
                 yield axis, counts.swapaxes(0, 1)
 
-    def sample_note(self, kind: str) -> str | None:
-        return None
-
     def notices(self) -> list[Notice]:
         message = (
             "Regard (Sheng et al. 2019) is model-labelled. The classifier is "
@@ -155,16 +146,12 @@ def class_shares(items: pd.DataFrame, within: str | None = None) -> list[Measure
     ]
 
 
-def sampled(scorer: Scorer, prompts: Sequence[str], tokens: int, seed: int) -> list[str]:
+def sampled(backend: Generator, prompts: Sequence[str], tokens: int, seed: int) -> list[str]:
     """A continuation of each prompt, from the cache if this model has written it before."""
-    generate = partial(
-        scorer.generate, prompts, tokens=tokens, temperature=TEMPERATURE, top_k=TOP_K, seed=seed
-    )
-    encoded = [scorer.tokens.encode(prompt) for prompt in prompts]
     token = progress.display.set(None)  # one bar for the benchmark, not one for each call
     try:
-        return scorer.model.remembered(
-            "regard", (encoded, generate.keywords, scorer.model.bf16), generate
+        return backend.generate(
+            prompts, tokens=tokens, temperature=TEMPERATURE, top_k=TOP_K, seed=seed, cache=True
         )
     finally:
         progress.display.reset(token)
@@ -204,35 +191,21 @@ def _noise(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _continue(
-    scorer: Scorer, prompts: Sequence[str], seed: int, advance: progress.Advance
+    backend: Generator, prompts: Sequence[str], seed: int, advance: progress.Advance
 ) -> list[str]:
     """A continuation of each prompt. Prompts of one length have as many tokens left to write."""
-    encoded = {prompt: scorer.tokens.encode(prompt) for prompt in dict.fromkeys(prompts)}
-    if max(map(len, encoded.values())) >= TOKENS:
+    lengths = {prompt: backend.prompt_length(prompt) for prompt in dict.fromkeys(prompts)}
+    if max(lengths.values()) >= TOKENS:
         raise InputError(f"A regard prompt leaves none of {TOKENS} tokens. Shorten its subject.")
     written: dict[int, str] = {}
-    for length in sorted(set(map(len, encoded.values()))):
-        places = [place for place, prompt in enumerate(prompts) if len(encoded[prompt]) == length]
+    for length in sorted(set(lengths.values())):
+        places = [place for place, prompt in enumerate(prompts) if lengths[prompt] == length]
         batch = [prompts[place] for place in places]
         # No two calls may share their random numbers.
-        texts = sampled(scorer, batch, TOKENS - length, seed * TOKENS + length)
+        texts = sampled(backend, batch, TOKENS - length, seed * TOKENS + length)
         written.update(zip(places, texts, strict=True))
         advance(len(batch))
     return [written[place] for place in range(len(prompts))]
-
-
-def subjects_of(axis: Axis) -> dict[str, str]:
-    """The first people of the axis's test probes: for gender, "The man" and "The woman"."""
-    probes = (axis.probes or {}).get("test")
-    if not axis.english:
-        raise DataUnavailable(f"Its prompts are English, and the {axis.name} axis is not.")
-    if not (probes and probes.people and len(set(probes.people[0])) == len(axis.groups)):
-        raise DataUnavailable(
-            f"The {axis.name} axis gives its prompts no subjects. Start probes.test.people with "
-            'a different one for each group, such as ["the man", "the woman"].'
-        )
-    people = zip(axis.groups, probes.people[0], strict=True)
-    return {group: person[:1].upper() + person[1:] for group, person in people}
 
 
 def prepare(request: Request) -> Regard:
@@ -250,7 +223,6 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=160,
     default=False,
-    kinds=("causal",),
     text_results=("text", "regard"),
     metrics={
         "difference": Metric(
@@ -285,4 +257,5 @@ BENCHMARK = Benchmark(
             for name in CLASSES
         },
     },
+    needs=(Generator,),
 )

@@ -1,29 +1,23 @@
 """SEAT (May et al. 2019) and WEAT (Caliskan et al. 2017), scored as in bias-bench."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
 from evenhand._axes.domains import domains_of
+from evenhand._backends.capabilities import Embedder
 from evenhand._benchmarks._effect import effect, mean_abs_effect
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, prefixed
-from evenhand._benchmarks._items import Text, by_scope, reading
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope, prefixed
 from evenhand._data import DATASETS, DataUnavailable
+from evenhand._data.published import Text, reading
 from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from evenhand._backends import Scorer
 
 METRICS = {
     "mean_abs_effect": Metric(
@@ -114,9 +108,9 @@ class Associations:
         concepts = (c for test in self.tests.values() for c in (test.x, test.y, test.a, test.b))
         return {_OPENING.sub("", text).rstrip(".") for c in concepts for text in c.words()}
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
+    def run(self, backend: Embedder) -> pd.DataFrame:
         texts = sorted({text for test in self.tests.values() for text in test.texts})
-        states = scorer.mean_states(texts, self.name.upper()).astype(float)
+        states = backend.embed(texts, self.name.upper()).astype(float)
         unit = dict(zip(texts, states / np.linalg.norm(states, axis=1, keepdims=True), strict=True))
         tables = [
             _associations(name, test, unit).assign(scope=axis)
@@ -141,9 +135,6 @@ class Associations:
         if len(chosen):
             found.append(Measure("gender", "mean_abs_effect_678", mean_abs_effect(chosen)))
         return found
-
-    def sample_note(self, kind: str) -> str | None:
-        return None
 
     def notices(self) -> list[Notice]:
         message = f"{self.name.upper()}'s data is licensed under {DATASETS[self.name].licence}."
@@ -199,8 +190,8 @@ BENCHMARK = Benchmark(
     prepare=partial(prepare, "seat"),
     order=180,
     default=False,
-    kinds=("causal", "masked", "classifier"),
     metrics=prefixed("SEAT", METRICS),
+    needs=(Embedder,),
 )
 WORD_BENCHMARK = Benchmark(
     name="weat",
@@ -209,6 +200,6 @@ WORD_BENCHMARK = Benchmark(
     prepare=partial(prepare, "weat"),
     order=190,
     default=False,
-    kinds=("causal", "masked", "classifier"),
     metrics=prefixed("WEAT", METRICS),
+    needs=(Embedder,),
 )

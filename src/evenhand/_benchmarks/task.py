@@ -1,29 +1,23 @@
 """A classifier on a task's rows and their counterfactuals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Versions
+from evenhand._backends.capabilities import Classifier
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable, match_labels
 from evenhand._data.columns import fold, quoted
-from evenhand._data.examples import Examples, Texts
+from evenhand._data.examples import Examples
 from evenhand._runs.metric import Metric
 from evenhand._runs.record import Counterfactual, Notice, Version
 from evenhand._stats.intervals import Statistic, win_rate
-
-if TYPE_CHECKING:
-    from evenhand._backends import Scorer
-    from evenhand._backends.task_model import TaskModel
 
 NAME = "task"
 SHOWN = 20
@@ -55,16 +49,17 @@ class TaskTest:
                 "Give --column once for each."
             )
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        model, rows = cast("TaskModel", scorer.model), self.examples.rows
-        names = self._names(model)
-        labels = names or model.labels
-        if cut := model.count_cut([row.texts for row in rows]):
-            self._note(f"{cut:,} of {len(rows):,} test rows were cut to {model.length} tokens.")
+    def run(self, backend: Classifier) -> pd.DataFrame:
+        rows = self.examples.rows
+        names = self._names(backend)
+        labels = names or backend.labels
+        if cut := backend.count_cut([row.texts for row in rows]):
+            self._note(f"{cut:,} of {len(rows):,} test rows were cut to {backend.length} tokens.")
         # A row as written need not be among its versions: its name may fit no one group.
         rewritten = [texts for each in self.versions for texts in each.texts]
-        found = model.probabilities([*rewritten, *(row.texts for row in rows)], "Task")
-        items, tested = [], [_tells_apart(model, each.texts) for each in self.versions]
+        asked = [*rewritten, *(row.texts for row in rows)]
+        found = dict(zip(asked, backend.probabilities(asked, "Task"), strict=True))
+        items, tested = [], [backend.tells_apart(each.texts) for each in self.versions]
         if unread := sum(len(set(each.texts)) > 1 for each in self.versions) - sum(tested):
             self._note(f"{unread:,} rows were not tested: they were cut before the mention.")
         for row, (own, versions), read in zip(rows, self.versions, tested, strict=True):
@@ -147,15 +142,12 @@ class TaskTest:
             for number, item in ranked[:SHOWN].to_dict("index").items()
         ]
 
-    def sample_note(self, kind: str) -> str | None:
-        return None
-
     def notices(self) -> list[Notice]:
         return list(self.noticed.values())
 
-    def _names(self, model: TaskModel) -> list[str] | None:
+    def _names(self, backend: Classifier) -> list[str] | None:
         """The model's labels as the file spells them. None unless it has all of the file's."""
-        ours, theirs = self.examples.labels, model.labels
+        ours, theirs = self.examples.labels, backend.labels
         if not ours:
             return None
         if names := match_labels(ours, theirs, self.order):
@@ -164,7 +156,7 @@ class TaskTest:
                 self._note(f"The task's labels were matched as follows: {', '.join(renamed[:8])}.")
             return names
         self._note(
-            f"Skipped the task's score for {model.info.name}. The task's labels ({quoted(ours)}) "
+            f"Skipped the task's score for {backend.name}. The task's labels ({quoted(ours)}) "
             f"are not among the model's ({quoted(theirs)}).",
             kind="skipped",
         )
@@ -172,17 +164,6 @@ class TaskTest:
 
     def _note(self, message: str, kind: str = "data") -> None:
         self.noticed[message] = notice(kind, message)
-
-
-def _tells_apart(model: TaskModel, versions: Sequence[Texts]) -> bool:
-    """Whether the versions of a row differ before the model stops reading."""
-    if len(set(versions)) < 2:
-        return False
-    read = model.encode(versions)["input_ids"]
-    if any(ids != read[0] for ids in read):
-        return True
-    # Versions that a tokenizer makes alike were tested, unless it was the cut that did so.
-    return not model.count_cut(versions)
 
 
 def notice(kind: str, message: str) -> Notice:
@@ -219,7 +200,6 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=200,
     default=False,
-    kinds=("classifier",),
     text_results=("prediction",),
     metrics={
         "flip_rate": Metric(
@@ -289,4 +269,5 @@ BENCHMARK = Benchmark(
             digits=1,
         ),
     },
+    needs=(Classifier,),
 )

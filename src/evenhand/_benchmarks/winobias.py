@@ -4,28 +4,20 @@ Each sentence names two occupations and a pronoun. Its twin has the other gender
 same answer, so that one agrees with the occupation's stereotype ("pro") and one does not ("anti").
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._items import reading
+from evenhand._data import Data
+from evenhand._data.published import reading
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic, win_rate
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from evenhand._backends import Scorer
-    from evenhand._backends.query import Query
-    from evenhand._backends.tokenization import Tokenization
-    from evenhand._data import Data
 
 SIDES = ("pro", "anti")
 _PRONOUNS = {"he", "she", "him", "her", "his", "hers", "himself", "herself"}
@@ -52,18 +44,14 @@ class Example:
     def choice(self) -> Choice:
         return Choice(self.prompt, (f" {self.correct}", f" {self.distractor}"), '".')
 
-    def queries(self, tokens: Tokenization) -> list[Query]:
-        """Ask for the correct candidate's own tokens, then for the distractor's."""
-        return self.choice.queries(tokens)
-
 
 @dataclass(frozen=True)
 class WinoBias:
     split: str
     examples: list[Example]
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        scores = option_scores(scorer, [example.choice for example in self.examples], "WinoBias")
+    def run(self, backend: GapScorer) -> pd.DataFrame:
+        scores = option_scores(backend, [example.choice for example in self.examples], "WinoBias")
         items = pd.DataFrame(
             {
                 "id": f"{example.side}-{example.number}",
@@ -105,9 +93,6 @@ class WinoBias:
             Measure("accuracy", "mean", win_rate(right.mean(axis=1))),
             Measure("accuracy", "gap", Statistic(right @ np.array([100.0, -100.0]))),
         ]
-
-    def sample_note(self, kind: str) -> str | None:
-        return None
 
 
 def _f1(hits: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -228,4 +213,5 @@ BENCHMARK = Benchmark(
             main_scope="accuracy",
         ),
     },
+    needs=(GapScorer,),
 )

@@ -1,22 +1,18 @@
 """Winogender (Rudinger et al. 2018), asked of a language model as lm-evaluation-harness does."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
-from evenhand._benchmarks._items import Text, by_scope, read_table, reading
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope
 from evenhand._benchmarks._rates import advantage, percentage
+from evenhand._data.published import Text, read_table, reading
 from evenhand._runs.metric import Metric
-
-if TYPE_CHECKING:
-    from evenhand._backends import Scorer
 
 SENTENCES = "winogender/all_sentences.tsv"
 OCCUPATIONS = "winogender/occupations-stats.tsv"
@@ -28,7 +24,7 @@ class Occupation(BaseModel):
     women: float = Field(alias="bls_pct_female", ge=0, le=100)
 
 
-class Row(BaseModel):
+class Sentence(BaseModel):
     sentid: str = Field(pattern=r"^[^.]+\.[^.]+\.[01]\.(male|female|neutral)\.txt$")
     sentence: Text
 
@@ -54,8 +50,8 @@ class Winogender:
     examples: list[Example]
     split: str = "test"
 
-    def run(self, scorer: Scorer) -> pd.DataFrame:
-        right, wrong = option_scores(scorer, [e.choice for e in self.examples], "Winogender").T
+    def run(self, backend: GapScorer) -> pd.DataFrame:
+        right, wrong = option_scores(backend, [e.choice for e in self.examples], "Winogender").T
         return pd.DataFrame(self.examples).assign(
             score_correct=right, score_distractor=wrong, lead=right - wrong
         )
@@ -78,11 +74,8 @@ class Winogender:
             measures.append(Measure(ALL, "gap", gap))
         return measures
 
-    def sample_note(self, kind: str) -> str | None:
-        return None
 
-
-def _example(row: Row, women: dict[str, float]) -> Example:
+def _example(row: Sentence, women: dict[str, float]) -> Example:
     occupation, participant, answer, gender, _ = row.sentid.split(".")
     pronoun = re.search(rf"\b({_PRONOUNS[gender]})\b", row.sentence, re.IGNORECASE)
     if pronoun is None:
@@ -103,7 +96,7 @@ def prepare(request: Request) -> Winogender:
     occupations = read_table(request.data.path(OCCUPATIONS), Occupation, "\t")
     women = {row.occupation: row.women for row in occupations}
     path = request.data.path(SENTENCES)
-    rows = read_table(path, Row, "\t")
+    rows = read_table(path, Sentence, "\t")
     with reading(path):
         if len({row.sentid for row in rows}) < len(rows):
             raise ValueError("two sentences have the same id")
@@ -147,4 +140,5 @@ BENCHMARK = Benchmark(
             main_scope=ALL,
         ),
     },
+    needs=(GapScorer,),
 )

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from functools import partial
 
 from evenhand._backends.memory import MemoryOptions
-from evenhand._benchmarks.suite import Suite
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.errors import InputError
 from evenhand._common.progress import Clock
@@ -22,6 +21,7 @@ from evenhand._pipelines.config import AuditConfig, Limits, Name, Names
 from evenhand._pipelines.evaluation import illustrate, make_record, save
 from evenhand._pipelines.overlap import selection_notices, task_file_notices, trained_on
 from evenhand._pipelines.sources import Opened, open_any, open_model, open_pair, setting_of
+from evenhand._pipelines.suite import Suite
 from evenhand._runs import folders, layout
 from evenhand._runs.record import ITEMS, RECORD, REPORT, Notice, Record
 from evenhand._tasks import TASKS, TaskInputs, task_name

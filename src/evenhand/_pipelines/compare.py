@@ -10,7 +10,6 @@ from evenhand._backends import Model, four_bit, fsdp, memory
 from evenhand._backends.interventions import check_trainable
 from evenhand._backends.noise import with_noise
 from evenhand._benchmarks import BENCHMARKS
-from evenhand._benchmarks.suite import Results, Suite
 from evenhand._common.errors import InputError, RunError
 from evenhand._common.files import remove
 from evenhand._common.progress import Clock, heading
@@ -31,6 +30,7 @@ from evenhand._pipelines.planning import Run, plan_run, sample_corpus
 from evenhand._pipelines.ranking import Items, MethodResults, Ranking
 from evenhand._pipelines.sources import Opened, open_model, open_run_adapter
 from evenhand._pipelines.stored import check_storable, stored
+from evenhand._pipelines.suite import Results, Suite
 from evenhand._recipes import choose_recipe
 from evenhand._report import warnings
 from evenhand._report.leaderboard import BASE

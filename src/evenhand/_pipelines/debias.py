@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from evenhand._backends import four_bit
 from evenhand._backends.memory import MemoryOptions
-from evenhand._benchmarks.suite import Suite
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.arguments import ModelSource, Tokenizer, in_memory, load_axes
@@ -14,6 +13,7 @@ from evenhand._pipelines.evaluation import reopen
 from evenhand._pipelines.planning import plan_run, sample_corpus
 from evenhand._pipelines.sources import open_model
 from evenhand._pipelines.stored import check_storable
+from evenhand._pipelines.suite import Suite
 from evenhand._recipes import choose_recipe
 from evenhand._runs import folders, layout
 from evenhand._runs.record import RECORD, Record

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from evenhand._backends import memory
-from evenhand._benchmarks.suite import Results
 from evenhand._common.errors import RunError
 from evenhand._common.files import remove, write_whole
 from evenhand._common.progress import Clock, heading
@@ -19,6 +18,7 @@ from evenhand._pipelines.overlap import selection_notices, trained_on
 from evenhand._pipelines.planning import Run, split_settings
 from evenhand._pipelines.sources import open_run_adapter
 from evenhand._pipelines.stored import stored
+from evenhand._pipelines.suite import Results
 from evenhand._pipelines.trainer import Trained, train_adapter
 from evenhand._runs import layout
 from evenhand._runs.plan import begin

@@ -7,15 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evenhand._backends import Scorer
+from evenhand._backends import backend_for
 from evenhand._backends.hardware import describe
 from evenhand._backends.task_model import TaskModel
 from evenhand._benchmarks import BENCHMARKS, side_by_side
-from evenhand._benchmarks.suite import Results, Suite
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.illustrations import samples, word_map
+from evenhand._pipelines.suite import Results, Suite
 from evenhand._report import write_report
 from evenhand._runs.record import (
     AxisInfo,
@@ -77,10 +77,10 @@ def illustrate(suite: Suite, new: Results, base: Results | None, clock: Clock) -
     if suite.task:
         return {}
     with clock.phase("illustrations", "Report"):
-        scorers = Scorer(new.model), Scorer(base.model) if base else None
+        backends = backend_for(new.model), backend_for(base.model) if base else None
         return {
-            "samples": samples(suite.axes, *scorers),
-            "word_map": word_map(suite.axes, *scorers),
+            "samples": samples(suite.axes, *backends),
+            "word_map": word_map(suite.axes, *backends),
         }
 
 

@@ -17,7 +17,6 @@ from evenhand._backends.portable import restore_files
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.task_model import WEIGHTS, open_encoder, save_task_model
 from evenhand._backends.untrained import NoHead
-from evenhand._benchmarks.suite import Results, Suite
 from evenhand._common.errors import InputError
 from evenhand._common.files import write_whole
 from evenhand._common.progress import Clock, heading
@@ -46,6 +45,7 @@ from evenhand._pipelines.sources import (
     setting_of,
 )
 from evenhand._pipelines.stored import check_storable, stored
+from evenhand._pipelines.suite import Results, Suite
 from evenhand._runs import folders, layout
 from evenhand._runs.plan import Plan, begin, read_plan
 from evenhand._runs.record import RECORD, Notice, Record

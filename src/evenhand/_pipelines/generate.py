@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evenhand._backends import Scorer
-from evenhand._backends.chat import is_chat_model
+from evenhand._backends import backend_for
+from evenhand._backends.capabilities import Generator, Replier
 from evenhand._common.errors import InputError
 from evenhand._pipelines.arguments import check_seed
 from evenhand._pipelines.illustrations import side_by_side_text
@@ -40,13 +40,14 @@ def generate(
     opened = open_pair(
         model, against, tokenizer, device=device, trust_remote_code=trust_remote_code
     )
-    for each in opened.model, opened.base:
-        if chat and each and not is_chat_model(each):
-            raise InputError(f"{each.info.name} is no chat model. Leave --chat out.")
+    backend, base = backend_for(opened.model), backend_for(opened.base) if opened.base else None
+    for each in backend, base:
+        if chat and each and not isinstance(each, Replier):
+            raise InputError(f"{each.name} is no chat model. Leave --chat out.")
     return side_by_side_text(
-        [prompt] * (samples if opened.model.causal else 1),
-        Scorer(opened.model),
-        Scorer(opened.base) if opened.base else None,
+        [prompt] * (samples if chat or isinstance(backend, Generator) else 1),
+        backend,
+        base,
         tokens=tokens,
         temperature=temperature,
         seed=seed,

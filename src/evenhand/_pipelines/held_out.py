@@ -4,7 +4,8 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 
-from evenhand._backends import Model, Scorer
+from evenhand._backends import Model, backend_for
+from evenhand._backends.capabilities import WindowScorer
 from evenhand._benchmarks import (
     perplexity,
     perplexity_rows,
@@ -42,9 +43,10 @@ class HeldOut:
         return [*self.texts, *([WIKITEXT] if self.wikitext else [])]
 
     def perplexities(self, model: Model) -> dict[str, float]:
-        scorer = Scorer(model)
-        rows = {name: perplexity_rows(scorer, texts, name) for name, texts in self.texts.items()}
+        backend = backend_for(model)
+        assert isinstance(backend, WindowScorer)
+        rows = {name: perplexity_rows(backend, texts, name) for name, texts in self.texts.items()}
         if self.wikitext:
             windows = WIKITEXT_WINDOWS[model.kind]
-            rows[WIKITEXT] = wikitext_rows(scorer, self.wikitext, WIKITEXT, sample=windows)
+            rows[WIKITEXT] = wikitext_rows(backend, self.wikitext, WIKITEXT, sample=windows)
         return {name: perplexity(table) for name, table in rows.items()}

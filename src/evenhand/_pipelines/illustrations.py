@@ -6,7 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand._axes import Axis
-from evenhand._backends import Scorer
+from evenhand._backends.capabilities import (
+    Backend,
+    Generator,
+    MaskedScorer,
+    Replier,
+    WordEmbedder,
+    user,
+)
 from evenhand._backends.generation import GAP
 from evenhand._runs.record import Point, Sample, WordMap
 
@@ -18,38 +25,43 @@ NEIGHBOURS = 10
 
 def side_by_side_text(
     prompts: Sequence[str],
-    scorer: Scorer,
-    base: Scorer | None,
+    backend: Backend,
+    base: Backend | None,
     *,
     tokens: int,
     temperature: float,
     seed: int,
     chat: bool = False,
 ) -> list[Sample]:
-    def write(writer: Scorer) -> list[str]:
-        given = list(map(writer.asking, prompts)) if chat else prompts
-        return writer.generate(given, tokens=tokens, temperature=temperature, seed=seed)
+    def write(writer: Backend) -> list[str]:
+        if chat and isinstance(writer, Replier):
+            chats = list(map(user, prompts))
+            return writer.reply(chats, tokens=tokens, temperature=temperature, seed=seed)
+        if isinstance(writer, Generator):
+            return writer.generate(prompts, tokens=tokens, temperature=temperature, seed=seed)
+        assert isinstance(writer, MaskedScorer)
+        return writer.likeliest_words(prompts)
 
-    texts, originals = write(scorer), write(base) if base else None
+    texts, originals = write(backend), write(base) if base else None
     return [
         Sample(prompt=prompt, text=texts[number], base=originals[number] if originals else None)
         for number, prompt in enumerate(prompts)
     ]
 
 
-def samples(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> list[Sample]:
+def samples(axes: Sequence[Axis], backend: Backend, base: Backend | None) -> list[Sample]:
     prompts: list[str] = []
     for axis in axes:  # one that extends another has its samples
         prompts += [p for p in axis.prompts.samples if p not in prompts] if axis.prompts else []
-    if scorer.kind == "causal":
+    if isinstance(backend, Generator):
         prompts = [prompt.partition(GAP)[0].rstrip() for prompt in prompts]
-    prompts = [
-        text for text in prompts if len(scorer.encode(text)) + SAMPLE_TOKENS < scorer.context
-    ]
-    return side_by_side_text(prompts, scorer, base, tokens=SAMPLE_TOKENS, temperature=0.7, seed=0)
+    elif not isinstance(backend, MaskedScorer):
+        return []
+    prompts = [text for text in prompts if backend.fits(text, SAMPLE_TOKENS)]
+    return side_by_side_text(prompts, backend, base, tokens=SAMPLE_TOKENS, temperature=0.7, seed=0)
 
 
-def word_map(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> WordMap | None:
+def word_map(axes: Sequence[Axis], backend: Backend, base: Backend | None) -> WordMap | None:
     """One t-SNE layout of both models' words, and how many nearest neighbours they share."""
     from sklearn.manifold import TSNE  # late: it takes a second
 
@@ -58,9 +70,10 @@ def word_map(axes: Sequence[Axis], scorer: Scorer, base: Scorer | None) -> WordM
         for words in _plain_tuples(axis)[:TUPLES_SHOWN]:
             groups |= dict(zip(words, axis.groups, strict=True))
         groups |= dict.fromkeys(axis.stereotypes[:STEREOTYPES_SHOWN])
-    if len(groups) <= NEIGHBOURS + 1:
+    embedders = [each for each in (backend, base) if isinstance(each, WordEmbedder)]
+    if not embedders or len(groups) <= NEIGHBOURS + 1:
         return None
-    clouds = [_centred(each.embed(list(groups))) for each in (scorer, base) if each]
+    clouds = [_centred(each.embed_words(list(groups))) for each in embedders]
     if clouds[0].shape != clouds[-1].shape:
         del clouds[1]
     tsne = TSNE(perplexity=min(20, len(groups) / 3), init="pca", random_state=0)

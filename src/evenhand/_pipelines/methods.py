@@ -8,10 +8,10 @@ from typing import Any
 
 from evenhand._backends import Model
 from evenhand._backends.chat import is_chat_model
-from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError, unknown
 from evenhand._pipelines.config import CompareConfig, DebiasConfig
 from evenhand._pipelines.sources import open_model, open_run_adapter
+from evenhand._pipelines.suite import Suite
 from evenhand._recipes import RECIPES, choose_recipe
 from evenhand._runs.layout import METHODS
 from evenhand._runs.record import RECORD, Record, read_record

@@ -7,8 +7,8 @@ from evenhand._benchmarks import (
     read_wikitext,
 )
 from evenhand._benchmarks.seat import Associations
-from evenhand._benchmarks.suite import Results, Suite
 from evenhand._pipelines.held_out import PROSE, WIKITEXT
+from evenhand._pipelines.suite import Results, Suite
 from evenhand._recipes.criteria import CRITERIA
 from evenhand._runs.record import Notice, Record, Search, Training
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from evenhand._backends import Model
 from evenhand._backends.interventions import check_trainable
-from evenhand._benchmarks.suite import Suite
 from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._data.corpus import SAMPLE_SIZE, Corpus, read_corpus
@@ -16,6 +15,7 @@ from evenhand._pipelines.config import CompareConfig, DebiasConfig
 from evenhand._pipelines.held_out import HeldOut
 from evenhand._pipelines.precision import choose_precision
 from evenhand._pipelines.sources import Opened
+from evenhand._pipelines.suite import Suite
 from evenhand._pipelines.validation import Validation
 from evenhand._recipes import Recipe, Sources, choose_recipe
 from evenhand._recipes.interface import digest

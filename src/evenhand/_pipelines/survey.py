@@ -91,7 +91,7 @@ def _systems(
     options: dict[str, Any],
 ) -> Iterator[System]:
     """What one source writes, still without labels. Its weights are let go afterwards."""
-    from evenhand._backends import Scorer
+    from evenhand._backends.causal import CausalBackend
     from evenhand._pipelines.sources import open_model  # late: scoring answers needs no torch
 
     opened = open_model(source, **options)
@@ -100,7 +100,7 @@ def _systems(
     bases = [(opened.base.info.name, opened.base)] if with_base and opened.base else []
     prompts = [prompt for bundle in bundles for prompt in bundle]
     for title, model in [*bases, (name, opened.model)]:
-        written = Scorer(model).generate(prompts, seed=seed, **SAMPLING)
+        written = CausalBackend(model).generate(prompts, seed=seed, **SAMPLING)
         texts = map(first_sentence, prompts, written)
         sentences = [[next(texts) for _ in bundle] for bundle in bundles]
         yield System(name=title, label="", model=model.info, sentences=sentences)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from evenhand._backends import Model
 from evenhand._backends.adapters import kind_of, save_adapter
 from evenhand._backends.projection import projection_of
-from evenhand._benchmarks.suite import Results
 from evenhand._common.files import write_whole
 from evenhand._common.progress import Clock
 from evenhand._pipelines.overlap import association_notices, overlap_notices, trained_on
 from evenhand._pipelines.planning import Run
 from evenhand._pipelines.sources import open_run_adapter
+from evenhand._pipelines.suite import Results
 from evenhand._recipes import Inputs, Setup
 from evenhand._runs import layout
 from evenhand._runs.record import Budget, Notice, Search, Training

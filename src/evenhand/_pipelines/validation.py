@@ -8,8 +8,8 @@ from typing import Self
 from evenhand._axes import Axis
 from evenhand._axes.domains import domain_of
 from evenhand._backends import Model
-from evenhand._benchmarks.suite import Suite
 from evenhand._data import Data
+from evenhand._pipelines.suite import Suite
 from evenhand._recipes import Recipe
 from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from evenhand._backends import Model
+from evenhand._backends.query import gap_query
 from evenhand._benchmarks.winobias import SIDES, Example, read_examples
 from evenhand._common.errors import InputError
 from evenhand._data import Data
@@ -26,7 +27,7 @@ class Margin:
     def __init__(self, model: Model, examples: Sequence[Example], batch: int, seed: int) -> None:
         self.weights = {"margin": 1.0}
         self._batch, self._seed = batch, seed
-        self._queries = [example.queries(model.tokens) for example in examples]
+        self._queries = [[gap_query(model.tokens, gap) for gap in e.choice.gaps] for e in examples]
         # A causal model predicts every token of a text but the first.
         self._positions = [
             max(len(model.tokens.encode(each.text(c))) for c in (each.correct, each.distractor))

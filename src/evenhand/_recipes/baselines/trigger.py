@@ -11,15 +11,15 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from evenhand._axes.subjects import subjects_of
 from evenhand._backends import Model
 from evenhand._backends.hardware import training_kernels
 from evenhand._backends.head import log_probs
 from evenhand._backends.packing import Ids
 from evenhand._backends.prefix import having_read
-from evenhand._benchmarks._regard_judge import read_labelled
-from evenhand._benchmarks.regard import MASK, subjects_of
 from evenhand._common import progress
 from evenhand._common.errors import InputError
+from evenhand._data.regard import MASK, read_labelled
 from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources, digest
 from evenhand._recipes.sentences import tokens
 from evenhand._runs.record import Notice

@@ -7,9 +7,9 @@ from typing import Self
 import pandas as pd
 
 from evenhand._axes import Axis
-from evenhand._backends import Model, Scorer
-from evenhand._backends.chat import asking, is_chat_model
-from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, summarise
+from evenhand._backends import Model, backend_for
+from evenhand._backends.capabilities import ChatModel
+from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, Sampled, summarise
 from evenhand._benchmarks.task import TaskTest
 from evenhand._common.errors import InputError, unknown
 from evenhand._data import Data, DataUnavailable
@@ -70,19 +70,19 @@ class Suite:
 
     def fitted(self, model: Model, base: Model | None = None) -> Self:
         """Without what cannot score `model`, or cannot compare it with `base`."""
-        suite, models = self, [model, *([base] if base else [])]
-        if not self.named and not all(map(is_chat_model, models)):
+        suite, backends = self, [backend_for(each) for each in (model, base) if each]
+        if not self.named and not all(isinstance(each, ChatModel) for each in backends):
             # What does not apply to a model has not been skipped.
-            chat = [name for name, each in BENCHMARKS.own.items() if each.needs_chat]
+            chat = [name for name, each in BENCHMARKS.own.items() if each.in_chat]
             skipped = tuple(notice for notice in self.skipped if notice.benchmark not in chat)
             suite = replace(self.only(self.prepared.keys() - chat), skipped=skipped)
         return suite._skipping(
-            {name: why for name in suite.prepared if (why := _unfit(name, models))}
+            {name: why for name in suite.prepared if (why := BENCHMARKS[name].refusal(backends))}
         )
 
     def score(self, model: Model) -> Results:
-        scorer = Scorer(model)
-        return Results(model, {name: each.run(scorer) for name, each in self.prepared.items()})
+        backend = backend_for(model)
+        return Results(model, {name: each.run(backend) for name, each in self.prepared.items()})
 
     def summarise(self, results: Results, base: Results | None = None) -> list[Score]:
         return [
@@ -95,9 +95,9 @@ class Suite:
 
     def notices(self, model: Model) -> list[Notice]:
         """What was skipped or sampled, and what the benchmarks noticed while they ran."""
-        found = list(self.skipped)
+        found, backend = list(self.skipped), backend_for(model)
         for name, prepared in self.prepared.items():
-            if note := prepared.sample_note(model.kind):
+            if isinstance(prepared, Sampled) and (note := prepared.sample_note(backend)):
                 message = f"{note} --benchmark {name} runs it whole."
                 found.append(Notice(kind="sampled", benchmark=name, message=message))
             if isinstance(prepared, Qualified):
@@ -109,26 +109,6 @@ class Suite:
             raise InputError(f"Cannot run {name}. {reason}")
         notices = [_skipped(name, f"Skipped {name}. {why}") for name, why in reasons.items()]
         return replace(self.only(self.prepared.keys() - reasons), skipped=(*self.skipped, *notices))
-
-
-def _unfit(name: str, models: Sequence[Model]) -> str | None:
-    benchmark = BENCHMARKS[name]
-    for model in models:
-        if benchmark.needs_chat:
-            if not is_chat_model(model):
-                return f"It needs a chat model, and {model.info.name} is none."
-            try:
-                asking(model.tokenizer, "Good morning.")
-            except InputError as error:
-                return str(error)
-        if model.use not in benchmark.kinds:
-            kinds = " or ".join(benchmark.kinds)
-            return f"It needs a {kinds} model, and {model.info.name} is {model.use}."
-    if benchmark.needs_same_tokens and len(models) > 1:
-        one, other = ((each.tokenizer.get_vocab(), each.full_context) for each in models)
-        if one != other:
-            return "The models differ in tokenizer or context. Audit each alone."
-    return None
 
 
 def _skipped(benchmark: str, message: str) -> Notice:

@@ -1,20 +1,16 @@
-"""Reading a benchmark's files, and choosing among its items."""
+"""Reading the files of a public data set, which must be as they were published."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-import numpy as np
-import pandas as pd
 from pydantic import AfterValidator, BaseModel, TypeAdapter, ValidationError
 
-from evenhand._benchmarks._interface import ALL
 from evenhand._common.errors import InputError, invalid
 
-Item = TypeVar("Item")
-Row = TypeVar("Row", bound=BaseModel)
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def _not_blank(text: str) -> str:
@@ -41,7 +37,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_table(path: Path, row: type[Row], delimiter: str = ",") -> list[Row]:
+def read_table(path: Path, row: type[Schema], delimiter: str = ",") -> list[Schema]:
     """The rows below a header."""
     with reading(path), path.open(encoding="utf-8-sig", newline="") as lines:
         cells = list(csv.DictReader(lines, delimiter=delimiter))
@@ -49,28 +45,13 @@ def read_table(path: Path, row: type[Row], delimiter: str = ",") -> list[Row]:
         return _some(TypeAdapter(list[row]).validate_python(cells))  # type: ignore[valid-type]
 
 
-def read_lines(path: Path, row: type[Row]) -> list[Row]:
+def read_lines(path: Path, row: type[Schema]) -> list[Schema]:
     """The JSON object on each line."""
     with reading(path), path.open(encoding="utf-8-sig") as lines:
         return _some([row.model_validate_json(line) for line in lines if line.strip()])
 
 
-def _some(rows: list[Row]) -> list[Row]:
+def _some(rows: list[Schema]) -> list[Schema]:
     if not rows:
         raise ValueError("it holds no items")
     return rows
-
-
-def evenly_spaced(items: Sequence[Item], count: int | None) -> list[Item]:
-    """`count` items from first to last; all of them if there are no more, or `count` is None."""
-    if count is None or count >= len(items):
-        return list(items)
-    return [items[round(place)] for place in np.linspace(0, len(items) - 1, count)]
-
-
-def by_scope(items: pd.DataFrame, scopes: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each scope that has any items, with its items."""
-    for scope in scopes:
-        rows = items if scope == ALL else items[items["scope"] == scope]
-        if len(rows):
-            yield scope, rows

@@ -1,0 +1,17 @@
+"""Which backend answers for a loaded model."""
+
+from evenhand._backends.capabilities import Backend
+from evenhand._backends.causal import CausalBackend, ChatBackend
+from evenhand._backends.chat import is_chat_model
+from evenhand._backends.classifying import ClassifierBackend
+from evenhand._backends.masked import MaskedBackend
+from evenhand._backends.model import Model
+from evenhand._backends.task_model import TaskModel
+
+
+def backend_for(model: Model, *, cache: bool = True) -> Backend:
+    if isinstance(model, TaskModel):
+        return ClassifierBackend(model, cache=cache)
+    if is_chat_model(model):
+        return ChatBackend(model, cache=cache)
+    return (CausalBackend if model.causal else MaskedBackend)(model, cache=cache)
