@@ -23,6 +23,7 @@ nav:
 theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from another host
+extra_css: [manual.css]
 
 markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}

@@ -42,7 +42,8 @@ def _usage(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         return f"`{parameter.name.upper()}`"
     value = "" if parameter.is_flag else parameter.metavar or parameter.name.upper()
-    return f"`{parameter.opts[0]} {value}`".replace(" `", "`")
+    names = " / ".join([*parameter.opts, *parameter.secondary_opts])
+    return f"`{names} {value}`".replace(" `", "`")
 
 
 def _default(parameter: Any) -> str:
