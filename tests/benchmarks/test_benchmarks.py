@@ -389,7 +389,7 @@ def test_an_axis_without_probes_still_gets_perplexity(model, folder):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, each in BENCHMARKS.own.items() if each.default and not each.needs_chat]
+    "name", [name for name, each in BENCHMARKS.own.items() if each.default and not each.in_chat]
 )
 def test_a_model_equals_its_own_saved_rows(name, model, folder):
     prepared = prepare(name, folder, whole=False)
