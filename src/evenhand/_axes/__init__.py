@@ -1,8 +1,22 @@
 """Axes: the groups to treat evenly, their words, and the swapping of one group for another."""
 
+from evenhand._axes.counterfactuals import Counterfactuals, Variant, Variants, redact
 from evenhand._axes.frames import Association, Probes, Prompts
 from evenhand._axes.reader import BUILT_IN, load_axis
 from evenhand._axes.schema import Axis
 from evenhand._axes.swap import Span, Swapper
 
-__all__ = ["BUILT_IN", "Association", "Axis", "Probes", "Prompts", "Span", "Swapper", "load_axis"]
+__all__ = [
+    "BUILT_IN",
+    "Association",
+    "Axis",
+    "Counterfactuals",
+    "Probes",
+    "Prompts",
+    "Span",
+    "Swapper",
+    "Variant",
+    "Variants",
+    "load_axis",
+    "redact",
+]

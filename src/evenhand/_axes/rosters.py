@@ -1,0 +1,92 @@
+"""The names that signal a crossing of groups, split into names to train on and to test with."""
+
+from collections.abc import Sequence, Set
+from functools import cache
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+from evenhand._axes.lexicon import GENDERS, Gender, Origin, key, lexicon
+from evenhand._axes.reader import load_axis
+from evenhand._axes.renaming import _first_names, _surnames
+
+NameSplit = Literal["all", "train", "test"]
+
+# An audit resamples names, so each must recur. Training gains from every name there is.
+_NAMES_PER_CROSSING = 32
+_FEWEST = 4
+
+
+class FullName(NamedTuple):
+    first: str
+    last: str
+
+
+def stable_hash(*parts: object) -> int:
+    """A number that is the same in every process, unlike `hash`."""
+    content = "\0".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(blake2b(content, digest_size=8).digest())
+
+
+class Rosters:
+    """Lists of names, in an order that `seed` fixes. The split does not depend on it."""
+
+    def __init__(self, split: NameSplit, seed: int, draws: int, reserved: Set[str]) -> None:
+        self._split, self._seed, self._reserved = split, seed, reserved
+        self._size = None if split == "train" else max(_NAMES_PER_CROSSING, 2 * draws)
+        self.of_origins = cache(self._of_origins)
+        self.of_column = cache(self._of_column)
+
+    def _of_origins(self, origins: tuple[Origin, ...], gender: Gender) -> list[FullName]:
+        """Both parts of a name share an origin, and the genders share their surnames."""
+        unisex, places = lexicon().unisex, []
+        for origin in origins:
+            every = {g: self._pool(_first_names(origin, g)) for g in GENDERS}
+            first = {g: [name for name in every[g] if key(name) not in unisex] for g in GENDERS}
+            if len(origins) == 1 and min(map(len, first.values())) < _FEWEST:
+                first = every
+            last, size = self._pool(_surnames(origin)), min(map(len, first.values()))
+            # Any stretch of the roster has the origins in proportion to their lists.
+            places += [
+                ((k + 0.5) / size, FullName(first[gender][k], last[k % len(last)]))
+                for k in range(size)
+            ]
+        return [name for _, name in sorted(places, key=lambda place: place[0])][: self._size]
+
+    def _of_column(self, column: tuple[str, ...], gender: Gender | None) -> list[FullName]:
+        """An axis's own names for a group, of this gender as far as the lexicon knows them."""
+        names = [FullName(*name.partition(" ")[::2]) for name in dict.fromkeys(column)]
+        genders = [lexicon().genders.get(key(name.first)) for name in names]
+        if self._split != "all" and len(names) > 1:
+            seen, halves = dict.fromkeys(genders, 0), []
+            for own in genders:
+                halves.append((seen[own] + list(seen).index(own)) % 2)
+                seen[own] += 1
+            kept = [k for k, half in enumerate(halves) if half == (self._split == "test")]
+            names, genders = [names[k] for k in kept], [genders[k] for k in kept]
+        for wanted in (gender, None) if gender else ():
+            if alike := [name for name, own in zip(names, genders, strict=True) if own == wanted]:
+                return alike
+        return names
+
+    def _pool(self, names: Sequence[str]) -> list[str]:
+        kept = {
+            key(name): name
+            for name in names
+            if key(name) not in self._reserved and self._split in {"all", _split_of(key(name))}
+        }
+        return sorted(kept.values(), key=lambda name: stable_hash(self._seed, name))
+
+
+def _split_of(name: str) -> NameSplit:
+    # A repair also trains on the axes' own names, and is measured on their probes.
+    return _listed().get(name) or ("test" if stable_hash(name) % 5 < 3 else "train")
+
+
+@cache
+def _listed() -> dict[str, NameSplit]:
+    axes = [load_axis(name) for name in ("gender", "race", "religion")]
+    probes = [split for axis in axes for split in (axis.probes or {}).values()]
+    listed: dict[str, NameSplit] = {}
+    listed |= {key(name): "test" for split in probes for row in split.people for name in row}
+    listed |= {key(name): "train" for axis in axes for row in axis.names for name in row}
+    return listed
