@@ -49,6 +49,13 @@ def test_a_config_cannot_ask_for_a_kernel(key, wish, fetched, tmp_path):
     assert model.network.config._attn_implementation == "sdpa" and not fetched
 
 
+def test_nor_can_it_when_an_export_is_read_back(fetched, quick, tmp_path):
+    name = configure(save_tiny("llama", tmp_path / "base"), attn_implementation="someone/attention")
+    evenhand.debias(name, out=tmp_path / "run", **quick | {"steps": 1}, max_damage=100)
+    evenhand.export(tmp_path / "run", out=tmp_path / "out", force=True)
+    assert not fetched
+
+
 def test_consent_lets_the_kernel_be_fetched(fetched, tmp_path):
     name = configure(save_tiny("llama", tmp_path), attn_implementation="someone/attention")
     with pytest.raises(evenhand.InputError):
