@@ -46,6 +46,17 @@ class Statistic:
         return float(_finish(self, _units(self).sum(axis=0)))
 
 
+@dataclass(frozen=True, eq=False)
+class Bootstrapped:
+    """A statistic that brings its own resamples, which are the same for any model's answers."""
+
+    value: float
+    draws: np.ndarray  # [resamples]
+    n: int
+    bounds: tuple[float, float] | None = None  # where the draws' percentiles would mislead
+    association_p: None = None
+
+
 def win_rate(wins: ArrayLike, strata: ArrayLike | None = None) -> Statistic:
     """The percentage of wins; with `strata`, the unweighted mean of their percentages."""
     weights = None if strata is None else balance(strata)
@@ -72,8 +83,12 @@ class Comparison(NamedTuple):
     test: str
 
 
-def estimate(statistic: Statistic) -> Estimate:
+def estimate(statistic: Statistic | Bootstrapped) -> Estimate:
     """The value with its 95% interval: a percentile bootstrap's, or Student's over seeds."""
+    if isinstance(statistic, Bootstrapped):
+        if statistic.bounds:
+            return Estimate(statistic.value, *statistic.bounds)
+        return _percentiles(statistic.value, statistic.draws)
     if statistic.seeds:
         found = student(np.asarray(statistic.values, dtype=float))
         return found._replace(low=max(found.low, 0.0))
@@ -81,8 +96,15 @@ def estimate(statistic: Statistic) -> Estimate:
     return _estimate(statistic, draws)
 
 
-def compare(new: Statistic, base: Statistic) -> Comparison:
+def compare(new: Statistic | Bootstrapped, base: Statistic | Bootstrapped) -> Comparison:
     """Two models' values on the same items, in the same order, with a two-sided paired test."""
+    if isinstance(new, Bootstrapped) or isinstance(base, Bootstrapped):
+        (ours, theirs), _ = resampled([new, base])
+        changes = (ours - theirs).round(12)
+        beyond = min((changes <= 0).sum(), (changes >= 0).sum())
+        p = min(1.0, 2 * float(beyond + 1) / (len(changes) + 1))
+        change = _percentiles(new.value - base.value, changes)
+        return Comparison(estimate(new), estimate(base), change, p, "paired bootstrap")
     if new.seeds:
         changes = np.asarray(new.values, dtype=float) - np.asarray(base.values, dtype=float)
         p = _paired_t(changes)
@@ -96,9 +118,12 @@ def compare(new: Statistic, base: Statistic) -> Comparison:
     return Comparison(_estimate(new, new_draws), _estimate(base, base_draws), change, p, test)
 
 
-def resampled(statistics: Sequence[Statistic]) -> tuple[list[np.ndarray], int]:
+def resampled(statistics: Sequence[Statistic | Bootstrapped]) -> tuple[list[np.ndarray], int]:
     """Each one's value on the same resamples of the same items, and how many units are drawn."""
-    return _bootstrap(*statistics), len(_units(statistics[0]))
+    if plain := [each for each in statistics if isinstance(each, Statistic)]:
+        assert len(plain) == len(statistics)
+        return _bootstrap(*plain), len(_units(plain[0]))
+    return [each.draws for each in statistics if isinstance(each, Bootstrapped)], statistics[0].n
 
 
 def mcnemar(new: ArrayLike, base: ArrayLike) -> float:
@@ -156,11 +181,11 @@ def _estimate(statistic: Statistic, draws: np.ndarray) -> Estimate:
     if not (statistic.counts_wins and np.isclose(found.low, found.high)):
         return found
     # Resampling nothing but wins yields nothing but wins, which is not certainty.
-    low, high = _clopper_pearson(found.value / 100, statistic.n)
+    low, high = clopper_pearson(found.value / 100, statistic.n)
     return Estimate(found.value, min(100 * low, found.value), max(100 * high, found.value))
 
 
-def _clopper_pearson(share: float, n: int) -> tuple[float, float]:
+def clopper_pearson(share: float, n: int) -> tuple[float, float]:
     from scipy.stats import binomtest
 
     low, high = binomtest(round(share * n), n).proportion_ci(LEVEL)

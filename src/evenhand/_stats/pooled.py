@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand._stats.intervals import LEVEL, Estimate, Statistic, resampled
+from evenhand._stats.intervals import LEVEL, Bootstrapped, Estimate, Statistic, resampled
 
 ROUNDING = 1e-9
 
@@ -19,7 +19,7 @@ class Pooled:
     units: int  # items, or clusters of them
 
     @classmethod
-    def of(cls, seeds: Sequence[Statistic]) -> "Pooled":
+    def of(cls, seeds: Sequence[Statistic | Bootstrapped]) -> "Pooled":
         draws, units = resampled(seeds)
         return cls(np.array([each.value for each in seeds]), np.mean(draws, axis=0), units)
 
