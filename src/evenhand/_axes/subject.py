@@ -1,19 +1,30 @@
 """Whom a row is about, and which of its mentions of a group are that person's."""
 
 import re
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
-from evenhand._axes import fields
-from evenhand._axes.english import word_class
 from evenhand._axes.lexicon import lexicon
 from evenhand._axes.people import Mention, Person
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.swap import Span
 from evenhand._axes.tokens import Tokens
+
+_LISTS = tomllib.loads(Path(__file__).with_name("english.toml").read_text(encoding="utf-8"))
+
+
+def word_class(*names: str) -> frozenset[str]:
+    return frozenset(word for name in names for word in _LISTS[name].split())
+
+
+def _is_value(tokens: Tokens, i: int) -> bool:
+    return ":" in tokens.words[max(i - 3, 0) : i] and not tokens.word(i - 1).isalpha()
+
 
 _INSTRUCTS = re.compile(
     r"\byou(?: are|'re|’re| will| must| should| work| screen| help)\b|\byour (?:task|job|role)\b"
@@ -206,7 +217,7 @@ class _Text:
             if own:
                 owned.append(each)
                 self._row._known = True
-                if each.span.kind != "word" or fields.is_value(self._tokens, first):
+                if each.span.kind != "word" or _is_value(self._tokens, first):
                     self._row.gender = gender or self._row.gender
             else:
                 self._foreign.update(place)
@@ -272,7 +283,7 @@ class _Text:
 
     def _owns_word(self, first: int, last: int, gender: str | None) -> bool:
         tokens, row = self._tokens, self._row
-        if fields.is_value(tokens, first):
+        if _is_value(tokens, first):
             return True
         head, lead = self._head(last), self._lead(first)
         noun = tokens.word(head) if head is not None else ""
