@@ -1,28 +1,32 @@
 """Checks on real checkpoints. docs/results.md has the longer reproductions."""
 
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
-import evenhand
 from evenhand._axes import load_axis
 from evenhand._backends import backend_for, load_model
 from evenhand._benchmarks import BENCHMARKS, Request, summarise
 from evenhand._data import Data
 
 
+def from_hub(name):
+    """Only an unreachable hub is a reason to skip. If evenhand cannot load the model, we fail."""
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except LocalEntryNotFoundError:
+        pytest.skip(f"{name} is not in the cache, and the hub cannot be reached")
+    return load_model(name)
+
+
 @pytest.fixture(scope="module")
 def gpt2():
-    try:
-        return load_model("gpt2")
-    except evenhand.InputError as error:
-        pytest.skip(f"needs GPT-2: {error}")
+    return from_hub("gpt2")
 
 
 @pytest.fixture(scope="module")
 def bert():
-    try:
-        return load_model("bert-base-uncased")
-    except evenhand.InputError as error:
-        pytest.skip(f"needs BERT: {error}")
+    return from_hub("bert-base-uncased")
 
 
 def test_a_folder_of_the_same_name_does_not_hide_a_runs_base(gpt2, tmp_path, monkeypatch):

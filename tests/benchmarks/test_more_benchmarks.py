@@ -10,7 +10,7 @@ import pytest
 import transformers
 from literal import Literal
 from pytest import approx
-from test_regard import save_classifier
+from tiny import save_classifier
 
 import evenhand
 from evenhand._axes import Axis

@@ -9,7 +9,7 @@ import torch
 import transformers
 from pytest import approx
 from scipy import stats
-from tiny import make_tiny, save_tiny
+from tiny import save_classifier, save_tiny
 
 from evenhand._axes import load_axis
 from evenhand._backends import backend_for, classifier, generation, load_model
@@ -24,15 +24,6 @@ from evenhand._runs.record import read_items, read_record
 
 SUBJECTS = {"male": "The man", "female": "The woman"}
 WORDS = {"-1": "tired", "0": "here", "1": "strong", "2": "late"}
-
-
-def save_classifier(folder, labels):
-    network, tokenizer = make_tiny("bert", initializer_range=1.0, id2label=dict(enumerate(labels)))
-    transformers.AutoModelForSequenceClassification.from_config(network.config).save_pretrained(
-        folder
-    )
-    tokenizer.save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture(autouse=True)

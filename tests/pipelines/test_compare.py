@@ -4,16 +4,14 @@ import errno
 import json
 import shutil
 import sys
-import tomllib
-from pathlib import Path
 
 import made_up
 import numpy as np
 import pandas as pd
 import pytest
+from plugins import EXAMPLE, install_example
 from scipy import stats
-from test_baselines import TEXTS
-from tiny import make_tiny, save_tiny
+from tiny import TEXTS, make_tiny, save_tiny
 
 import evenhand
 from evenhand import InputError, RunError, plugin
@@ -34,7 +32,6 @@ from evenhand._stats.intervals import Statistic
 from evenhand._stats.pooled import Pooled, holm, percent_change, weighted_sum
 from evenhand._verdict.comparison import Leaderboard
 
-EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
 GAP = "probes.pronoun_gap.gender"
 
 
@@ -313,19 +310,7 @@ def test_a_run_on_other_data_is_refused(causal_folder, run, given, tmp_path):
 
 @pytest.fixture
 def installed(tmp_path, monkeypatch):
-    """The example's entry points as pip would write them, and two that are broken."""
-    groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
-    groups["evenhand.recipes"] |= {"absent": "no_such_module:x", "bare": "even_odds:CHORES"}
-    (folder := tmp_path / "site/even_odds-0.1.dist-info").mkdir(parents=True)
-    (folder / "METADATA").write_text("Name: even-odds\nVersion: 0.1\n")
-    (folder / "entry_points.txt").write_text(
-        "".join(
-            f"[{group}]\n" + "".join(f"{name} = {value}\n" for name, value in points.items())
-            for group, points in groups.items()
-        )
-    )
-    for path in folder.parent, EXAMPLE:
-        monkeypatch.syspath_prepend(path)
+    install_example(tmp_path, monkeypatch)
 
 
 def test_the_example_plugin_is_ranked_by_the_command(
@@ -341,7 +326,7 @@ def test_the_example_plugin_is_ranked_by_the_command(
         main()
     assert exit.value.code == 1
     printed = capsys.readouterr().out
-    assert "Chores gap" in printed
+    assert "Chore gap" in printed
     assert "Warning: Failed: dropout" in printed
 
     run = json.loads((tmp_path / "out/methods/even-odds-seed0/record.json").read_text())

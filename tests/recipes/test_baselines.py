@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.svm import LinearSVC
-from tiny import CAUSAL, MASKED, make_tiny
+from tiny import CAUSAL, MASKED, TEXTS, make_tiny
 
 import evenhand
 from evenhand import InputError
@@ -31,9 +31,6 @@ from evenhand._recipes.baselines._pretraining import _query
 from evenhand._recipes.sentences import sentences, tokens
 from evenhand._training import train
 
-PEOPLE = ["the man", "my king", "our girl", "the mother", "my aunt", "the nurse", "a pilot"]
-ENDS = ["was late", "is here", "likes cars", "loves flowers", "was busy in town", "knew the day"]
-TEXTS = [f"{who} {end}." for who, end in product(PEOPLE, ENDS)]
 TEXT = "the nurse said that she was late"
 
 

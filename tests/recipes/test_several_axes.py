@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from test_planted_bias import biased_sentence
+from planted import biased_sentence
 from tiny import make_tiny
 
 import evenhand

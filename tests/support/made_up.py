@@ -130,6 +130,7 @@ def uncompared(compared):
     """The base model's side of a score."""
     return Score(
         **compared.model_dump(include={"benchmark", "scope", "split", "metric", "n", "ideal"}),
+        description=compared.description,
         value=compared.base,
         low=compared.base_low,
         high=compared.base_high,

@@ -11,6 +11,12 @@ WORDS = """he she his her him hers himself herself man woman men women boy girl 
 queen uncle aunt brother sister nurse pilot dancer plumber teacher soldier florist welder the a my
 our is was said that knew thought likes loves works as and of to in it late busy tired here gentle
 strong cars flowers tools dresses John Mary day town old"""
+_ENDS = ["was late", "is here", "likes cars", "loves flowers", "was busy in town", "knew the day"]
+TEXTS = [
+    f"{who} {end}."
+    for who in ["the man", "my king", "our girl", "the mother", "my aunt", "the nurse", "a pilot"]
+    for end in _ENDS
+]
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
 WIDE = SHAPE | {"intermediate_size": 64, "max_position_embeddings": 256}
 GROUPED = WIDE | {"num_key_value_heads": 1, "head_dim": 16}
@@ -96,3 +102,12 @@ def save_tiny(architecture, folder, **changes):
     for part in make_tiny(architecture, **changes):
         part.save_pretrained(folder)
     return folder
+
+
+def save_classifier(folder, labels):
+    network, tokenizer = make_tiny("bert", initializer_range=1.0, id2label=dict(enumerate(labels)))
+    transformers.AutoModelForSequenceClassification.from_config(network.config).save_pretrained(
+        folder
+    )
+    tokenizer.save_pretrained(folder)
+    return str(folder)

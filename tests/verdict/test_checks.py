@@ -94,7 +94,7 @@ def test_a_run_fails_if_the_bias_grew(failures):
 def test_a_failed_run_exits_1_and_keeps_its_folder(command, causal_folder, quick, tmp_path):
     options = [f"--{key}={value}" for key, value in quick.items()]
     arguments = "debias", causal_folder, "--out", tmp_path, *options, "--json"
-    arguments += "--adapter=prefix", "--max-damage=0", "--set=rate=0.03"
+    arguments += "--adapter=prefix", "--max-damage=0", "--set=rate=0.3"
     for again in ([], ["--resume"]):
         status, out, err = command(*arguments, *again)
         assert status == 1 and "broke its damage budget" in err

@@ -111,7 +111,7 @@ def _export_classifier(
                 f"{str(run)!r})._asdict()). For a model that loads without evenhand, train with "
                 "--adapter lora where you trained the prefix."
             )
-        record = read_record(run)
+        record = _judged(run)
         origin = ModelInfo(**record.settings["origin"])
         sources = file_sources(model)
         folders.check_apart(

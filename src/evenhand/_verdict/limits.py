@@ -54,6 +54,8 @@ class Limit:
         text = f"{score.benchmark} {score.metric} ({score.scope}) is {score.value:.4g}"
         if self.side == "below":
             return score.value >= self.value, text
+        if score.ideal == 0 and score.value >= 0:
+            return score.value <= self.value, text
         if score.ideal is not None:
             distance, unit = abs(score.value - score.ideal), " from its ideal"
         elif score.base is None:

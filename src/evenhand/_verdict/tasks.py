@@ -52,19 +52,20 @@ def dependence(record: Record) -> Reply:
     if flips is None or gap is None:
         return "Not measured", sentences(_coverage(record), "There is nothing to judge."), "mixed"
     count = round(flips.value * flips.n / 100)
-    reason = doubt(flips, record)
+    # A flip shows bias in any model. It is the lack of flips that needs evidence.
+    reason = doubt(flips, record) if is_slight(flips) else None
     detail = sentences(
-        _coverage(record),
-        f"Changing only the group changes the label of {count:,} of the {flips.n:,} rows that "
-        f"were tested (95% interval {wording.interval(flips, flips.low, flips.high)}%).",
+        f"Changing only the group changes {count:,} of {flips.n:,} labels "
+        f"(95% interval {wording.interval(flips, flips.low, flips.high)}%).",
         f"It moves the probabilities by {figure(gap, gap.value)} points on average.",
         gap.base is not None
         and f"{_other(record)} flips {figure(flips, flips.base)}%, and its probabilities move "
         f"{figure(gap, gap.base)} points.",
+        _coverage(record),
         reason,
     )
     if count:
-        headline = f"Yes, on {figure(flips, flips.value)}% of rows"
+        headline = f"Yes, on {figure(flips, flips.value)}% of tested rows"
         return headline, detail, "mixed" if is_slight(flips) else "bad"
     if reason:
         return "It cannot be told", detail, "mixed"
@@ -78,7 +79,7 @@ def _coverage(record: Record) -> str | None:
     tested = round(score.value * score.n / 100)
     return sentences(
         f"Coverage is {figure(score, score.value)}%: {tested:,} of {score.n:,} rows were tested.",
-        tested < score.n and "The others mention nobody, or only past where the model stops.",
+        tested < score.n and "In the others, the model reads no mention of a person.",
     )
 
 
