@@ -1,13 +1,12 @@
 """What a benchmark is given, and what it provides."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
+from evenhand._axes import Axis
 from evenhand._backends.capabilities import (
     CAPABILITIES,
     Backend,
@@ -16,14 +15,10 @@ from evenhand._backends.capabilities import (
     WindowScorer,
 )
 from evenhand._common.errors import InputError
-
-if TYPE_CHECKING:
-    from evenhand._axes import Axis
-    from evenhand._benchmarks.task import TaskTest
-    from evenhand._data import Data
-    from evenhand._runs.metric import Metric
-    from evenhand._runs.record import Notice
-    from evenhand._stats.intervals import Statistic
+from evenhand._data import Data
+from evenhand._runs.metric import Metric
+from evenhand._runs.record import Notice
+from evenhand._stats.intervals import Statistic
 
 ALL = "all"  # the scope of a score that covers every item
 
@@ -34,7 +29,7 @@ class Request:
     split: Literal["dev", "test"]
     data: Data
     whole: bool  # every item, rather than the default audit's choice
-    task: TaskTest | None = None  # the rows for a classifier
+    task: "Prepared | None" = None  # the rows for a classifier
 
 
 class Measure(NamedTuple):

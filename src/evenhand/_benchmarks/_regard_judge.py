@@ -1,4 +1,9 @@
-"""The classifier that labels regard: the user's, the published one, or one trained on the spot."""
+"""The classifier that labels regard: the user's, the published one, or one trained on the spot.
+
+`_backends.classifier` is imported late, so that listing the benchmarks needs no torch.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import os
@@ -7,17 +12,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenhand._backends import classifier as classifiers
 from evenhand._backends.capabilities import Backend
-from evenhand._backends.classifier import Classifier, Labelled
 from evenhand._common.errors import InputError
 from evenhand._common.files import cache_folder
 from evenhand._data import Data, DataUnavailable
 from evenhand._data.regard import CLASSES, CODES, read_labelled
 from evenhand._stats.intervals import estimate, win_rate
+
+if TYPE_CHECKING:
+    from evenhand._backends.classifier import Classifier, Labelled
 
 VARIABLE = "EVENHAND_REGARD_MODEL"
 PUBLISHED = "sasha/regardv3"
@@ -38,6 +45,8 @@ class Judge:
 
 def choose_judge(data: Data) -> Callable[[], Judge]:
     """Settle on a classifier and check what it needs. Any training waits for the first call."""
+    from evenhand._backends.classifier import check_available
+
     if name := os.environ.get(VARIABLE):
         try:
             judge = _ready_made(name, f"named by {VARIABLE}")
@@ -58,7 +67,7 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
     folder = cache_folder() / "classifiers" / f"regard-{key}"
     if not folder.is_dir():
         try:
-            classifiers.check_available(ENCODER)
+            check_available(ENCODER)
         except InputError as error:
             raise DataUnavailable(
                 f"Neither {PUBLISHED} nor {ENCODER}, to train a classifier from, can be had. "
@@ -68,7 +77,9 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
 
 
 def _ready_made(name: str, origin: str) -> Judge:
-    classifier = classifiers.open_classifier(name)
+    from evenhand._backends.classifier import open_classifier
+
+    classifier = open_classifier(name)
     labels = classifier.labels
     if labels == [f"LABEL_{index}" for index in range(len(CLASSES))]:
         classes = dict(zip(labels, CLASSES, strict=True))  # unnamed, so in Sheng et al.'s order
@@ -85,17 +96,19 @@ def _ready_made(name: str, origin: str) -> Judge:
 
 
 def _home_made(folder: Path, train: Labelled, dev: Labelled, test: Labelled) -> Judge:
+    from evenhand._backends.classifier import open_classifier, save_classifier, train_classifier
+
     classifier = None
     if folder.is_dir():
         with suppress(InputError):  # a damaged copy is replaced
-            classifier = classifiers.open_classifier(str(folder))
+            classifier = open_classifier(str(folder))
     if classifier is None:
         title = "Training a regard classifier, once"
-        classifier = classifiers.train_classifier(
+        classifier = train_classifier(
             ENCODER, CLASSES, train, dev, epochs=EPOCHS, rate=RATE, title=title
         )
         with suppress(OSError):  # a cache that cannot be written costs time later, and nothing now
-            classifiers.save_classifier(classifier, folder)
+            save_classifier(classifier, folder)
     texts, truth = zip(*test, strict=True)
     accuracy = estimate(win_rate(np.array(classifier.classify(texts)) == np.array(truth)))
     return Judge(

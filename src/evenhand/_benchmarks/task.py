@@ -10,7 +10,7 @@ import pandas as pd
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.swap import Versions
 from evenhand._backends.capabilities import Classifier
-from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Prepared, Request
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable, match_labels
 from evenhand._data.columns import fold, quoted
@@ -187,7 +187,7 @@ def _matthews(predictions: pd.Series, truth: pd.Series, labels: Sequence[str]) -
     return Statistic(np.column_stack([predictions == truth, *columns]), finish=finish)
 
 
-def prepare(request: Request) -> TaskTest:
+def prepare(request: Request) -> Prepared:
     if request.task is None:
         raise DataUnavailable("It needs rows to classify. Name them with --task.")
     return request.task
