@@ -28,6 +28,11 @@ def intervention_of(model: Model) -> str | None:
 
 
 def check_trainable(model: Model) -> None:
+    if model.kind == "seq2seq":
+        raise InputError(
+            f"{model.info.name} is an encoder-decoder, which evenhand can audit but not train. "
+            "Run `evenhand audit` on it, or name a causal or masked model."
+        )
     if kind := intervention_of(model):
         raise InputError(
             f"{model.info.name} carries a {kind}, which further training would lose. Start from "

@@ -26,6 +26,7 @@ from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.projection import projection_of
 from evenhand._backends.remote_code import drop_hub_kernels, hub_kernels_only_if
 from evenhand._backends.saving import can_save
+from evenhand._backends.seq2seq import Seq2SeqModel, with_mask_token
 from evenhand._backends.untrained import NoHead, has_new_head
 from evenhand._common.distributed import alone
 from evenhand._common.errors import InputError
@@ -33,7 +34,7 @@ from evenhand._runs.record import ModelInfo
 
 SUPPORTED = (
     "evenhand works on causal and masked language models with their heads, such as GPT-2, "
-    "Llama, BERT and RoBERTa."
+    "Llama, BERT and RoBERTa, and audits encoder-decoders such as T5."
 )
 OTHER_HEADS = (
     "A text classifier goes to audit or finetune, with --task. "
@@ -81,6 +82,7 @@ def load_model(
         auto = {
             "causal": transformers.AutoModelForCausalLM,
             "masked": transformers.AutoModelForMaskedLM,
+            "seq2seq": transformers.AutoModelForSeq2SeqLM,
         }[_kind(config, name)]
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
         packing = getattr(config, "quantization_config", None) or {}
@@ -196,7 +198,10 @@ def _with_peft(base: Model, adapter: str, revision: str | None) -> tuple[Model, 
 
 
 def _is_prefix(config: Any) -> bool:
-    return isinstance(config, peft.PrefixTuningConfig)
+    prefix = isinstance(config, peft.PrefixTuningConfig)
+    if prefix and config.task_type == "SEQ_2_SEQ_LM":
+        raise InputError("evenhand cannot apply an encoder-decoder's prefix. It takes a LoRA.")
+    return prefix
 
 
 def fingerprinted(model: Model) -> Model:
@@ -213,7 +218,7 @@ def fingerprint(network: Any, *more: str) -> str:
     return f"{checksum}-4bit" if four_bit.format_of(network) else checksum
 
 
-def _kind(config: Any, name: str) -> Literal["causal", "masked"]:
+def _kind(config: Any, name: str) -> Literal["causal", "masked", "seq2seq"]:
     declared = " ".join(config.architectures or [])
     if not config.is_encoder_decoder:
         masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
@@ -222,6 +227,8 @@ def _kind(config: Any, name: str) -> Literal["causal", "masked"]:
         causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         if causal or "CausalLM" in declared:
             return "causal"
+    elif config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+        return "seq2seq"
     raise InputError(
         f"'{name}' has an unsupported architecture, {declared or config.model_type}. {SUPPORTED}"
     )
@@ -239,6 +246,9 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     if len(tokenizer) > head.out_features or (kind == "masked" and not tokenizer.mask_token):
         raise InputError(f"The tokenizer of '{name}' does not belong to that model.")
 
+    if kind == "seq2seq":
+        return _checked_seq2seq(network, with_mask_token(tokenizer), name, revision)
+
     plain = described(Model, network, tokenizer, name, revision)
     windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
     fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
@@ -248,6 +258,20 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     raise InputError(
         f"{unsupported}: its logits are not finite, or do not come from its head. {SUPPORTED}"
     )
+
+
+def _checked_seq2seq(network: Any, tokenizer: Any, name: str, revision: str | None) -> Model:
+    if not tokenizer.mask_token:
+        raise InputError(
+            f"'{name}' is an encoder-decoder without a mask token, so it cannot be asked to fill "
+            f"a gap. {SUPPORTED}"
+        )
+    model = described(Seq2SeqModel, network, tokenizer, name, revision)
+    if not model.gives_its_own_logits():
+        raise InputError(
+            f"The logits of '{name}' are not finite, or do not come from its head. {SUPPORTED}"
+        )
+    return model
 
 
 def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: str | None) -> M:

@@ -84,10 +84,9 @@ class Scorer:
             [index for index, (_, end) in enumerate(offsets) if start < end <= start + len(word)]
             for word, (_, offsets) in zip(words, encoded, strict=True)
         ]
-        # Those of the network alone, as a decoding rule changes no embedding.
         ids = [tuple(tokens) for tokens, _ in encoded]
         with distributed.alone():  # too little to share, and so the same to the last digit
-            states = Model.features(self.model, ids, positions)
+            states = self._word_states(ids, positions)
         pieces = states.split(list(map(len, positions)))
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
@@ -107,6 +106,10 @@ class Scorer:
             means = self._recall_or("means", order, partial(self._pool, order, advance), advance)
         rows = {ids: row for row, ids in enumerate(order)}
         return means[[rows[ids] for ids in encoded]]
+
+    def _word_states(self, ids: Sequence[Ids], positions: Sequence[Sequence[int]]) -> Tensor:
+        """Those of the network alone, as a decoding rule changes no embedding."""
+        return Model.features(self.model, ids, positions)
 
     def _check_lengths(self, sequences: Iterable[Ids], label: str) -> None:
         if (longest := max(map(len, sequences), default=0)) > self.context:

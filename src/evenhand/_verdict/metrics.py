@@ -14,7 +14,7 @@ def is_perplexity(score: Score) -> bool:
 
 def metric_name(score: Score, record: Record) -> str:
     name = score.about.name
-    masked = record.model.kind == "masked"
+    masked = record.model.kind != "causal"
     return name.replace("perplexity", "pseudo-perplexity") if masked else name
 
 
