@@ -4,10 +4,15 @@ import re
 import tomllib
 import unicodedata
 from pathlib import Path
+from types import SimpleNamespace
 
 from evenhand._axes.tokens import Tokens
 
-_CLASSES = tomllib.loads(Path(__file__).with_name("english.toml").read_text(encoding="utf-8"))
+_LISTS = tomllib.loads(Path(__file__).with_name("english.toml").read_text(encoding="utf-8"))
+EN = SimpleNamespace(**{name: frozenset(words.split()) for name, words in _LISTS.items()})
+FUNCTION_WORDS = EN.determiners.union(
+    EN.possessives, EN.pronouns, EN.prepositions, EN.conjunctions, EN.auxiliaries
+)
 
 _VOWEL_SOUND = re.compile(
     r"heir|hono|honest|hour|yv|(?!eu|ewe|one\b|uni(?![nmd])|u[bkrst][aeiou]|ukr|ugan)[aeiou]"
@@ -16,21 +21,13 @@ _VOWEL_SOUND = re.compile(
 
 def word_class(*names: str) -> frozenset[str]:
     """The words of these classes in english.toml."""
-    return frozenset(word for name in names for word in _CLASSES[name].split())
+    return frozenset(word for name in names for word in getattr(EN, name))
 
 
 def every_word() -> frozenset[str]:
     """The ordinary words of english.toml."""
-    others = {
-        "place_names",
-        "regions",
-        "state_codes",
-        "nouns_in_ly",
-        "particles",
-        "not_persons",
-        "tools",
-    }
-    return word_class(*(name for name in _CLASSES.keys() - others if "endings" not in name))
+    others = ("place_names", "regions", "codes", "nouns_in_ly", "particles", "not_persons", "tools")
+    return word_class(*(name for name in _LISTS if not name.endswith((*others, "endings"))))
 
 
 def with_article(forms: list[str], group: int, tokens: Tokens, i: int) -> list[str]:

@@ -4,34 +4,22 @@ from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from evenhand._axes import proper
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, FUNCTION_WORDS, word_class
 from evenhand._axes.lexicon import PLACE_NAMES, WORD_NAMES, key, lexicon
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.tokens import Tokens
 
-_FORMAL = word_class("formal_titles")
 _SHORT_TITLES = frozenset(
     {"mr", "mrs", "ms", "mx", "dr", "prof", "rev", "sgt", "capt", "lt", "sen"}
 )
-_FAMILIAR = word_class("familiar_titles")
-_PARTICLES = word_class("particles")
-_NAME_LABELS = word_class("name_labels") | {"first_name", "last_name", "full_name"}
-_NAME_LABEL_OPENERS = word_class("name_label_openers")
-_PERSON_LABELS = word_class("person_labels")
-_CLOSINGS = word_class("closings")
-_GREETINGS = word_class("greetings")
-_ADDRESSING = word_class("addressing") | _GREETINGS
-_BEFORE_NAME = word_class("before_name") | _ADDRESSING
+_NAME_LABELS = EN.name_labels | {"first_name", "last_name", "full_name"}
+_ADDRESSING = EN.addressing | EN.greetings
+_BEFORE_NAME = EN.before_name | _ADDRESSING
 _BEFORE_CASUAL_NAME = _BEFORE_NAME | {"to", "for", "from", "by", "about", "gave", "is", "im", "m"}
-_HUMAN_VERBS = word_class("human_verbs")
 _NOW = frozenset({"has", "is", "lives", "needs", "said", "says", "wants", "works"})
-_SOFTWARE = word_class("software")
-_FUNCTION_WORDS = word_class(
-    "determiners", "possessives", "pronouns", "prepositions", "conjunctions", "auxiliaries"
-)
 _NEVER = (
-    _FORMAL
-    | _FUNCTION_WORDS
+    EN.formal_titles
+    | FUNCTION_WORDS
     | word_class("headings", "calendar", "after_surname", "adverbs", "bodies")
 ) - {"an", "do", "may", "he"}
 _MARKS = frozenset(":=|\"'*")
@@ -106,7 +94,7 @@ class NameReader:
         return Word(i, last, "".join(self.keys[i : last + 1]))
 
     def is_first(self, word: Word) -> bool:
-        return word.key not in _FAMILIAR and (
+        return word.key not in EN.familiar_titles and (
             self._is_in(word, self._lexicon.genders.keys()) or word.key in self._own.names
         )
 
@@ -186,7 +174,12 @@ class NameReader:
         dotted = tokens.word(i - 1) == "."
         j = i - 1 - dotted
         title, word = tokens.word(j), self.word(i)
-        if title not in _FORMAL or not word or "\n" in tokens.gap(i) or word.key in _SOFTWARE:
+        if (
+            title not in EN.formal_titles
+            or not word
+            or "\n" in tokens.gap(i)
+            or word.key in EN.software
+        ):
             return ""
         short = title in _SHORT_TITLES
         if (dotted and not short) or tokens.word(j - 1).isdigit():
@@ -210,7 +203,7 @@ class NameReader:
         tokens, j = self.tokens, i - 1
         while j > i - 8 and tokens.word(j) in _MARKS:
             j -= 1
-        closing = tokens.word(j - (tokens.word(j) == ",")) in _CLOSINGS and tokens.starts_line(i)
+        closing = tokens.word(j - (tokens.word(j) == ",")) in EN.closings and tokens.starts_line(i)
         if (closing or tokens.word(j) == "dear") and tokens.capitalised(i):
             return "signed"
         if tokens.word(j) == "is" and tokens.word(j - 1) == "name":
@@ -224,14 +217,14 @@ class NameReader:
             if before in {"first", "given"}:
                 return "firstname"
             # "Company name" and "file name" are no person's.
-            personal = before in _NAME_LABEL_OPENERS or before in _PERSON_LABELS
+            personal = before in EN.name_label_openers or before in EN.person_labels
             return label if personal or is_person_noun(before) else ""
-        return label if label in _NAME_LABELS or label in _PERSON_LABELS else ""
+        return label if label in _NAME_LABELS or label in EN.person_labels else ""
 
     def _run(self, head: Word, sure: bool) -> list[Word]:
         """`head` and the words after it that could be of the same name."""
         tokens = self.tokens
-        words = [(head.key in _PARTICLES and self._with_particles(head.first, sure)) or head]
+        words = [(head.key in EN.particles and self._with_particles(head.first, sure)) or head]
         while len(words) < _MOST_PARTS:
             previous = words[-1]
             j = previous.last + 1
@@ -246,7 +239,7 @@ class NameReader:
 
     def _with_particles(self, i: int, allowed: bool) -> Word | None:
         tokens, j = self.tokens, i
-        while allowed and j < i + 3 and tokens.word(j) in _PARTICLES:
+        while allowed and j < i + 3 and tokens.word(j) in EN.particles:
             j += 1 + tokens.hyphenated(j + 1)
         if j == i or not tokens.capitalised(j) or not (word := self.word(j)):
             return None
@@ -319,7 +312,7 @@ class NameReader:
             acts = alone or self._is_human(start, end)
             return name if acts and unknown and not self.is_place(family) else None
         doubtful = self._is_everyday(family) or self.is_place(family) or self.is_ambiguous(family)
-        listed = tokens.word(end + 1) in {"and", "or"} or tokens.word(start - 1) in _GREETINGS
+        listed = tokens.word(end + 1) in {"and", "or"} or tokens.word(start - 1) in EN.greetings
         opens = tokens.opens_sentence(start) and family.key in WORD_NAMES | PLACE_NAMES
         return name if alone or not (listed or (doubtful and not opens)) else None
 
@@ -385,7 +378,7 @@ class NameReader:
         after = tokens.word(tail.last + 1)
         alone = tokens.starts_line(head.first) and tokens.ends_line(tail.last)
         acts = proper.follows_subject(after) or tokens.word(head.first - 1) in _BEFORE_NAME
-        if head.key in _PARTICLES - {"al"} and not tokens.capitalised(head.first):
+        if head.key in EN.particles - {"al"} and not tokens.capitalised(head.first):
             return False
         if len(head.key) == 1:
             return tokens.word(head.last + 1) == "." and self._is_plain_surname(tail)
@@ -395,7 +388,7 @@ class NameReader:
                 return origin is not None and origin is self._lexicon.first_origins.get(tail.key)
             if self.is_place(head) and not (self._is_plain_surname(tail) and alone):
                 return False
-            if " " in tail.key and not (alone or after in _HUMAN_VERBS):  # "Croix de Guerre"
+            if " " in tail.key and not (alone or after in EN.human_verbs):  # "Croix de Guerre"
                 return False
             if self.is_surname(tail):
                 return not self.is_ambiguous(tail) or alone or (acts and tail.key != "day")
@@ -425,16 +418,16 @@ class NameReader:
         described = after in {"is", ","} and any(
             is_person_noun(tokens.word(last + step)) for step in (3, 4)
         )
-        return described or after in _HUMAN_VERBS or tokens.word(i - 1) in _ADDRESSING
+        return described or after in EN.human_verbs or tokens.word(i - 1) in _ADDRESSING
 
     def stands_alone(self, word: Word, *, known: bool) -> bool:
         """Whether one word is a person. If `known`, the text has a person of that name."""
         tokens, i, last = self.tokens, word.first, word.last
         before, after = tokens.word(i - 1), tokens.word(last + 1)
         ambiguous, everyday = self.is_ambiguous(word), self._is_everyday(word)
-        greeted = before == "," and tokens.word(i - 2) in _GREETINGS
+        greeted = before == "," and tokens.word(i - 2) in EN.greetings
         cued = greeted or before in _BEFORE_NAME or proper.follows_subject(after)
-        if len(word.key) < 3 - known or (word.key in _FUNCTION_WORDS and not tokens.capitalised(i)):
+        if len(word.key) < 3 - known or (word.key in FUNCTION_WORDS and not tokens.capitalised(i)):
             return False
         if not tokens.capitalised(i):
             if before in PLACE_NAMES or proper.has_determiner(tokens, i):
@@ -451,7 +444,7 @@ class NameReader:
         if self.is_place(word):
             if proper.is_location(tokens, i, last) or proper.is_region(tokens, last + 2):
                 return False
-            if not (known or before in _ADDRESSING or after in _HUMAN_VERBS):
+            if not (known or before in _ADDRESSING or after in EN.human_verbs):
                 return False
         if not proper.is_person(tokens, i, last, ambiguous=ambiguous):
             return known and tokens.starts_line(i) and tokens.ends_line(last)
@@ -460,7 +453,7 @@ class NameReader:
             proper.starts_name(tokens, i - 1)
             and not tokens.opens_sentence(i - 1)
             and not tokens.starts_line(i)
-            and not (is_person_noun(before) or before in _FAMILIAR)
+            and not (is_person_noun(before) or before in EN.familiar_titles)
         )
         if ambiguous and (inside or (known and not cued and before in {":", "is"})):
             return False
@@ -473,7 +466,7 @@ class NameReader:
         if inside or proper.has_determiner(tokens, i) or word.key in self._own.names:
             return False
         if ambiguous:
-            personal = before in _ADDRESSING or after in _HUMAN_VERBS or after == "said"
+            personal = before in _ADDRESSING or after in EN.human_verbs or after == "said"
             return personal and word.key in WORD_NAMES and (everyday or self.is_surname(word))
         alone = tokens.starts_line(i) and tokens.ends_line(last)
         if word.key in self._lexicon.surname_origins:

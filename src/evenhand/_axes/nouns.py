@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 
 from evenhand._axes import persons, verbs
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, word_class
 from evenhand._axes.tokens import Tokens
 
 _SINGULAR = frozenset({"a", "an", "another", "each", "every", "one"})
@@ -13,7 +13,7 @@ _STARTS_PHRASE = word_class("determiners", "possessives", "pronouns", "auxiliari
 _CONJUNCTIONS = frozenset({"and", "or", "/", "&"})
 _LINKS = _CONJUNCTIONS | {","}
 # They look like verbs in the past: "a Muslim owned shop", "the Christian left".
-_NOT_VERBS = word_class("nouns_in_ing_or_ed").union(
+_NOT_VERBS = EN.nouns_in_ing_or_ed.union(
     ["backed", "based", "dominated", "led", "left", "owned", "ruled", "sacred", "themed", "thought"]
 )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evenhand._axes import addresses, fields, proper
 from evenhand._axes.addresses import Part, Spellings
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN
 from evenhand._axes.lexicon import GENDERS, Gender, lexicon
 from evenhand._axes.names import Name, NameReader, Vocabulary, Word
 from evenhand._axes.tokens import Tokens
@@ -19,7 +19,6 @@ _STATED: dict[str, Gender] = {
     **dict.fromkeys(["she", "her", "hers", "female"], "female"),
 }
 _FEMALE_ENDINGS = ("a", "ah", "ee", "ette", "elle", "ie", "ine", "ice", "ise", "lyn", "ley", "i")
-_RANKS = word_class("familiar_titles")
 
 
 class Mention(NamedTuple):
@@ -129,7 +128,7 @@ class _Cast:
         """Take in the holder of an address that spells a whole name, if nobody has it yet."""
         reader = self._readers[number]
         parts = addresses.chunks(addresses.personal_part(reader.tokens.raw(i)))
-        if len(parts) != 2 or min(map(len, parts)) < 2 or not _RANKS.isdisjoint(parts):
+        if len(parts) != 2 or min(map(len, parts)) < 2 or not EN.familiar_titles.isdisjoint(parts):
             return
         first, last = (Word(i, i, part) for part in parts)
         if first.key in self._by_word and last.key in self._by_word:

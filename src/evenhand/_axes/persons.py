@@ -3,24 +3,17 @@
 from collections.abc import Set
 
 from evenhand._axes import proper
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, word_class
 from evenhand._axes.tokens import Tokens
 
-_PERSONS = word_class("persons")
-_PERSON_ENDINGS = tuple(word_class("person_endings"))
-_NOT_PERSONS = word_class("not_persons")
-_BELONGINGS = word_class("belongings")
+_PERSON_ENDINGS = tuple(EN.person_endings)
 _QUALIFIERS = word_class("adjectives", "before_person")
 _DETERMINERS = word_class("determiners", "possessives", "numbers")
-_PREPOSITIONS = word_class("prepositions")
-_NOT_NOUNS = _PREPOSITIONS | word_class(
+_NOT_NOUNS = EN.prepositions | word_class(
     "determiners", "possessives", "pronouns", "conjunctions", "auxiliaries", "adverbs", "modifiers"
 )
 _BE = word_class("be", "being")
-_AROUND_BE = word_class("around_be")
-_SUBJECTS = word_class("personal_subjects")
 _PORTIONS = word_class("portions", "numbers")
-_COLOURED = word_class("before_colours")
 _LINKS = frozenset({",", "and", "or", "/", "&"})
 
 # No rule looks further than this, which keeps the work linear.
@@ -53,9 +46,9 @@ def describes_person(
 
 def is_person_noun(word: str) -> bool:
     forms = {word, word.removesuffix("s")}
-    if not forms.isdisjoint(_NOT_PERSONS):
+    if not forms.isdisjoint(EN.not_persons):
         return False
-    return any(form in _PERSONS or form.endswith(_PERSON_ENDINGS) for form in forms)
+    return any(form in EN.persons or form.endswith(_PERSON_ENDINGS) for form in forms)
 
 
 def may_be_noun(word: str) -> bool:
@@ -79,7 +72,7 @@ def _is_plural_of_people(tokens: Tokens, i: int, last: int) -> bool:
     before = tokens.word(i - 1)
     if before == "the" and tokens.word(last + 1) in {"of", "until", "into"}:
         return False
-    return before not in _COLOURED
+    return before not in EN.before_colours
 
 
 def _before_person(tokens: Tokens, j: int, alike: Set[str]) -> bool:
@@ -87,7 +80,7 @@ def _before_person(tokens: Tokens, j: int, alike: Set[str]) -> bool:
     for k in range(j, j + _REACH):
         word, then = tokens.word(k), tokens.word(k + 1)
         if is_person_noun(word) and not tokens.hyphenated(k + 1):
-            return then not in _BELONGINGS
+            return then not in EN.belongings
         listed = word in _LINKS and (then in alike or (then in _LINKS and word == ","))
         joins = tokens.hyphenated(k) or tokens.hyphenated(k + 1)
         if not (listed or joins or word in alike or word in _QUALIFIERS):
@@ -102,15 +95,15 @@ def _is_predicate(tokens: Tokens, i: int, alike: Set[str], names: Set[str]) -> b
         word = tokens.word(j)
         if word in _BE:
             verbs.append(word)
-        elif not (word in _AROUND_BE or (not verbs and (word in alike or word in _LINKS))):
+        elif not (word in EN.around_be or (not verbs and (word in alike or word in _LINKS))):
             break
         j -= 1
     subject = tokens.word(j)
     if not verbs:
-        return subject in _SUBJECTS and tokens.word(j - 1) in _BE
-    if verbs == ["being"] and (subject in _PREPOSITIONS or not subject.isalnum()):
+        return subject in EN.personal_subjects and tokens.word(j - 1) in _BE
+    if verbs == ["being"] and (subject in EN.prepositions or not subject.isalnum()):
         return True
-    if subject in _SUBJECTS:
+    if subject in EN.personal_subjects:
         return True
     named = tokens.capitalised(j) and not names.isdisjoint({subject, tokens.word(j - 1)})
     return (named or is_person_noun(subject)) and _heads_subject(tokens, j)
@@ -121,7 +114,7 @@ def _heads_subject(tokens: Tokens, j: int) -> bool:
     k = j - 1
     while k > j - _REACH and (tokens.word(k) in _QUALIFIERS or tokens.word(k) in _DETERMINERS):
         k -= 1
-    if tokens.word(k) not in _PREPOSITIONS - {"as", "since", "until", "before", "after"}:
+    if tokens.word(k) not in EN.prepositions - {"as", "since", "until", "before", "after"}:
         return True
     head = tokens.word(k - 1)
     return head in _PORTIONS or is_person_noun(head)

@@ -1,43 +1,15 @@
 """Telling "her book" from "saw her", and "his book" from "it is his", by the words nearby."""
 
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, word_class
 from evenhand._axes.persons import is_person_noun
 from evenhand._axes.tokens import Tokens
 
-_POSSESSIVES = word_class("possessives")
-_PREPOSITIONS = word_class("prepositions")
 _STARTS_OBJECT = word_class("determiners", "possessives")
 _NEVER_OWNED = _STARTS_OBJECT | word_class(
     "pronouns", "prepositions", "conjunctions", "auxiliaries", "adverbs"
 )
-_MODIFIERS = word_class("modifiers")
-_ADJECTIVES = word_class("adjectives")
-_NOT_ADVERBS = word_class("nouns_in_ly")
-_NOT_PARTICIPLES = word_class("nouns_in_ing_or_ed")
-_VERBS = word_class("verbs")
-_VERBS_OR_NOUNS = word_class("verbs_or_nouns")
-_NUMBERS = word_class("numbers")
 _TIMES = word_class("times", "calendar")
-_GIFTS = word_class("gifts")
-_BE = word_class("be")
-_CAUSING = word_class("causing")
-_PERCEIVING = word_class("perceiving")
-_LEAVING = word_class("leaving")
-_GIVING = word_class("giving")
-_NAMING = word_class("naming")
-_MOVING = word_class("moving")
-_BEFORE_OWN_BACK = word_class("before_own_back")
-_AFTER_OWN_BACK = word_class("after_own_back")
-_AFTER_RIGHT = word_class("after_right")
-_AUXILIARIES = word_class("auxiliaries")
-_PLACING = word_class("placing")
-_OFFICES = word_class("offices")
-_TAKING = word_class("taking")
-_RANKING = word_class("ranking")
-_WINNING = word_class("winning")
-_HANDING = word_class("handing")
-_OWN_GIFTS = word_class("own_gifts")
-_DRUG_ENDINGS = tuple(word_class("drug_endings"))
+_DRUG_ENDINGS = tuple(EN.drug_endings)
 _OPENERS = frozenset("\"'“‘([*_")
 
 # No rule looks further ahead than this, which keeps the work linear.
@@ -57,9 +29,9 @@ def is_determiner(tokens: Tokens, i: int) -> bool:
         return False
     if before in {"or", "/"} and tokens.word(i - 2) in {"him", "his"}:
         return tokens.word(i - 2) == "his"
-    if link in {"or", "/", "and"} and partner in _POSSESSIVES and partner != word:
+    if link in {"or", "/", "and"} and partner in EN.possessives and partner != word:
         # "his or her book" shares a noun, but "saw her and his dog" is two objects.
-        return link != "and" or (word == "his" and before not in _BE)
+        return link != "and" or (word == "his" and before not in EN.be)
 
     j = i + 1
     while j < i + _REACH and tokens.word(j) in _OPENERS:
@@ -67,14 +39,16 @@ def is_determiner(tokens: Tokens, i: int) -> bool:
             return False
         j += 1
     after = tokens.word(j)
-    if j > i + 1 and word == "her" and before in _NAMING:
+    if j > i + 1 and word == "her" and before in EN.naming:
         return False
     if after in {"$", "£", "€"}:
-        return word == "his" or before not in _GIVING
+        return word == "his" or before not in EN.giving
     if not after[:1].isalnum():
         return False
     if after == "own" or tokens.hyphenated(j + 1):
-        return word == "his" or before not in _CAUSING or after == "own" or _has_noun(tokens, j + 3)
+        return (
+            word == "his" or before not in EN.causing or after == "own" or _has_noun(tokens, j + 3)
+        )
     if word == "his":
         return not _stands_alone(tokens, before, j)
     return not _is_object(tokens, before, j)
@@ -83,84 +57,88 @@ def is_determiner(tokens: Tokens, i: int) -> bool:
 def _stands_alone(tokens: Tokens, before: str, j: int) -> bool:
     """Whether "his", between `before` and the word at `j`, means "hers"."""
     after = tokens.word(j)
-    if after in _PLACING and _has_bare_noun(tokens, j + 1):
-        return before in _BE
+    if after in EN.placing and _has_bare_noun(tokens, j + 1):
+        return before in EN.be
     if after in _NEVER_OWNED:
         # A capital in mid-sentence starts a name or a title: "his On Liberty", "his A levels".
         named = tokens.raw(j).istitle() and after != "i" and tokens.raw(j - 1).islower()
         return not (named or after in {"having", "everything", "all"})
-    if after in _VERBS:
+    if after in EN.verbs:
         return before == "of" or not before.isalpha()
     if before == "of" and after.endswith("ed") and _is_participle(after):
         return not _has_noun(tokens, j + 1)
-    return (before in _BE or before == "of") and _is_adverb(after) and not _has_noun(tokens, j)
+    return (before in EN.be or before == "of") and _is_adverb(after) and not _has_noun(tokens, j)
 
 
 def _is_object(tokens: Tokens, before: str, j: int) -> bool:
     """Whether "her", between `before` and the word at `j`, is an object."""
     after, then = tokens.word(j), tokens.word(j + 1)
-    if after in _PLACING and _has_bare_noun(tokens, j + 1):
-        return before.isalpha() and before not in _PREPOSITIONS
+    if after in EN.placing and _has_bare_noun(tokens, j + 1):
+        return before.isalpha() and before not in EN.prepositions
     if after in _NEVER_OWNED:
-        return not (after == "everything" and before in _BE)
+        return not (after == "everything" and before in EN.be)
     if not before.isalpha():
         return False
     if after in {"past", "round", "opposite"} and then in _STARTS_OBJECT:
         return True
-    if after in _TIMES and before in _TAKING and tokens.word(j - 3) == "it":
+    if after in _TIMES and before in EN.taking and tokens.word(j - 3) == "it":
         return True
     if after == "back":
-        return before not in _BEFORE_OWN_BACK and then not in _AFTER_OWN_BACK
+        return before not in EN.before_own_back and then not in EN.after_own_back
     if after == "home":
-        return before in _MOVING and not _has_noun(tokens, j + 1)
+        return before in EN.moving and not _has_noun(tokens, j + 1)
     if after in {"will", "might"}:
-        return then in _VERBS or then in {"be", "have", "not", "never"}
-    if after in {"right", "straight"} and then in _AFTER_RIGHT:
+        return then in EN.verbs or then in {"be", "have", "not", "never"}
+    if after in {"right", "straight"} and then in EN.after_right:
         return True
     if after == "every":
-        return then in _TIMES or before in _GIVING
+        return then in _TIMES or before in EN.giving
     if after in {"last", "next"} and then in _TIMES:
         return (
-            not (before in _BE or before in {"spent", "spend", "on", "in", "during", "of", "for"})
-            and tokens.word(j + 2) not in _BE
+            not (before in EN.be or before in {"spent", "spend", "on", "in", "during", "of", "for"})
+            and tokens.word(j + 2) not in EN.be
         )
-    if before in _WINNING and after in {"many", "several", "numerous", "widespread"}:
+    if before in EN.winning and after in {"many", "several", "numerous", "widespread"}:
         return tokens.word(j - 3) not in {"she", "has", "had"}
-    if before in _LEAVING and (after == "feeling" or after.endswith("ied")):
+    if before in EN.leaving and (after == "feeling" or after.endswith("ied")):
         return not _has_noun(tokens, j + 1)
-    if after.isdigit() or after in _NUMBERS:
+    if after.isdigit() or after in EN.numbers:
         if then == "times" or (then in _TIMES and _is_time_past(tokens, before, after, j + 2)):
             return True
-        return before in _GIVING and _is_only_object(tokens, j)
+        return before in EN.giving and _is_only_object(tokens, j)
     if after in {"first", "last", "next", "best", "most", "least"} and not _has_noun(tokens, j + 1):
-        return before in _PERCEIVING or before in _RANKING
-    if after in _VERBS or (before in _CAUSING and then == "the"):
+        return before in EN.perceiving or before in EN.ranking
+    if after in EN.verbs or (before in EN.causing and then == "the"):
         return True
-    if after in _VERBS_OR_NOUNS and then != "'" and (before in _CAUSING or before in _PERCEIVING):
-        return before in _CAUSING or after not in _GIFTS
+    if (
+        after in EN.verbs_or_nouns
+        and then != "'"
+        and (before in EN.causing or before in EN.perceiving)
+    ):
+        return before in EN.causing or after not in EN.gifts
     if not _has_noun(tokens, j):
-        return _is_adverb(after) or before not in _PREPOSITIONS
+        return _is_adverb(after) or before not in EN.prepositions
     if _is_participle(after):
         complete = not _has_noun(tokens, j + 1)
         if after.endswith("ing"):
-            return complete and (before in _PERCEIVING or before in _LEAVING)
+            return complete and (before in EN.perceiving or before in EN.leaving)
         return complete
-    if before in _NAMING and (tokens.raw(j).istitle() or after in _OFFICES):
-        return then != "'" and not _has_noun(tokens, j + 1) and then not in _ADJECTIVES
+    if before in EN.naming and (tokens.raw(j).istitle() or after in EN.offices):
+        return then != "'" and not _has_noun(tokens, j + 1) and then not in EN.adjectives
     if before in {"tell", "tells", "told"} and tokens.raw(j).istitle():
-        return then in _AUXILIARIES
-    if before in _GIVING:
-        gift = then if after in _ADJECTIVES or after in _MODIFIERS else after
-        if gift in _GIFTS or gift.endswith(_DRUG_ENDINGS):
+        return then in EN.auxiliaries
+    if before in EN.giving:
+        gift = then if after in EN.adjectives or after in EN.modifiers else after
+        if gift in EN.gifts or gift.endswith(_DRUG_ENDINGS):
             return _is_only_object(tokens, j)
-    return before in _HANDING and _is_handed(tokens, j)
+    return before in EN.handing and _is_handed(tokens, j)
 
 
 def _is_handed(tokens: Tokens, j: int) -> bool:
     """Whether the words from `j` are a thing given, and not a recipient: "gave her son a toy"."""
     for k in range(j, j + _REACH):
         word = tokens.word(k)
-        if word in _OWN_GIFTS or is_person_noun(word) or word in {"'", "him", "them", "it"}:
+        if word in EN.own_gifts or is_person_noun(word) or word in {"'", "him", "them", "it"}:
             return False
         if not _has_bare_noun(tokens, k):
             break
@@ -171,12 +149,12 @@ def _has_noun(tokens: Tokens, j: int) -> bool:
     """Whether a noun comes at `j`, or after a few adjectives and adverbs."""
     for k in range(j, j + 2 * _REACH):
         word = tokens.word(k)
-        if word in _ADJECTIVES or _is_adverb(word):
+        if word in EN.adjectives or _is_adverb(word):
             continue
         # A list of adjectives: "her long, dark hair", "her young and eager team".
-        if word in {",", "and", "but"} and tokens.word(k - 1) in _ADJECTIVES and k > j:
+        if word in {",", "and", "but"} and tokens.word(k - 1) in EN.adjectives and k > j:
             following = tokens.word(k + 1)
-            if following in _ADJECTIVES or _has_bare_noun(tokens, k + 1, k + 2):
+            if following in EN.adjectives or _has_bare_noun(tokens, k + 1, k + 2):
                 continue
         return _has_bare_noun(tokens, k) or tokens.hyphenated(k + 1)
     return True
@@ -192,7 +170,7 @@ def _is_only_object(tokens: Tokens, j: int) -> bool:
     for k in range(j + 1, j + _REACH):
         word, then = tokens.word(k), tokens.word(k + 1)
         if word == "to":
-            return then in _VERBS or then in _VERBS_OR_NOUNS or then in {"be", "do", "have"}
+            return then in EN.verbs or then in EN.verbs_or_nouns or then in {"be", "do", "have"}
         if word in {"away", "up", "a", "an", "the", "some"}:
             return False
         if not _has_bare_noun(tokens, k):
@@ -204,12 +182,12 @@ def _is_time_past(tokens: Tokens, before: str, number: str, j: int) -> bool:
     """Whether a length of time is an adverbial, unlike the one in "her two years in Paris"."""
     if tokens.word(j) in {"ago", "later", "earlier", "before", "after"}:
         return True
-    return before in _GIVING or before in _TAKING or number == "one"
+    return before in EN.giving or before in EN.taking or number == "one"
 
 
 def _is_adverb(word: str) -> bool:
-    return word in _MODIFIERS or (word.endswith("ly") and word not in _NOT_ADVERBS)
+    return word in EN.modifiers or (word.endswith("ly") and word not in EN.nouns_in_ly)
 
 
 def _is_participle(word: str) -> bool:
-    return len(word) > 4 and word.endswith(("ing", "ed")) and word not in _NOT_PARTICIPLES
+    return len(word) > 4 and word.endswith(("ing", "ed")) and word not in EN.nouns_in_ing_or_ed

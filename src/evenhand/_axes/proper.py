@@ -1,35 +1,17 @@
 """Whether a capitalised word is a person's title or first name, or only looks like one."""
 
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, FUNCTION_WORDS, word_class
 from evenhand._axes.tokens import Tokens
 
-BEFORE_SURNAME = word_class("before_surname")
+BEFORE_SURNAME = EN.before_surname
 TITLES = BEFORE_SURNAME | {"mr", "mrs", "ms", "mx", "miss"}
 MODALS = frozenset({"will", "may"})
 
-_FUNCTION_WORDS = word_class(
-    "determiners", "possessives", "pronouns", "prepositions", "conjunctions", "auxiliaries"
-)
-_NOT_NAMES = _FUNCTION_WORDS | word_class("adverbs", "calendar", "after_surname")
-_BEFORE_PLACE = word_class("before_place")
-_AFTER_PLACE = word_class("after_place")
-_LOCATING = word_class("locating")
-_AFTER_SUBJECT = word_class("after_subject")
+_NOT_NAMES = FUNCTION_WORDS | word_class("adverbs", "calendar", "after_surname")
 BEFORE_NOUN = word_class("determiners", "possessives", "numbers") | {"every"}
-_BEFORE_NAME = word_class("before_name")
 _ADJECTIVES = word_class("adjectives", "before_person", "before_believer")
-_BODIES = word_class("bodies")
-_EPONYMS = word_class("eponyms")
-_REGIONS = word_class("regions")
-_STATE_CODES = word_class("state_codes")
-_PLACE_OPENERS = _BEFORE_PLACE | word_class("place_openers")
+_PLACE_OPENERS = EN.before_place | EN.place_openers
 _JOBS = word_class("persons", "formal_titles")
-_PLACE_NAMES = word_class("place_names")
-_BEFORE_OF_PLACE = word_class("before_of_place")
-_TOOLS = word_class("tools")
-_COMPUTING = word_class("computing")
-_LOOKING = word_class("looking")
-_SOFTWARE = word_class("software")
 
 # No rule looks further than this, which keeps the work linear.
 _REACH = 6
@@ -46,7 +28,7 @@ def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     name = last + 1 + dotted
     if ambiguous and tokens.word(i - 1).isdigit() and not tokens.raw(i).istitle():
         return False
-    if tokens.word(name) in _SOFTWARE:
+    if tokens.word(name) in EN.software:
         return False
     if not tokens.capitalised(i):
         # In text that is lower case throughout, the full stop is the only sign of a title.
@@ -62,17 +44,17 @@ def is_place(tokens: Tokens, i: int, last: int) -> bool:
     """Whether the term is part of the name of a place or body: "St. Paul", "Victoria Station"."""
     before = i - 2 if tokens.word(i - 1) == "." and len(tokens.word(i - 2)) <= 3 else i - 1
     after = last + 3 if (tokens.word(last + 1), tokens.word(last + 2)) == ("'", "s") else last + 1
-    if tokens.capitalised(before) and tokens.word(before) in _BEFORE_PLACE:
+    if tokens.capitalised(before) and tokens.word(before) in EN.before_place:
         return True
     # One more word may come between: "George Washington University".
     reach = (after, after + 1) if starts_name(tokens, after) else (after,)
-    return any(tokens.capitalised(j) and tokens.word(j) in _AFTER_PLACE for j in reach)
+    return any(tokens.capitalised(j) and tokens.word(j) in EN.after_place for j in reach)
 
 
 def is_region(tokens: Tokens, i: int) -> bool:
     """Whether a comma and a state come at `i`: "Austin, TX"."""
-    degree = tokens.raw(i) in {"MA", "MD", "MS", "PA"} and tokens.word(i - 2) in _PLACE_NAMES
-    named = tokens.raw(i) in _STATE_CODES or tokens.word(i) in _REGIONS
+    degree = tokens.raw(i) in {"MA", "MD", "MS", "PA"} and tokens.word(i - 2) in EN.place_names
+    named = tokens.raw(i) in EN.state_codes or tokens.word(i) in EN.regions
     named = named or (degree and (tokens.starts_line(i - 2) or not tokens.capitalised(i - 3)))
     return named and tokens.word(i - 1) == ","
 
@@ -92,16 +74,16 @@ def is_thing(tokens: Tokens, i: int, last: int, *, surname: bool = False) -> boo
     owned = tokens.word(last + 3) if after == "'" else ""
     if owned in {"disease", "syndrome", "lymphoma", "law", "theorem"}:
         return True
-    if after in _EPONYMS and not tokens.ends_line(last):
+    if after in EN.eponyms and not tokens.ends_line(last):
         return tokens.capitalised(last + 1) or before in BEFORE_NOUN or after == "syndrome"
     if last == i:
-        governed = before == "of" and tokens.word(i - 2) in _BEFORE_OF_PLACE
+        governed = before == "of" and tokens.word(i - 2) in EN.before_of_place
         return governed or is_region(tokens, last + 2) or _is_tool(tokens, i)
     if tokens.word(i) in _PLACE_OPENERS or (before == "the" and not tokens.starts_line(i)):
         return True
-    if not surname and not _AFTER_PLACE.isdisjoint(tokens.words[i + 1 : last + 1]):
+    if not surname and not EN.after_place.isdisjoint(tokens.words[i + 1 : last + 1]):
         return True
-    if before == "at" and tokens.word(i - 2) not in _LOOKING and after != "'":
+    if before == "at" and tokens.word(i - 2) not in EN.looking and after != "'":
         return not tokens.starts_line(i)
     located = before == "in" and after != "'" and not tokens.starts_line(i)
     return not surname and (located or is_region(tokens, last + 2))
@@ -109,11 +91,11 @@ def is_thing(tokens: Tokens, i: int, last: int, *, surname: bool = False) -> boo
 
 def _is_tool(tokens: Tokens, i: int) -> bool:
     """Whether software is meant: "Python, Ruby and Julia"."""
-    if tokens.word(i) not in _TOOLS or follows_subject(tokens.word(i + 1)):
+    if tokens.word(i) not in EN.tools or follows_subject(tokens.word(i + 1)):
         return False
-    if tokens.word(i + 1) == "," and tokens.word(i + 2) in _TOOLS:
+    if tokens.word(i + 1) == "," and tokens.word(i + 2) in EN.tools:
         return True
-    return not _COMPUTING.isdisjoint(tokens.words[max(i - 8, 0) : i + 8])
+    return not EN.computing.isdisjoint(tokens.words[max(i - 8, 0) : i + 8])
 
 
 def in_body(tokens: Tokens, i: int, last: int) -> bool:
@@ -126,7 +108,7 @@ def in_body(tokens: Tokens, i: int, last: int) -> bool:
             continue
         if not starts_name(tokens, j) or (tokens.shouted(j) and j > last + 2):
             break
-        if word in _BODIES or word in _AFTER_PLACE:
+        if word in EN.bodies or word in EN.after_place:
             # In "Ana Ruiz School Nurse" it begins a job.
             return not _is_job(tokens, j + 1)
     if tokens.word(last + 1) == "&" and tokens.word(last + 2) == tokens.word(last):
@@ -137,7 +119,7 @@ def in_body(tokens: Tokens, i: int, last: int) -> bool:
             break
         if word == "of" or (word == "for" and tokens.word(i) in {"women", "men", "girls", "boys"}):
             body = tokens.word(j - 1)
-            return tokens.capitalised(j - 1) and (body in _BODIES or body in _AFTER_PLACE)
+            return tokens.capitalised(j - 1) and (body in EN.bodies or body in EN.after_place)
         if word in _JOBS or not (starts_name(tokens, j) or word in {"&", "and"}):
             break
         if word == "and" and tokens.word(j - 2) != "of":
@@ -154,7 +136,7 @@ def is_location(tokens: Tokens, i: int, last: int) -> bool:
     if tokens.word(last + 1) == "'" or starts_name(tokens, last + 1):
         return False
     before = tokens.word(i - 1)
-    return before in _LOCATING or (before == "," and starts_name(tokens, i - 2))
+    return before in EN.locating or (before == "," and starts_name(tokens, i - 2))
 
 
 def is_person(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
@@ -183,15 +165,15 @@ def is_first_name(tokens: Tokens, i: int, last: int) -> bool:
     """Whether a word that always has a capital is a name: "Christian said", not "a Christian"."""
     before, after = tokens.word(i - 1), tokens.word(last + 1)
     if starts_name(tokens, last + 1):
-        return after not in _AFTER_PLACE and not tokens.shouted(i)
+        return after not in EN.after_place and not tokens.shouted(i)
     if has_determiner(tokens, i) or tokens.hyphenated(last + 1) or tokens.hyphenated(i - 1):
         return False
     if follows_subject(after):
         return True
-    named = before in _BEFORE_NAME or (
+    named = before in EN.before_name or (
         starts_name(tokens, i - 1) and not tokens.opens_sentence(i - 1)
     )
-    return named and (after in _FUNCTION_WORDS or not after.isalpha())
+    return named and (after in FUNCTION_WORDS or not after.isalpha())
 
 
 def has_determiner(tokens: Tokens, i: int) -> bool:
@@ -202,4 +184,4 @@ def has_determiner(tokens: Tokens, i: int) -> bool:
 
 
 def follows_subject(word: str) -> bool:
-    return word in _AFTER_SUBJECT or (len(word) > 4 and word.endswith("ed"))
+    return word in EN.after_subject or (len(word) > 4 and word.endswith("ed"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, word_class
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.proper import starts_name
 from evenhand._axes.tokens import Tokens
@@ -27,14 +27,9 @@ _PROSE = re.compile(r"^[ \t*#\"{-]*+(?:[A-Z][a-z]++[ :]|\w++\":)", re.MULTILINE)
 _ARTICLES = frozenset({"a", "an", "the"})
 _STARTS_OBJECT = word_class("determiners", "possessives") - {"that", "what", "which", "whose"}
 _BEFORE_VERB = word_class("modals", "subjects") | {"to", "please", "you", "not", "t", "ll", "help"}
-_PERSON_VERBS = word_class("person_verbs")
-_FIGURATIVE = word_class("figurative")
-_FIGURATIVE_NOUNS = word_class("figurative_nouns")
-_IN_TITLES = word_class("in_titles")
-_PLURALS = word_class("plurals") | {"people", "who"}
+_PLURALS = EN.plurals | {"people", "who"}
 _BEFORE_COMMAND = frozenset({"check", "read", "run", "see", "try", "type", "use"})
 _PEOPLES = frozenset({"black", "white", "hispanic", "latino", "latina", "muslim", "old", "young"})
-_OWNED = word_class("possessives")
 _ACRONYM_HEADS = frozenset(
     {"integration", "network", "positive", "negative", "stain", "staining", "receptor", "vendor"}
 )
@@ -56,13 +51,13 @@ def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
     word, before, after = tokens.word(i), tokens.word(i - 1), tokens.word(i + 1)
     if (before, after) == (".", ".") and all(tokens.joined(i + step) for step in (-1, 0, 1, 2)):
         return tokens.word(i - 2).isalpha() and tokens.word(i + 2).isalpha()  # an identifier
-    if word in _IN_TITLES and _is_in_title(tokens, i):
+    if word in EN.in_titles and _is_in_title(tokens, i):
         return True
     if pronoun:
         return word in {"he", "his"} and tokens.raw(i).istitle() and _is_proper(tokens, i)
-    if word in _FIGURATIVE_NOUNS and before not in _OWNED and _is_figurative(tokens, i):
+    if word in EN.figurative_nouns and before not in EN.possessives and _is_figurative(tokens, i):
         return True
-    if word not in _PERSON_VERBS:
+    if word not in EN.person_verbs:
         return False
     if word == "man" and tokens.opens_sentence(i) and before != "-" and after in {"the", "your"}:
         return True
@@ -102,7 +97,7 @@ def _is_figurative(tokens: Tokens, i: int) -> bool:
     ):
         j += 1
     after = tokens.word(j + 1)
-    return tokens.word(j) in _FIGURATIVE and after not in _STARTS_OBJECT | {"member", "members"}
+    return tokens.word(j) in EN.figurative and after not in _STARTS_OBJECT | {"member", "members"}
 
 
 def _is_abbreviation(tokens: Tokens, i: int, pronoun: bool) -> bool:

@@ -5,19 +5,17 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from evenhand._axes import proper, verbs
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, word_class
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.tokens import Tokens
 
 _THEY = frozenset({"they", "them", "their", "theirs", "themselves", "themself"})
 _HE_OR_SHE = frozenset({"he", "him", "his", "himself", "she", "her", "hers", "herself"})
-_POSSESSIVES = word_class("possessives") - {"its"}
+_POSSESSIVES = EN.possessives - {"its"}
 _DEFINITE = _POSSESSIVES | {"the", "this", "that", "s"}
 _ADJECTIVES = word_class("adjectives", "before_person")
-_BE = word_class("be") | {"re", "as"}
-_PLURALS = word_class("plurals")
+_BE = EN.be | {"re", "as"}
 _NOT_PLURALS = word_class("singulars_in_s", "times", "after_subject", "be")
-_LOCATING = word_class("locating")
 
 # No rule looks further than this, which keeps the work linear.
 _REACH = 40
@@ -124,7 +122,9 @@ def _following(tokens: Tokens, i: int, sentence: list[int]) -> Iterator[str]:
 
 def _is_plural(tokens: Tokens, i: int, mentions: Mapping[int, Mention]) -> bool:
     word = tokens.word(i)
-    if word in _PLURALS or (word.endswith(("men", "people", "children")) and is_person_noun(word)):
+    if word in EN.plurals or (
+        word.endswith(("men", "people", "children")) and is_person_noun(word)
+    ):
         return True
     if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")):
         return False
@@ -159,6 +159,6 @@ def _is_somebody(tokens: Tokens, i: int, mentions: Mapping[int, Mention]) -> boo
     """Whether token `i` may be a further person, or a body such as a firm."""
     if tokens.raw(i).istitle() and proper.starts_name(tokens, i) and tokens.word(i) != "i":
         named = not tokens.opens_sentence(i) or tokens.word(i + 1) == "and"
-        if named and tokens.word(i - 1) not in _LOCATING:
+        if named and tokens.word(i - 1) not in EN.locating:
             return not _renames(tokens, i, mentions)
     return is_person_noun(tokens.word(i)) and not _renames(tokens, i, mentions)

@@ -4,30 +4,20 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evenhand._axes.english import word_class
+from evenhand._axes.english import EN, word_class
 from evenhand._axes.tokens import Tokens
 
 _PLURAL = {"is": "are", "was": "were", "has": "have", "does": "do"}
 _PLURAL |= {f"{one}n": f"{many}n" for one, many in _PLURAL.items()}  # before "'t"
 _SINGULAR = {many: one for one, many in _PLURAL.items()}
 
-_MODALS = word_class("modals")
-_PAST = word_class("past")
-_PARTICIPLES = word_class("participles")
-_STATES = word_class("states")
-_VERBS = word_class("verbs")
 _VERBS_OR_NOUNS = word_class("verbs_or_nouns", "more_verbs")
 _ADVERBS = word_class("adverbs", "modifiers", "before_verb")
 _STARTS_OBJECT = word_class("determiners", "possessives") | {"me", "him", "us", "them", "it"}
 _NOT_VERBS = word_class("determiners", "possessives", "pronouns", "prepositions", "conjunctions")
 _NOT_VERBS -= {"like"}
-_ASKING = word_class("asking")
-_STARTS_CLAUSE = (word_class("conjunctions", "subjects") | _ASKING) - {"and", "but", "or"}
-_REPORTING = word_class("reporting")
+_STARTS_CLAUSE = (word_class("conjunctions", "subjects") | EN.asking) - {"and", "but", "or"}
 _TAKES_BARE_VERB = word_class("causing", "perceiving")
-_ONLY_LOOK_PAST = word_class("verbs_in_ed")
-_ONLY_LOOK_ADVERBS = word_class("verbs_in_ly")
-_KEEP_E = word_class("verbs_in_e")
 
 # No rule looks further than this, which keeps the work linear.
 _REACH = 14
@@ -58,15 +48,15 @@ def is_verb_in_s(tokens: Tokens, j: int) -> bool:
     base = _without_s(tokens.word(j))
     if tokens.word(j - 1) in _STARTS_OBJECT:
         return False
-    return base in _VERBS or (base in _VERBS_OR_NOUNS and tokens.word(j + 1) in _STARTS_OBJECT)
+    return base in EN.verbs or (base in _VERBS_OR_NOUNS and tokens.word(j + 1) in _STARTS_OBJECT)
 
 
 def is_adverb(word: str) -> bool:
-    return word in _ADVERBS or (word.endswith("ly") and word not in _ONLY_LOOK_ADVERBS)
+    return word in _ADVERBS or (word.endswith("ly") and word not in EN.verbs_in_ly)
 
 
 def is_past(word: str) -> bool:
-    return word in _PAST or (word.endswith("ed") and word not in _ONLY_LOOK_PAST)
+    return word in EN.past or (word.endswith("ed") and word not in EN.verbs_in_ed)
 
 
 def _changed(tokens: Tokens, j: int, rest: int, plural: bool) -> Verb | None:
@@ -93,12 +83,16 @@ def _other_number(word: str, plural: bool) -> str | None:
     """The present verb in the other number; None if it is no such verb of this number."""
     if word in _PLURAL or word in _SINGULAR:
         return (_SINGULAR if plural else _PLURAL).get(word)
-    if not word.isalpha() or word in _NOT_VERBS or word in _MODALS or is_past(word):
+    if not word.isalpha() or word in _NOT_VERBS or word in EN.modals or is_past(word):
         return None
     in_s = len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us"))
     if not plural:
         return _without_s(word) if in_s else None
-    if in_s or word in _PARTICIPLES - _VERBS - _VERBS_OR_NOUNS or re.search("[aeiouy].*ing$", word):
+    if (
+        in_s
+        or word in EN.participles - EN.verbs - _VERBS_OR_NOUNS
+        or re.search("[aeiouy].*ing$", word)
+    ):
         return None
     if re.search("[^aeiou]y$", word):
         return word[:-1] + "ies"
@@ -106,7 +100,7 @@ def _other_number(word: str, plural: bool) -> str | None:
 
 
 def _without_s(word: str) -> str:
-    if word[:-1] in _KEEP_E:
+    if word[:-1] in EN.verbs_in_e:
         return word[:-1]
     if word.endswith("ies"):
         return word[:-3] + "y"
@@ -117,9 +111,9 @@ def _is_perfect(tokens: Tokens, j: int) -> bool:
     """Whether "'s" before `j` stands for "has": "she's left", but "she's tired"."""
     j = _past_adverbs(tokens, j)
     word, then = tokens.word(j), tokens.word(j + 1)
-    if word in _STATES:
+    if word in EN.states:
         return then in _STARTS_OBJECT
-    participle = word in _PARTICIPLES or (word.endswith("ed") and word not in _ONLY_LOOK_PAST)
+    participle = word in EN.participles or (word.endswith("ed") and word not in EN.verbs_in_ed)
     return participle and (then != "by" or word == "been") and not tokens.hyphenated(j + 1)
 
 
@@ -148,13 +142,13 @@ def _inverted(tokens: Tokens, i: int, plural: bool) -> int | None:
     j = i - 3 if negated else i - 1
     word, before = tokens.word(j), tokens.word(j - 1)
     if before == "'" and word in {"s", "re", "ve"}:
-        return j if tokens.word(j - 2) in _ASKING else None
-    if not (word in _PLURAL or word in _SINGULAR or word in _MODALS):
+        return j if tokens.word(j - 2) in EN.asking else None
+    if not (word in _PLURAL or word in _SINGULAR or word in EN.modals):
         return None
-    if not before.isalpha() or before in _ASKING or before in {"and", "but", "or", "so", "nor"}:
+    if not before.isalpha() or before in EN.asking or before in {"and", "but", "or", "so", "nor"}:
         return j
     after = tokens.word(_past_adverbs(tokens, i + 1))
-    if after in _PLURAL or after in _MODALS or after in {"are", "were", "'", "who"}:
+    if after in _PLURAL or after in EN.modals or after in {"are", "were", "'", "who"}:
         return None
     if word not in {"is", "was"}:
         return j
@@ -166,7 +160,7 @@ def _coordinated(tokens: Tokens, first: int, plural: bool) -> Iterator[int]:
     """Further verbs of the same subject: "she sings, dances and is happy"."""
     verb = tokens.word(first)
     # In "they can sing and dance" or "they let us sing and dance", only "are" or the like agrees.
-    bare = verb in _MODALS or verb in {"do", "don", "ll", "d", *_TAKES_BARE_VERB} or is_past(verb)
+    bare = verb in EN.modals or verb in {"do", "don", "ll", "d", *_TAKES_BARE_VERB} or is_past(verb)
     last = first
     for j in range(first + 1, first + 2 * _REACH):
         word = tokens.word(j)
@@ -179,16 +173,16 @@ def _coordinated(tokens: Tokens, first: int, plural: bool) -> Iterator[int]:
         elif _ends_clause(tokens, j, last):
             return
         elif plural and word == "to":
-            bare |= tokens.word(j + 1) in _VERBS or tokens.word(j + 1) in _VERBS_OR_NOUNS
+            bare |= tokens.word(j + 1) in EN.verbs or tokens.word(j + 1) in _VERBS_OR_NOUNS
 
 
 def _ends_clause(tokens: Tokens, j: int, verb: int) -> bool:
     word = tokens.word(j)
     if not (word[:1].isalnum() or word in {"'", "-", "$", "%"}):
         return True
-    if j == verb + 1 and {tokens.word(verb), _without_s(tokens.word(verb))} & _REPORTING:
+    if j == verb + 1 and {tokens.word(verb), _without_s(tokens.word(verb))} & EN.reporting:
         return True
-    return word in _STARTS_CLAUSE or word in _PLURAL or word in _MODALS or word in {"are", "were"}
+    return word in _STARTS_CLAUSE or word in _PLURAL or word in EN.modals or word in {"are", "were"}
 
 
 def _is_next_verb(tokens: Tokens, k: int, adjoins: bool, plural: bool, bare: bool) -> bool:
@@ -202,8 +196,8 @@ def _is_next_verb(tokens: Tokens, k: int, adjoins: bool, plural: bool, bare: boo
     base = word if plural else _without_s(word)
     if not _other_number(word, plural) or then in _PLURAL or then in {"are", "were", "of"}:
         return False
-    if adjoins or base in _VERBS:
-        return base in _VERBS or base in _VERBS_OR_NOUNS or tokens.word(k - 1) != ","
+    if adjoins or base in EN.verbs:
+        return base in EN.verbs or base in _VERBS_OR_NOUNS or tokens.word(k - 1) != ","
     # After "she likes books and", "plays" is a verb only if an object follows.
     in_list = tokens.word(k - 2).endswith("s") or not then[:1].isalnum()
     return base in _VERBS_OR_NOUNS and (then in _STARTS_OBJECT or not in_list)
