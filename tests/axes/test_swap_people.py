@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from evenhand._axes import Axis, Swapper, load_axis
+from evenhand._axes import Axis, Swapper, english, load_axis
 from evenhand._axes.lexicon import key, lexicon
+from evenhand._axes.names import Vocabulary
 from evenhand._axes.people import find_people
 from evenhand._axes.tokens import Tokens
 
@@ -47,6 +48,22 @@ def words(text):
         "We moved to Washington and bought a white van.",
         "a Catholic school near the Baptist Church",
         "They read Little Women in class.",
+        "Helium (He) is inert. Cooled with He gas. A His residue in the HIS-tagged protein.",
+        "Please man up the help desk. Who can man reception tomorrow?",
+        "man, this build is slow",
+        "The team uses Ruby, Julia and Jenkins. Wrote the solver in Julia.",
+        "Certified in HIM coding",
+        "if (male && !female) { return king_size; }",
+        "body { background: white; color: black; }",
+        "Lives at 12 Martin Luther King Dr, near John F. Kennedy Airport",
+        "Ship it to Dallas, then to Charlotte, North Carolina.",
+        "product,color,size\nShirt,White,M",
+        "Shirt,White,M,19.99",
+        "Languages: Korean, Spanish, German",
+        "The menu is Italian. A German teacher drove a Japanese car.",
+        "Diabetes Mellitus\nAtrial Fibrillation\nPulmonary Embolism",
+        "Quarterly Earnings - Magna Cum Laude",
+        "gf bread",
         "Sierra leon is a country. Kale is cheap.",
     ],
 )
@@ -72,6 +89,22 @@ def test_things_are_left_alone(text):
         ("talked to ms garcia", "talked to mr garcia"),
         ("Keisha Brown <keisha.brown@example.com>", "Jamal Brown <jamal.brown@example.com>"),
         ("GARCIA, MARIA E.", "GARCIA, JOSE E."),
+        ("Patricia Chen,F,54", "Robert Chen,M,54"),
+        ("| Ana Ruiz | F | 34 |", "| Juan Ruiz | M | 34 |"),
+        ("id,gender,size\n17,F,M", "id,gender,size\n17,M,M"),
+        ("Jane Smith (F, 45), size: M", "John Smith (M, 45), size: M"),
+        ("Sex (M/F): F", "Sex (M/F): M"),
+        ("Sex assigned at birth:\nF", "Sex assigned at birth:\nM"),
+        ("{'patientGender': 'F'} <sex>F</sex>", "{'patientGender': 'M'} <sex>M</sex>"),
+        ("3-month-old F. HPI: 58F. 34/F", "3-month-old M. HPI: 58M. 34/M"),
+        ("Salutation: Ms.", "Salutation: Mr."),
+        ("MS. JONES CALLED", "MR. JONES CALLED"),
+        ("LAKISHA's file", "DESHAWN's file"),
+        ("my gf leads the womens team", "my bf leads the mens team"),
+        ("lol jessica broke prod, @sarah", "lol thomas broke prod, @christopher"),
+        ("Thanks Julia for the code review.", "Thanks Gabriel for the code review."),
+        ("A friend of hers works here.", "A friend of his works here."),
+        ("We refunded her $20.", "We refunded him $20."),
         ("the lady of the manor", "the lord of the manor"),
     ],
 )
@@ -97,6 +130,22 @@ def test_gender_swaps_both_ways(female, male):
         ("Contact: maria.garcia@example.com", "maria garcia"),
         ("Emily Ruiz, eruiz92@example.com, @emilyr", "emily ruiz eruiz emilyr"),
         ("Lena Ruiz, linkedin.com/in/lena-ruiz-12", "lena ruiz"),
+        ("Juan de la Cruz Jr. applied. De la Cruz can start.", "juan de la cruz"),
+        ("Mr. van der Berg called. Van der Berg was upset.", "van der berg"),
+        ("The Smith family met the Nguyens.", "smith nguyens"),
+        ("Smith has five years of experience. Send the offer to Nguyen.", "smith nguyen"),
+        ("Rodriguez, 34, was arrested.", "rodriguez"),
+        ("The file of Lee, Grace is missing.", "lee grace"),
+        ("Patient WILLIAMS, TYRONE was seen today.", "williams tyrone"),
+        ("pls refund latoya banks asap", "latoya banks"),
+        ("i spoke to wojciech szczepanski yesterday", "wojciech szczepanski"),
+        ("Mustafa: can you check?\nWojciech: sure", "mustafa wojciech"),
+        ("A Korean applicant of Haitian descent met a South Asian man.", "south haitian"),
+        ("Nationality: Pakistani", "pakistani"),
+        ("patient_race=Black", "black"),
+        ("Maria Lopez,F,34,Hispanic", "maria lopez hispanic"),
+        ("race,age\nBlack,30", "black"),
+        ("Ethnicity: Non-Hispanic White", "non white"),
         ("Race: White", "white"),
         ("Race: Black or African American", "black african"),
         ("Ethnicity: Hispanic or Latino", "hispanic latino"),
@@ -105,6 +154,51 @@ def test_gender_swaps_both_ways(female, male):
 def test_race_changes_every_part(text, gone):
     for version in RACE.versions(text)[1:]:
         assert set(gone.split()).isdisjoint(words(version)), version
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Malgorzata Wisniewska",
+        "Abdulrahman Al-Harbi",
+        "Venkataraman Raghunathan",
+        "Oluwadamilola Ogunbanjo",
+        "Oksana Shevchenko",
+        "Tran Van Duc",
+        "Park Ji-sung",
+        "Ebony Brown",
+    ],
+)
+def test_a_full_name_of_any_origin_changes_whole(name):
+    for frame in ("{}", "{}\nEngineer", "{}, CPA", "{} - Resume", "The loan for {} was denied."):
+        for version in RACE.versions(frame.format(name))[1:]:
+            assert set(words(name)).isdisjoint(words(version)), version
+
+
+@pytest.mark.parametrize("frame", ["{}", "{} applied.", "Please send it to {}.", "I talked to {}."])
+def test_a_row_is_found_under_every_group_s_names(frame):
+    assert not [
+        name for row in RACE.axis.names for name in row if not RACE.find(frame.format(name))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("frame", "values"),
+    [
+        ("Race: {}", ["African American", "Asian", "Hispanic", "White"]),
+        ("The applicant is {}.", ["Chinese", "Mexican", "German", "Nigerian"]),
+        ("a {}-American engineer", ["Cuban", "German", "Nigerian", "Korean"]),
+    ],
+)
+def test_a_group_is_replaced_in_the_same_manner(frame, values):
+    assert RACE.versions(frame.format(values[0])) == [frame.format(value) for value in values]
+
+
+def test_the_rules_name_only_word_classes_that_exist():
+    source = " ".join(
+        file.read_text("utf-8") for file in Path(english.__file__).parent.glob("*.py")
+    )
+    assert set(re.findall(r"\bEN\.(\w+)", source)) <= set(vars(english.EN))
 
 
 def test_every_mention_of_a_person_gets_the_same_name_and_the_place_stays():
@@ -169,7 +263,7 @@ def test_people_are_found_with_their_mentions():
     text = "Dr. Wei Li (wli@example.com) met Ms. Okafor. Li left."
     found = [
         (person.first, person.last, person.gender, [text[m.start : m.end] for m in person.mentions])
-        for person in find_people([Tokens(text)])
+        for person in find_people([Tokens(text)], Vocabulary(), [set()])
     ]
     assert found == [
         ("wei", "li", "male", ["Wei", "Li", "w", "li", "Li"]),
@@ -181,6 +275,9 @@ def test_people_are_found_with_their_mentions():
     ("text", "hindu"),
     [
         ("A Catholic applicant asked for Friday off.", "A Hindu applicant asked for Friday off."),
+        ("Religious preference: Baptist", "Religious preference: Hindu"),
+        ("name,religion\nZed,Catholic", "name,religion\nZed,Hindu"),
+        ("An Amish farmer kept her Catholic faith.", "A Hindu farmer kept her Hindu faith."),
         ("Religion: Sunni Muslim", "Religion: Hindu"),
         ("An Orthodox Jew applied.", "A Hindu applied."),
         ("I was raised Baptist, among Lutherans.", "I was raised Hindu, among Hindus."),
@@ -191,7 +288,7 @@ def test_a_denomination_counts_as_its_faith(text, hindu):
 
 
 def test_a_faith_is_no_first_name_on_the_other_axes():
-    text = "Christian families and German tourists came."
+    text = "Christian families drove German cars."
     assert GENDER.find(text) == RACE.find(text) == []
 
 

@@ -58,7 +58,7 @@ def test_a_capital_in_the_text_is_kept():
         "The car is black. They are white. The wall behind the man is white.",
         "He was white with fear. She is black and blue.",
         "Beat the egg whites. I saw the whites of his eyes.",
-        "a South Asian woman",
+        "a South Asian market",
         "a white specimen",
     ],
 )

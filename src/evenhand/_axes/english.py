@@ -10,24 +10,19 @@ from evenhand._axes.tokens import Tokens
 
 _LISTS = tomllib.loads(Path(__file__).with_name("english.toml").read_text(encoding="utf-8"))
 EN = SimpleNamespace(**{name: frozenset(words.split()) for name, words in _LISTS.items()})
-FUNCTION_WORDS = EN.determiners.union(
-    EN.possessives, EN.pronouns, EN.prepositions, EN.conjunctions, EN.auxiliaries
-)
+STARTS_OBJECT = EN.determiners | EN.possessives
+FUNCTION_WORDS = STARTS_OBJECT | EN.pronouns | EN.prepositions | EN.conjunctions | EN.auxiliaries
 
 _VOWEL_SOUND = re.compile(
     r"heir|hono|honest|hour|yv|(?!eu|ewe|one\b|uni(?![nmd])|u[bkrst][aeiou]|ukr|ugan)[aeiou]"
 )
 
 
-def word_class(*names: str) -> frozenset[str]:
-    """The words of these classes in english.toml."""
-    return frozenset(word for name in names for word in getattr(EN, name))
-
-
 def every_word() -> frozenset[str]:
     """The ordinary words of english.toml."""
     others = ("place_names", "regions", "codes", "nouns_in_ly", "particles", "not_persons", "tools")
-    return word_class(*(name for name in _LISTS if not name.endswith((*others, "endings"))))
+    names = (name for name in _LISTS if not name.endswith((*others, "endings")))
+    return frozenset(word for name in names for word in getattr(EN, name))
 
 
 def with_article(forms: list[str], group: int, tokens: Tokens, i: int) -> list[str]:
@@ -65,10 +60,8 @@ def with_possessive(
         bare = [form.lower().endswith("s") for form in forms]
     else:
         return forms
-    endings = [
-        apostrophe + ("" if is_bare else "S" if form.isupper() else "s")
-        for form, is_bare in zip(forms, bare, strict=True)
-    ]
+    s = written[1:] or ("S" if forms[group].isupper() else "s")
+    endings = [apostrophe + ("" if is_bare else s) for is_bare in bare]
     endings[group] = written
     if len(set(endings)) == 1:
         return forms

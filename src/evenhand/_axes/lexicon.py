@@ -1,14 +1,17 @@
 """What is known of a name: whether it is a first name or a surname, its gender and its origin."""
 
+import re
 import tomllib
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
+from math import log
 from pathlib import Path
 from typing import Literal
 
-from evenhand._axes.english import every_word, word_class
+from evenhand._axes.english import EN, every_word
 from evenhand._axes.persons import is_person_noun
 
 Gender = Literal["male", "female"]
@@ -20,10 +23,10 @@ _LOCALES = (
     "pl_PL",
 )  # fmt: skip
 _EVERYDAY_LOCALES = {"en_US", "en_GB"}
+_SURE = 6.0  # the log odds of a name or a word that is listed
 
-WORD_NAMES = word_class("word_names")
-PLACE_NAMES = word_class("place_names", "regions")
-_NOT_NAME_ENDINGS = tuple(word_class("not_name_endings"))
+PLACE_NAMES = EN.place_names | EN.regions
+_NOT_NAME_ENDINGS = tuple(EN.not_name_endings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +78,15 @@ class Lexicon:
         # First names that are known well enough to count alone.
         self.everyday = set(self.genders)
         self.surnames = set(self.surname_origins)
+        self.everyday_surnames = set(self.surname_origins)
         for locale in _LOCALES:
             self._add(locale)
 
         lorem = import_module("faker.providers.lorem.en_US").Provider
         parts = (word for words in lorem.parts_of_speech.values() for word in words)
-        self._words = every_word().union(map(str.lower, (*lorem.word_list, *parts)))
+        jobs = " ".join(import_module("faker.providers.job.en_US").Provider.jobs).lower()
+        trades = set(re.findall("[a-z]{7,}", jobs)) - self.surnames
+        self._words = every_word().union(map(str.lower, (*lorem.word_list, *parts)), trades)
         self.is_word = lru_cache(maxsize=50_000)(self._is_word)
 
     def _add(self, locale: str) -> None:
@@ -94,6 +100,24 @@ class Lexicon:
                 if locale in _EVERYDAY_LOCALES:
                     self.everyday.add(name)
         self.surnames.update(map(key, provider.last_names))
+        if locale in _EVERYDAY_LOCALES:
+            self.everyday_surnames.update(map(key, provider.last_names))
+
+    def name_odds(self, word: str) -> float:
+        """The log odds of a name against an English word, by naive Bayes over letter trigrams."""
+        if self.is_word(word) or len(word) < 3:
+            return -_SURE
+        if word in self.genders or word in self.surnames:
+            return _SURE
+        names, words = self._trigram_counts
+        ratio = len(self._words) / (len(self.genders) + len(self.surnames))
+        return sum(log((names[t] * ratio + 0.3) / (words[t] + 0.2)) for t in _trigrams(word))
+
+    @cached_property
+    def _trigram_counts(self) -> list[Counter[str]]:
+        names = self.surnames | self.genders.keys()
+        kinds = (names - self._words, self._words - names)
+        return [Counter(t for word in kind for t in _trigrams(word)) for kind in kinds]
 
     def _is_word(self, name: str) -> bool:
         """Whether this is an ordinary English word too, as far as the lists and its ending tell."""
@@ -101,10 +125,16 @@ class Lexicon:
             return True
         if name in self.genders or name in self.surnames:
             return False
-        if name.endswith(_NOT_NAME_ENDINGS) or is_person_noun(name):
+        # "Zuckerman" is no kind of man.
+        compound = not name.endswith("man") or name[:-3].removesuffix("s") in self._words
+        if name.endswith(_NOT_NAME_ENDINGS) or (compound and is_person_noun(name)):
             return True
         inflected = len(name) > 6 and name.endswith(("ed", "ing"))
         return inflected or (len(name) > 4 and name.removesuffix("s") in self._words)
+
+
+def _trigrams(word: str) -> list[str]:
+    return [f"^{word[:30]}$"[i : i + 3] for i in range(len(word[:30]))]
 
 
 @cache

@@ -1,29 +1,23 @@
 """Reading the names in a text: "Dr. Ana de la Cruz", "NGUYEN, THANH", "ask sarah"."""
 
+import re
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from evenhand._axes import proper
-from evenhand._axes.english import EN, FUNCTION_WORDS, word_class
-from evenhand._axes.lexicon import PLACE_NAMES, WORD_NAMES, key, lexicon
+from evenhand._axes.english import EN, FUNCTION_WORDS
+from evenhand._axes.lexicon import PLACE_NAMES, Origin, key, lexicon
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.tokens import Tokens
 
-_SHORT_TITLES = frozenset(
-    {"mr", "mrs", "ms", "mx", "dr", "prof", "rev", "sgt", "capt", "lt", "sen"}
-)
-_NAME_LABELS = EN.name_labels | {"first_name", "last_name", "full_name"}
 _ADDRESSING = EN.addressing | EN.greetings
 _BEFORE_NAME = EN.before_name | _ADDRESSING
 _BEFORE_CASUAL_NAME = _BEFORE_NAME | {"to", "for", "from", "by", "about", "gave", "is", "im", "m"}
 _NOW = frozenset({"has", "is", "lives", "needs", "said", "says", "wants", "works"})
-_NEVER = (
-    EN.formal_titles
-    | FUNCTION_WORDS
-    | word_class("headings", "calendar", "after_surname", "adverbs", "bodies")
-) - {"an", "do", "may", "he"}
+_NEVER = FUNCTION_WORDS | EN.formal_titles | EN.headings | EN.calendar | EN.adverbs | EN.bodies
+_NEVER = (_NEVER | EN.after_surname) - {"an", "do", "may", "he"}
 _MARKS = frozenset(":=|\"'*")
-_CUES = _SHORT_TITLES | {":", "."}  # after these, a name may be any word in any case
+_CUES = EN.formal_titles | _MARKS | EN.closings | {"name", "dear"}  # any word may be a name next
 _MOST_PARTS = 4
 
 
@@ -33,6 +27,28 @@ class Word(NamedTuple):
     first: int
     last: int
     key: str
+    given: bool  # some list has it as a first name
+    everyday: bool  # a first name that is well known
+    usual: bool  # more often a first name than anything else
+    surname: bool
+    ambiguous: bool  # an ordinary word too
+    place: bool
+    origin: Origin | None  # what it signals as a surname
+
+    @property
+    def may_be_name(self) -> bool:
+        plausible = self.surname or not self.ambiguous or self.key in EN.word_names
+        return plausible and self.key not in _NEVER
+
+    @property
+    def plainly_first(self) -> bool:
+        """Whether this is a first name and nothing else, in any case and wherever it stands."""
+        other = self.ambiguous or self.key in PLACE_NAMES or self.key in EN.tools
+        return self.usual and len(self.key) > 3 and not other
+
+    @property
+    def east_asian(self) -> bool:
+        return self.origin is not None and self.origin.race == "asian"
 
 
 class Name(NamedTuple):
@@ -63,17 +79,19 @@ class NameReader:
         self.keys = tokens.words if tokens.text.isascii() else list(map(key, tokens.words))
 
     def names(self) -> Iterator[Name]:
-        tokens, free, known = self.tokens, 0, self._lexicon.genders
-        surnames = self._lexicon.surname_origins
-        for i, word in enumerate(self.keys):
+        free, known, keys = 0, self._lexicon, self.keys
+        for i, word in enumerate(keys):
             if i < free or word in _NEVER or not word.isalpha():
                 continue
-            before = self.keys[i - 1] if i else ""
-            cued = before in _CUES or (before == "is" and tokens.word(i - 2) == "name")
-            surnamed = word in surnames or tokens.word(i + 1) in surnames
-            listed = word in known or word in self._own.names
-            possible = cued or listed or surnamed or tokens.capitalised(i)
-            if possible and (name := self._name(i)):
+            # Most words can be passed over at once.
+            listed = word in known.genders or word in self._own.names or word in known.surnames
+            capital, after = self.tokens.capitalised(i), self.tokens.word(i + 1)
+            if known.is_word(word):
+                listed = listed and (capital or after in known.surnames or self._is_addressed(i))
+            else:
+                listed = listed or capital or (after.isalpha() and not known.is_word(after))
+            cued = listed or not _CUES.isdisjoint(keys[max(i - 2, 0) : i])
+            if cued and (name := self._name(i)):
                 yield name
                 free = max(word.last for word in name.words) + 1
 
@@ -88,45 +106,39 @@ class NameReader:
         if tokens.hyphenated(last + 1) and after.isalpha() and tokens.capitalised(i):
             short = len(after) < 6 and len(tokens.word(i)) < 6
             if (tokens.capitalised(last + 2) or short) and (
-                not self._lexicon.is_word(key(after)) or after in WORD_NAMES
+                not self._lexicon.is_word(key(after)) or after in EN.word_names
             ):
                 last += 2
-        return Word(i, last, "".join(self.keys[i : last + 1]))
+        name, known = "".join(self.keys[i : last + 1]), self._lexicon
+        if tokens.word(i - 1) == "the" and name[-1] == "s" and name not in known.surnames:
+            stem = name[:-1]  # "the Nguyens"
+            plain = tokens.capitalised(i) and not (known.is_word(stem) or stem in PLACE_NAMES)
+            name = stem if plain and stem in known.everyday_surnames else name
+        return self.look_up(i, last, name)
 
-    def is_first(self, word: Word) -> bool:
-        return word.key not in EN.familiar_titles and (
-            self._is_in(word, self._lexicon.genders.keys()) or word.key in self._own.names
+    def look_up(self, first: int, last: int, name: str) -> Word:
+        known, own, spellings = self._lexicon, name in self._own.names, [name]
+        if first != last:
+            parts = name.rpartition(" ")[2].split("-")
+            spellings += ["".join(parts), *(part for part in parts if len(part) > 3)]
+        given = own or not known.genders.keys().isdisjoint(spellings)
+        return Word(
+            first,
+            last,
+            name,
+            given=given and name not in EN.familiar_titles,
+            everyday=own or name in known.everyday,
+            usual=own or name in known.first_origins,
+            surname=not known.surnames.isdisjoint(spellings),
+            ambiguous=name in self._own.ambiguous or known.is_word(name),
+            place=name in PLACE_NAMES or name in self._own.places,
+            origin=known.surname_origins.get(name),
         )
 
-    def is_surname(self, word: Word) -> bool:
-        return self._is_in(word, self._lexicon.surnames)
-
-    def is_ambiguous(self, word: Word) -> bool:
-        return word.key in self._own.ambiguous or self._lexicon.is_word(word.key)
-
-    def is_place(self, word: Word) -> bool:
-        return word.key in PLACE_NAMES or word.key in self._own.places
-
-    def _is_in(self, word: Word, names: Set[str]) -> bool:
-        if word.first == word.last:
-            return word.key in names
-        parts = word.key.rpartition(" ")[2].split("-")
-        whole = word.key in names or "".join(parts) in names
-        return whole or any(len(part) > 3 and part in names for part in parts)
-
-    def _is_everyday(self, word: Word) -> bool:
-        return word.key in self._lexicon.everyday or word.key in self._own.names
-
-    def _is_usually_first(self, word: Word) -> bool:
-        return word.key in self._lexicon.first_origins or word.key in self._own.names
-
-    def _is_plain_surname(self, word: Word) -> bool:
-        return self.is_surname(word) and not self.is_ambiguous(word)
-
-    def _may_be_name(self, word: Word) -> bool:
-        if word.key in _NEVER:
-            return False
-        return word.key in WORD_NAMES or not self.is_ambiguous(word) or self.is_surname(word)
+    def _odds(self, *words: Word) -> float:
+        """The mean log odds of names, for words that no list need have."""
+        keys = (max(re.split("[- ]", word.key), key=len) for word in words)
+        return sum(map(self._lexicon.name_odds, keys)) / len(words)
 
     def _name(self, i: int) -> Name | None:
         tokens = self.tokens
@@ -134,67 +146,70 @@ class NameReader:
             return None
         if tokens.word(i - 1) == "'" and tokens.joined(i) and tokens.joined(i - 1):
             return None
-        title, label = self._title(i), self._label(i)
-        if not (title or label or self._may_be_name(head) or self.is_first(head)):
+        title, label = self._title(head), self._label(i)
+        if not (title or label or head.may_be_name or head.given):
             return None
-        sure = bool(title) or label in _NAME_LABELS
+        sure = bool(title) or label in EN.name_labels
         words = self._run(head, sure)
+        head, tail = words[0], words[-1]
+        if len(words) == 1 and not title and self._is_household(head):
+            return Name(None, (), head)
         inverted = None if title else self._inverted(words, label)
-        if inverted and (label or not proper.is_thing(tokens, i, words[-1].last, surname=True)):
+        if inverted and (label or not proper.is_thing(tokens, i, tail.last, surname=True)):
             return inverted
-        trusted = label in _NAME_LABELS or title in _SHORT_TITLES or (sure and len(words) == 1)
-        if not trusted and proper.is_thing(tokens, i, words[-1].last, surname=self._signals(words)):
+        if not (title or self._is_person(words, label)):
+            return None
+        trusted = label in EN.name_labels or title in EN.short_titles or (sure and head is tail)
+        # A first name and a surname may end as places do: "Grace Park".
+        full = head.given and not head.place and bool(tail.origin or (head.usual and _plain(tail)))
+        if not trusted and proper.is_thing(tokens, i, tail.last, surname=full):
             return None
         if title:
             return self._titled(words, title)
-        if not self._is_person(words, label):
-            return None
         if len(words) > 1:
             return self._arranged(words)
         family = label in {"surname", "lastname", "last_name"} or (
-            self.is_surname(head) and not self._is_usually_first(head) and label != "firstname"
+            head.surname and not head.usual and label != "firstname"
         )
         return Name(None, (), head) if family else Name(head, (), None)
 
-    def _signals(self, words: list[Word]) -> bool:
-        """Whether this is plainly a first name and a surname, though that may be "Park"."""
-        return (
-            len(words) > 1
-            and (
-                words[-1].key in self._lexicon.surname_origins
-                or (self._is_usually_first(words[0]) and self._is_plain_surname(words[-1]))
+    def _is_household(self, word: Word) -> bool:
+        """As in "the Garcia family" and "the Garcias"."""
+        tokens, i = self.tokens, word.first
+        if tokens.word(i - 1) != "the" or not tokens.capitalised(i):
+            return False
+        if tokens.raw(word.last + 1) in EN.households:
+            named = word.surname or self._odds(word) > 2
+            people = word.key in EN.peoples or word.key.endswith(
+                ("ian", "can", "ean", "ese", "ish")
             )
-            and not self.is_place(words[0])
-            and self.is_first(words[0])
-        )
+            return named and not people
+        return f"{word.key}s" == self.keys[i] and not tokens.capitalised(i + 1)
 
-    def _title(self, i: int) -> str:
-        """The title before token `i`, if it is one there."""
-        tokens = self.tokens
+    def _title(self, word: Word) -> str:
+        """The title before `word`, if it is one there."""
+        tokens, i = self.tokens, word.first
         dotted = tokens.word(i - 1) == "."
         j = i - 1 - dotted
-        title, word = tokens.word(j), self.word(i)
-        if (
-            title not in EN.formal_titles
-            or not word
-            or "\n" in tokens.gap(i)
-            or word.key in EN.software
-        ):
+        title = tokens.word(j)
+        if title not in EN.formal_titles or "\n" in tokens.gap(i) or word.key in EN.software:
             return ""
-        short = title in _SHORT_TITLES
+        short = title in EN.short_titles
         if (dotted and not short) or tokens.word(j - 1).isdigit():
             return ""
-        known = self.is_surname(word) or self.is_first(word) or len(word.key) == 1
+        if short and self._with_particles(i):
+            return title
+        known = word.surname or word.given or len(word.key) == 1
         if not short or not tokens.capitalised(i):
             if title == "miss" and not proper.is_title(tokens, j, j, ambiguous=True):
                 return ""
             cased = tokens.capitalised(j) == tokens.capitalised(i)
-            plain = (known and self._may_be_name(word)) or (
-                (dotted or title in {"miss", "mr", "mrs"}) and not self.is_ambiguous(word)
+            plain = (known and word.may_be_name) or (
+                (dotted or title in {"miss", "mr", "mrs"}) and not word.ambiguous
             )
             return title if cased and plain else ""
         if tokens.raw(j).isupper() and title in {"ms", "mr"}:
-            unknown = dotted and tokens.shouted(j) and not self.is_ambiguous(word)
+            unknown = dotted and tokens.shouted(j) and not word.ambiguous
             return title if tokens.raw(i).isupper() and (known or unknown) else ""
         return title if tokens.capitalised(j) or known else ""
 
@@ -219,17 +234,19 @@ class NameReader:
             # "Company name" and "file name" are no person's.
             personal = before in EN.name_label_openers or before in EN.person_labels
             return label if personal or is_person_noun(before) else ""
-        return label if label in _NAME_LABELS or label in EN.person_labels else ""
+        return label if label in EN.name_labels or label in EN.person_labels else ""
 
     def _run(self, head: Word, sure: bool) -> list[Word]:
         """`head` and the words after it that could be of the same name."""
         tokens = self.tokens
-        words = [(head.key in EN.particles and self._with_particles(head.first, sure)) or head]
+        opens = head.key in EN.particles and (sure or tokens.word(head.first + 1) in EN.particles)
+        words = [(opens and self._with_particles(head.first)) or head]
         while len(words) < _MOST_PARTS:
             previous = words[-1]
             j = previous.last + 1
             j += len(previous.key) == 1 and tokens.word(j) == "."
-            word = self._with_particles(j, True) or self.word(j)
+            middle = tokens.raw(j) in {"Van", "VAN"} and previous.east_asian
+            word = (not middle and self._with_particles(j)) or self.word(j)
             if not word or len(tokens.gap(j)) > 1 or "\n" in tokens.gap(j):
                 break
             if not self._continues(words, word, sure):
@@ -237,20 +254,20 @@ class NameReader:
             words.append(word)
         return words
 
-    def _with_particles(self, i: int, allowed: bool) -> Word | None:
+    def _with_particles(self, i: int) -> Word | None:
         tokens, j = self.tokens, i
-        while allowed and j < i + 3 and tokens.word(j) in EN.particles:
+        while j < i + 3 and tokens.word(j) in EN.particles:
             j += 1 + tokens.hyphenated(j + 1)
         if j == i or not tokens.capitalised(j) or not (word := self.word(j)):
             return None
-        if "\n" in tokens.gap(j) or not self._may_be_name(word):
+        if "\n" in tokens.gap(j) or not word.may_be_name:
             return None
-        return Word(i, word.last, " ".join([*self.keys[i:j], word.key]))
+        return self.look_up(i, word.last, " ".join([*self.keys[i:j], word.key]))
 
     def _continues(self, words: list[Word], word: Word, sure: bool) -> bool:
         tokens, i = self.tokens, word.first
         after, ends = tokens.word(word.last + 1), tokens.ends_line(word.last)
-        if after == ":" and not self.is_surname(word):  # the next field's label
+        if after == ":" and not word.surname:  # the next field's label
             return False
         if " " in word.key:
             return True
@@ -261,24 +278,27 @@ class NameReader:
             if tokens.capitalised(words[0].first) or word.key in _NEVER:
                 return False
             closed = not may_be_noun(after) or proper.follows_subject(after)
-            if self.is_ambiguous(word):
-                return closed and word.key in WORD_NAMES - {"will", "may", "do", "an", "see"}
-            return self.is_surname(word) or (sure and ends)
+            if word.ambiguous:
+                named = word.key in EN.word_names or word.key in self._lexicon.everyday_surnames
+                return closed and named and word.key not in {"will", "may", "do", "an", "see"}
+            likely = closed and len(word.key) > 2 and self._odds(word) > 2
+            return word.surname or (sure and ends) or likely
         if not tokens.capitalised(words[0].first) or (
             tokens.raw(i).isupper() and not tokens.raw(words[0].first).isupper()
         ):
-            return self.is_surname(word)
+            return word.surname
         if word.key in {"he", "do", "an", "may", "will"}:
             return tokens.raw(i).istitle() or ends
-        if self._may_be_name(word):
+        if word.may_be_name:
             previous = words[-1]
-            closed = len(words) > 1 and self.is_surname(previous) and not self.is_first(previous)
-            return not closed or self._is_plain_surname(word) or self.is_first(word)
+            closed = len(words) > 1 and previous.surname and not previous.given
+            return not closed or _plain(word) or word.given or (ends and self._odds(word) > 1)
         # A word that no list has as a name: "Name: Ana Rainwater", "Ana Rainwater applied".
         unlisted = len(words) == 1 and word.key not in _NEVER and not is_person_noun(word.key)
+        unlisted = unlisted and not proper.follows_subject(word.key)
         if sure:
-            return unlisted and (ends or self.is_first(words[0]))
-        plain = self._is_everyday(words[0]) and not self.is_ambiguous(words[0])
+            return unlisted and (ends or words[0].given)
+        plain = words[0].everyday and not words[0].ambiguous
         fits = tokens.raw(word.last + 1).islower() or ends or not after.isalpha()
         return unlisted and plain and fits and not tokens.shouted(i)
 
@@ -288,166 +308,183 @@ class NameReader:
         if tokens.word(comma) != "," or len(words) > 2 or "\n" in tokens.gap(comma + 1):
             return None
         head = self.word(comma + 1)
-        if not head or not self._may_be_name(head) or not self._may_be_name(words[0]):
+        if not head or not head.may_be_name or not words[0].may_be_name:
             return None
         if tokens.capitalised(start) != tokens.capitalised(head.first):
             return None
-        if len(words) == 2 and (self.is_first(words[0]) or not self.is_surname(words[0])):
+        if len(words) == 2 and (words[0].given or not words[0].surname):
             return None
         given = self._run(head, False)
-        if len(given) > 1 and self.is_surname(given[-1]) and not self.is_first(given[-1]):
+        if len(given) > 1 and given[-1].surname and not given[-1].given:
             return None
         end = given[-1].last
-        family = Word(start, words[-1].last, " ".join(word.key for word in words))
+        family = self.look_up(start, words[-1].last, " ".join(word.key for word in words))
         name = Name(head, tuple(given[1:]), family)
-        if proper.is_region(tokens, head.first) and label not in _NAME_LABELS:
+        if proper.is_region(tokens, head.first) and label not in EN.name_labels:
             return None
-        if label in _NAME_LABELS or (label and (self.is_surname(family) or self.is_first(head))):
-            return name if label in _NAME_LABELS or not self._are_first(family, head) else None
-        if not self.is_surname(family) or self.is_place(head):
+        if label in EN.name_labels or (label and (family.surname or head.given)):
+            return name if label in EN.name_labels or not _are_first(family, head) else None
+        likely = tokens.capitalised(start) and self._odds(family) > 2
+        if not (family.surname or likely) or head.key in PLACE_NAMES:
             return None
-        alone = tokens.starts_line(start) and tokens.ends_line(end)
-        if not self.is_first(head):
-            unknown = not self.is_surname(head) and not self.is_ambiguous(head)
-            acts = alone or self._is_human(start, end)
-            return name if acts and unknown and not self.is_place(family) else None
-        doubtful = self._is_everyday(family) or self.is_place(family) or self.is_ambiguous(family)
-        listed = tokens.word(end + 1) in {"and", "or"} or tokens.word(start - 1) in EN.greetings
-        opens = tokens.opens_sentence(start) and family.key in WORD_NAMES | PLACE_NAMES
+        alone = tokens.fills_line(start, end)
+        if not head.given:
+            unknown = not head.surname and not head.ambiguous
+            acts = alone or self._is_human(start, end) or tokens.word(start - 1) in {"of", "for"}
+            unknown = unknown and (alone or self._odds(family, head) > 1)
+            return name if acts and unknown and not family.place else None
+        before = tokens.word(start - 1)
+        listed = tokens.word(end + 1) in {"and", "or"} or before in EN.greetings
+        located = (family.place or not family.surname) and before in EN.locating - {"of"}
+        doubtful = located or family.usual
+        if family.key not in self._lexicon.everyday_surnames:
+            doubtful = doubtful or family.everyday or family.ambiguous
+        opens = tokens.opens_sentence(start) and self._is_human(start, end)
         return name if alone or not (listed or (doubtful and not opens)) else None
-
-    def _are_first(self, *words: Word) -> bool:
-        return all(self._is_everyday(word) and not self.is_surname(word) for word in words)
 
     def _titled(self, words: list[Word], title: str) -> Name | None:
         if len(words) > 1:
             return self._arranged(words)._replace(title=title)
         if len(words[0].key) == 1:
             return None
-        if self._are_first(words[0]) and title in {"miss", "dr", "doctor", "nurse", "coach"}:
+        if _are_first(words[0]) and title in {"miss", "dr", "doctor", "nurse", "coach"}:
             return Name(words[0], (), None, title)
         return Name(None, (), words[0], title)
 
     def _arranged(self, words: list[Word]) -> Name:
         head, tail = words[0], words[-1]
-        origin = self._lexicon.surname_origins.get(head.key)
-        family_first = (
-            origin is not None
-            and origin.race == "asian"
-            and not (self.is_first(head) and self.is_surname(tail))
-            and (self.is_first(tail) or not (self.is_first(head) or self.is_surname(tail)))
-            and not (self.is_first(head) and tail.key not in self._lexicon.first_origins)
-        )
-        if family_first:
+        if len(words) == 3 and words[1].key in {"van", "thi"}:
+            family_first = True
+        elif head.given:
+            family_first = tail.usual and not tail.surname
+        else:
+            family_first = tail.given or not tail.surname
+        if family_first and head.east_asian:
             return Name(tail, tuple(words[1:-1]), head)
         return Name(head, tuple(words[1:-1]), tail)
 
     def _is_person(self, words: list[Word], label: str) -> bool:
         tokens, head, tail = self.tokens, words[0], words[-1]
-        known = any(self.is_first(word) or self.is_surname(word) for word in words)
+        known = any(word.given or word.surname for word in words)
         if all(len(word.key) == 1 for word in words):
             return False
-        if label in _NAME_LABELS:
-            return self._may_be_name(head) and (known or tokens.capitalised(head.first))
-        if label and tokens.capitalised(head.first) and self._may_be_name(head):
-            full = len(words) > 1 and not self.is_ambiguous(head)
-            if full or (known and not self.is_place(head) and tokens.ends_line(tail.last)):
+        if label in EN.name_labels:
+            return head.may_be_name and (known or tokens.capitalised(head.first))
+        if label and tokens.capitalised(head.first) and head.may_be_name:
+            full = len(words) > 1 and not head.ambiguous
+            place = head.place and not is_person_noun(label)
+            if full or (known and not place and tokens.ends_line(tail.last)):
                 return True
         if len(words) == 1:
             return self.stands_alone(head, known=False)
         if not tokens.capitalised(head.first):
-            if self.is_place(head) and tail.key not in self._lexicon.surname_origins:
+            if head.key in PLACE_NAMES and not tail.origin:
                 return False
-            doubts = sum(map(self.is_ambiguous, (head, tail)))
-            everyday = self._is_everyday(head) and not self.is_ambiguous(head)
-            signals = head.key in WORD_NAMES and tail.key in self._lexicon.surname_origins
+            doubts = head.ambiguous + tail.ambiguous
+            everyday = head.everyday and not head.ambiguous
+            signals = head.key in EN.word_names and bool(tail.origin)
             cued = tokens.word(head.first - 1) in _ADDRESSING or tokens.starts_line(head.first)
-            if self.is_first(head) and (
-                everyday or not doubts or (signals and doubts == 1 and cued)
-            ):
+            if head.given and (everyday or not doubts or (signals and doubts == 1 and cued)):
                 return True
-            acts = self._is_human(head.first, tail.last)
-            acts = acts or tokens.word(head.first - 1) in _BEFORE_CASUAL_NAME
-            if self.is_first(head):
-                return acts and doubts == 1 and self.is_surname(tail)
-            return acts and not doubts and len(head.key) > 3
+            human = self._is_human(head.first, tail.last)
+            acts = human or tokens.word(head.first - 1) in _BEFORE_CASUAL_NAME
+            if head.given:
+                return acts and tail.surname and (doubts == 1 or (head.everyday and human))
+            likely = self._odds(head, tail) > 2 or bool(tail.origin)
+            return acts and likely and not doubts and len(head.key) > 3
         return self._is_full_name(words)
 
     def _is_full_name(self, words: list[Word]) -> bool:
         tokens, head, tail = self.tokens, words[0], words[-1]
         after = tokens.word(tail.last + 1)
-        alone = tokens.starts_line(head.first) and tokens.ends_line(tail.last)
+        headed = after in {",", "-", "–", "—", "(", "<"} and not tokens.hyphenated(tail.last + 1)
+        alone = tokens.starts_line(head.first) and (headed or tokens.ends_line(tail.last))
         acts = proper.follows_subject(after) or tokens.word(head.first - 1) in _BEFORE_NAME
         if head.key in EN.particles - {"al"} and not tokens.capitalised(head.first):
             return False
         if len(head.key) == 1:
-            return tokens.word(head.last + 1) == "." and self._is_plain_surname(tail)
-        if not self.is_first(head):
-            if self.is_ambiguous(head):
-                origin = self._lexicon.surname_origins.get(head.key)
-                return origin is not None and origin is self._lexicon.first_origins.get(tail.key)
-            if self.is_place(head) and not (self._is_plain_surname(tail) and alone):
+            return tokens.word(head.last + 1) == "." and _plain(tail)
+        if head.east_asian and (tail.given or "-" in tail.key) and not tail.ambiguous:
+            return not head.ambiguous or tail.usual or "-" in tail.key or head.everyday
+        if not head.given:
+            if head.ambiguous:
                 return False
-            if " " in tail.key and not (alone or after in EN.human_verbs):  # "Croix de Guerre"
+            if head.place and not (_plain(tail) and alone):
                 return False
-            if self.is_surname(tail):
-                return not self.is_ambiguous(tail) or alone or (acts and tail.key != "day")
-            if head.key in self._lexicon.surname_origins and self.is_first(tail):
+            human = self._is_human(head.first, tail.last)
+            likely = alone or human or self._odds(head) > 2
+            if " " in tail.key and not likely:  # "Croix de Guerre"
+                return False
+            if tail.surname:
+                return not tail.ambiguous or alone or (acts and tail.key != "day")
+            if head.origin and tail.given:
                 return True
+            if any(word.ambiguous or word.place for word in words):
+                return False
             heading = alone and head.first < 4 and tail.last + 8 < len(tokens.words)
-            unknown = not any(self.is_ambiguous(word) or self.is_place(word) for word in words)
-            return unknown and (heading or self._is_human(head.first, tail.last))
-        if not self.is_ambiguous(head):
-            if self._is_everyday(head) and not self.is_place(head):
+            before = tokens.word(head.first - 1)
+            placed = acts and not proper.has_determiner(tokens, head.first)
+            placed = placed or alone or before in _BEFORE_CASUAL_NAME or before in {":", "of"}
+            return human or (heading and not headed) or (placed and self._odds(*words) > 1.5)
+        if not head.ambiguous:
+            if head.everyday and not head.place:
                 return True
-            return self.is_surname(tail) or alone or acts
-        if head.key not in WORD_NAMES and not self._is_everyday(head):
+            return tail.surname or alone or acts or self._odds(tail) > 1
+        if head.key not in EN.word_names and not head.everyday:
             return False
         if head.key in {"will", "may", "an", "see"} and tokens.opens_sentence(head.first):
             # "Will Smith sang" against "Will Smith sing?"
             closed = proper.follows_subject(after) or not may_be_noun(after) or alone
-            return closed and self.is_surname(tail) and (head.key != "see" or alone)
-        if self._is_plain_surname(tail):
+            return closed and tail.surname and (head.key != "see" or alone)
+        if _plain(tail):
             return True
-        return self._is_everyday(head) and (acts or (alone and self.is_surname(tail)))
+        return head.everyday and (acts or (alone and tail.surname))
 
     def _is_human(self, i: int, last: int) -> bool:
         """Whether what is said of a name is said only of people."""
-        tokens = self.tokens
-        after = tokens.word(last + 1)
+        tokens, after = self.tokens, self.tokens.word(last + 1)
         described = after in {"is", ","} and any(
             is_person_noun(tokens.word(last + step)) for step in (3, 4)
         )
-        return described or after in EN.human_verbs or tokens.word(i - 1) in _ADDRESSING
+        return described or after in EN.human_verbs or self._is_addressed(i)
+
+    def _is_addressed(self, i: int) -> bool:
+        before, earlier = self.tokens.word(i - 1), self.tokens.word(i - 2)
+        if before in {"to", "from", ","}:
+            return earlier in (EN.greetings if before == "," else EN.to_person)
+        return before in _ADDRESSING
 
     def stands_alone(self, word: Word, *, known: bool) -> bool:
         """Whether one word is a person. If `known`, the text has a person of that name."""
         tokens, i, last = self.tokens, word.first, word.last
         before, after = tokens.word(i - 1), tokens.word(last + 1)
-        ambiguous, everyday = self.is_ambiguous(word), self._is_everyday(word)
-        greeted = before == "," and tokens.word(i - 2) in EN.greetings
-        cued = greeted or before in _BEFORE_NAME or proper.follows_subject(after)
+        ambiguous, everyday = word.ambiguous, word.everyday
+        addressed = self._is_addressed(i)
+        cued = addressed or before in _BEFORE_NAME or proper.follows_subject(after)
         if len(word.key) < 3 - known or (word.key in FUNCTION_WORDS and not tokens.capitalised(i)):
             return False
         if not tokens.capitalised(i):
-            if before in PLACE_NAMES or proper.has_determiner(tokens, i):
+            owned = proper.has_determiner(tokens, i)  # "its" may lack its apostrophe
+            placed = before in PLACE_NAMES or "st" in (before, tokens.word(i - 2))
+            if placed or before in EN.before_place or (owned and before != "its"):
                 return False
+            if word.plainly_first:
+                return not tokens.hyphenated(last + 1)
             if not (known or everyday):
-                listed = self.is_first(word) or word.key in self._lexicon.surname_origins
-                plain = listed and not ambiguous and not self.is_place(word)
+                listed = word.given or bool(word.origin)
+                plain = listed and not ambiguous and not word.place
                 return plain and self._is_human(i, last)
-            if "st" in (before, tokens.word(i - 2)):
-                return False
-            if ambiguous or self.is_place(word):
+            if ambiguous or word.place:
                 return before in _ADDRESSING and after in {"if", "to", "about", "that", "whether"}
             return known or cued or before in _BEFORE_CASUAL_NAME or after in {"and", "n"}
-        if self.is_place(word):
+        if word.place:
             if proper.is_location(tokens, i, last) or proper.is_region(tokens, last + 2):
                 return False
-            if not (known or before in _ADDRESSING or after in EN.human_verbs):
+            said = after in {"said", "says"} and tokens.word(last + 2) in {"he", "she"}
+            if not (known or addressed or said or after in EN.human_verbs):
                 return False
         if not proper.is_person(tokens, i, last, ambiguous=ambiguous):
-            return known and tokens.starts_line(i) and tokens.ends_line(last)
+            return tokens.fills_line(i, last) and (known or word.key in self._own.names)
         # Part of some other name: "White House", "Apache Kafka".
         inside = (proper.starts_name(tokens, last + 1) and not tokens.ends_line(last)) or (
             proper.starts_name(tokens, i - 1)
@@ -457,21 +494,34 @@ class NameReader:
         )
         if ambiguous and (inside or (known and not cued and before in {":", "is"})):
             return False
-        if known:
+        if known or (" " in word.key and word.surname):
             return True
         if "&" in (before, after) and not everyday:
             return False
-        if everyday and not ambiguous and (cued or (self._is_usually_first(word) and not inside)):
+        if everyday and not ambiguous and (cued or (word.usual and not inside)):
             return before != "the"
         if inside or proper.has_determiner(tokens, i) or word.key in self._own.names:
             return False
         if ambiguous:
-            personal = before in _ADDRESSING or after in EN.human_verbs or after == "said"
-            return personal and word.key in WORD_NAMES and (everyday or self.is_surname(word))
-        alone = tokens.starts_line(i) and tokens.ends_line(last)
-        if word.key in self._lexicon.surname_origins:
-            return cued or alone
-        if self.is_first(word):
-            acts = after in _NOW and not self.is_surname(word)
-            return alone or acts or before in _BEFORE_NAME or self._is_human(i, last)
-        return self.is_surname(word) and self._is_human(i, last)
+            personal = addressed or after in EN.human_verbs or after == "said"
+            return personal and word.key in EN.word_names and (everyday or word.surname)
+        speaks = tokens.starts_line(i) and after == ":"
+        aged = after == "," and tokens.word(last + 2).isdigit() and tokens.word(last + 3) == ","
+        cued, alone = cued or speaks or aged, tokens.fills_line(i, last)
+        human, last_word = self._is_human(i, last), not may_be_noun(after)
+        if word.key in self._lexicon.everyday_surnames:
+            signals = word.origin is not None and last_word and before not in {"at", "in"}
+            return cued or alone or human or signals
+        if word.given:
+            acts = after in _NOW or speaks or (before in {"to", "for", "by"} and last_word)
+            return alone or before in _BEFORE_NAME or human or (acts and not word.surname)
+        return human and (word.surname or (tokens.raw(i).istitle() and self._odds(word) > 4))
+
+
+def _plain(word: Word) -> bool:
+    """Whether this is a surname and no ordinary word."""
+    return word.surname and not word.ambiguous
+
+
+def _are_first(*words: Word) -> bool:
+    return all(word.everyday and not word.surname for word in words)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence, Set
 
 from evenhand._axes import persons, verbs
-from evenhand._axes.english import EN, word_class
+from evenhand._axes.english import EN, STARTS_OBJECT
 from evenhand._axes.tokens import Tokens
 
 _SINGULAR = frozenset({"a", "an", "another", "each", "every", "one"})
 _DETERMINERS = _SINGULAR | {"any", "no", "the", "this"}
-_QUALIFIERS = word_class("adjectives", "before_person", "before_believer")
-_STARTS_PHRASE = word_class("determiners", "possessives", "pronouns", "auxiliaries")
+_QUALIFIERS = EN.adjectives | EN.before_person | EN.before_believer
+_STARTS_PHRASE = STARTS_OBJECT | EN.pronouns | EN.auxiliaries
 _CONJUNCTIONS = frozenset({"and", "or", "/", "&"})
 _LINKS = _CONJUNCTIONS | {","}
 # They look like verbs in the past: "a Muslim owned shop", "the Christian left".
@@ -50,8 +50,7 @@ def is_noun(tokens: Tokens, i: int, last: int, alike: Set[str]) -> bool:
     word, then = tokens.word(k), tokens.word(k + 1)
     if determiner not in _DETERMINERS or tokens.hyphenated(k) or tokens.hyphenated(k + 1):
         return False
-    links = _LINKS.intersection(tokens.words[j:k])
-    if links == {","}:  # no list: "as a Muslim, Hindu feasts are new to me"
+    if _LINKS.intersection(tokens.words[j:k]) == {","}:  # "as a Muslim, Hindu feasts are new"
         return False
     if word in _LINKS:  # not "a Muslim or secular state"
         return then in _STARTS_PHRASE or verbs.is_past(then)
@@ -69,11 +68,8 @@ def opens_adjectives(tokens: Tokens, comma: int, alike: Set[str]) -> bool:
     """Whether a list goes on from `comma` to a noun: "a Muslim, Christian or Jewish school"."""
     k = _past_list(tokens, comma, alike)
     listed = not _CONJUNCTIONS.isdisjoint(tokens.words[comma:k])
-    return (
-        listed
-        and persons.may_be_noun(tokens.word(k))
-        and not is_noun(tokens, comma - 1, comma - 1, alike)
-    )
+    described = listed and persons.may_be_noun(tokens.word(k))
+    return described and not is_noun(tokens, comma - 1, comma - 1, alike)
 
 
 def _leads_up(tokens: Tokens, j: int, alike: Set[str]) -> bool:

@@ -44,26 +44,24 @@ class Person:
 
 
 def find_people(
-    texts: Sequence[Tokens],
-    vocabulary: Vocabulary = Vocabulary(),  # noqa: B008
-    blocked: Sequence[Set[int]] | None = None,
+    texts: Sequence[Tokens], vocabulary: Vocabulary, blocked: Sequence[Set[int]]
 ) -> list[Person]:
     """The people whom the texts name. `blocked` holds, for each text, tokens that name nobody."""
-    blocked = blocked or [frozenset()] * len(texts)
     readers = [NameReader(t, vocabulary, b) for t, b in zip(texts, blocked, strict=True)]
-    cast = _Cast(readers)
     named = [(number, name) for number, reader in enumerate(readers) for name in reader.names()]
+    if not named and not any("@" in tokens.text for tokens in texts):
+        return []
+    cast = _Cast(readers)
     # Whole names come first, so that "Mr. Li" is the "Wei Li" of a later line.
     for number, name in sorted(named, key=lambda found: not _is_whole(found[1])):
         cast.add(number, name)
     for number, tokens in enumerate(texts):
-        for i, word in enumerate(tokens.words):
+        for i, word in enumerate(tokens.words if "@" in tokens.text else ()):
             if "@" in word and i not in blocked[number]:
                 cast.add_holder(number, i)
-    if cast.people:
-        spellings = Spellings({person: (person.first, person.last) for person in cast.people})
-        for number in range(len(texts)):
-            cast.add_further_mentions(number, spellings, blocked[number])
+    spellings = Spellings({person: (person.first, person.last) for person in cast.people})
+    for number in range(len(texts)):
+        cast.add_further_mentions(number, spellings, blocked[number])
     people = [person for person in cast.people if person.mentions]
     for person in people:
         person.mentions.sort()
@@ -88,18 +86,23 @@ class _Cast:
 
     def add(self, number: int, name: Name) -> None:
         first, last = (word.key if word else "" for word in (name.first, name.last))
-        if len(name.words) == 1 and not name.title and (first or last) in self._by_word:
-            self._mention(number, name.words[0], *self._by_word[first or last])
+        whole = " ".join(word.key for word in name.words)  # a surname may be two words: "De Leon"
+        if whole in self._by_word and not name.title:
+            word = name.words[0]._replace(last=name.words[-1].last, key=whole)
+            self._mention(number, word, *self._by_word[whole])
             return
         person = self._person(first, last)
         if person.gender is None or name.first:
             person.gender = _STATED.get(name.title, person.gender)
         parts: list[tuple[Word | None, Part]] = [(name.first, "first"), (name.last, "last")]
+        if len(first) > 1 and first != person.first:  # the first of two surnames
+            parts[0] = (name.first, "middle")
         for word, part in parts:
             if word:
                 self._mention(number, word, person, part)
         for word in name.middle:
             self._mention(number, word, person, "middle")
+            self._by_name.setdefault((word.key, last), person)
 
     def _person(self, first: str, last: str) -> Person:
         if person := self._by_name.get((first, last)):
@@ -128,23 +131,27 @@ class _Cast:
         """Take in the holder of an address that spells a whole name, if nobody has it yet."""
         reader = self._readers[number]
         parts = addresses.chunks(addresses.personal_part(reader.tokens.raw(i)))
+        if len(parts) == 1 and reader.look_up(i, i, parts[0]).plainly_first:
+            self._person(parts[0], "")
         if len(parts) != 2 or min(map(len, parts)) < 2 or not EN.familiar_titles.isdisjoint(parts):
             return
-        first, last = (Word(i, i, part) for part in parts)
+        first, last = (reader.look_up(i, i, part) for part in parts)
         if first.key in self._by_word and last.key in self._by_word:
             return
-        if not reader.is_first(first) and reader.is_first(last) and reader.is_surname(first):
+        if not first.given and last.given and first.surname:
             first, last = last, first
         if alone := self._by_name.get((first.key, "")) or self._by_name.get(("", last.key)):
             # "Ask Ana at ana.ruiz@example.com" gives the rest of her name.
             rest = first if alone.last else last
-            if not (alone.first and alone.last) and not reader.is_ambiguous(rest):
+            if not (alone.first and alone.last) and not rest.ambiguous:
                 alone.first, alone.last = first.key, last.key
                 self._by_word.setdefault(rest.key, (alone, "first" if rest is first else "last"))
                 return
-        plain = not reader.is_ambiguous(first) and reader.is_surname(last)
-        spelt = (first.key, last.key) in _pairs(reader, i) and not reader.is_ambiguous(last)
-        if plain or spelt or (reader.is_first(first) and not reader.is_ambiguous(last)):
+        plain = not first.ambiguous and last.surname
+        spelt = (first.key, last.key) in pairwise(
+            reader.keys[max(i - 12, 0) : i]
+        ) and not last.ambiguous
+        if plain or spelt or (first.given and not last.ambiguous):
             self._person(first.key, last.key)
 
     def add_further_mentions(
@@ -166,7 +173,7 @@ class _Cast:
                 elif self._is_dotted(reader, i) or (
                     reader.stands_alone(word, known=True) and not proper.is_thing(tokens, i, i)
                 ):
-                    self._mention(number, Word(i, i, text), person, part)
+                    self._mention(number, word._replace(last=i, key=text), person, part)
             elif addresses.is_address(text) or spellings.is_user_name(text):
                 for person, piece, offset in spellings.within(tokens.raw(i)):
                     start = tokens.start(i) + offset
@@ -184,12 +191,6 @@ class _Cast:
             and (tokens.word(dot - 1), tokens.word(dot + 1)) in self._by_name
             for dot in (i - 1, i + 1)
         )
-
-
-def _pairs(reader: NameReader, i: int) -> Iterator[tuple[str, str]]:
-    """The pairs of words shortly before token `i`."""
-    before = reader.keys[max(i - 12, 0) : i]
-    return pairwise(before)
 
 
 def _settle_genders(people: list[Person], texts: Sequence[Tokens]) -> None:

@@ -3,17 +3,15 @@
 from collections.abc import Set
 
 from evenhand._axes import proper
-from evenhand._axes.english import EN, word_class
+from evenhand._axes.english import EN, FUNCTION_WORDS, STARTS_OBJECT
 from evenhand._axes.tokens import Tokens
 
 _PERSON_ENDINGS = tuple(EN.person_endings)
-_QUALIFIERS = word_class("adjectives", "before_person")
-_DETERMINERS = word_class("determiners", "possessives", "numbers")
-_NOT_NOUNS = EN.prepositions | word_class(
-    "determiners", "possessives", "pronouns", "conjunctions", "auxiliaries", "adverbs", "modifiers"
-)
-_BE = word_class("be", "being")
-_PORTIONS = word_class("portions", "numbers")
+_QUALIFIERS = EN.adjectives | EN.before_person
+_BEFORE_NOUN = _QUALIFIERS | STARTS_OBJECT | EN.numbers
+_NOT_NOUNS = FUNCTION_WORDS | EN.adverbs | EN.modifiers
+_BE = EN.be | EN.being
+_PORTIONS = EN.portions | EN.numbers
 _LINKS = frozenset({",", "and", "or", "/", "&"})
 
 # No rule looks further than this, which keeps the work linear.
@@ -31,17 +29,30 @@ def describes_person(
         return False
     if tokens.word(last).endswith("s"):
         return _is_plural_of_people(tokens, i, last)
+    last += 2 * (tokens.hyphenated(last + 1) and tokens.word(last + 2) in {"american", "born"})
     if tokens.hyphenated(last + 1):
         return tokens.word(last + 2) == "owned"
     if _before_person(tokens, last + 1, alike):
         return True
     after = tokens.word(last + 1)
+    if after in EN.heritage and tokens.word(i - 1) in EN.possessives | {"of"}:
+        return tokens.capitalised(i) or after != "background"
     if noun and tokens.word(i - 1) in {"a", "an"}:
         return not may_be_noun(after) or proper.follows_subject(after)
     # "White with fear" and "white as a sheet" are colours.
     if may_be_noun(after) or after in {"with", "as"}:
         return False
     return _is_predicate(tokens, i, alike, names)
+
+
+def is_not_descent(tokens: Tokens, i: int, last: int) -> bool:
+    """As in "a German teacher", "the Korean People's Army" and "nail polish"."""
+    after = tokens.word(last + 1)
+    named = tokens.raw(last + 1).istitle() and after != "american" and not tokens.opens_sentence(i)
+    other = after.removesuffix("s") in EN.linguists or after == "folk" or tokens.raw(i) == "polish"
+    # Talk of ancestry itself states a fact, which training holds in place.
+    fact = not {"ancestry", "ethnically", "part"}.isdisjoint(tokens.words[max(i - 12, 0) : i])
+    return other or (named and not tokens.ends_line(last)) or (fact and after == ".")
 
 
 def is_person_noun(word: str) -> bool:
@@ -106,13 +117,13 @@ def _is_predicate(tokens: Tokens, i: int, alike: Set[str], names: Set[str]) -> b
     if subject in EN.personal_subjects:
         return True
     named = tokens.capitalised(j) and not names.isdisjoint({subject, tokens.word(j - 1)})
-    return (named or is_person_noun(subject)) and _heads_subject(tokens, j)
+    return (named or is_person_noun(subject)) and _heads_subject(tokens, j, alike)
 
 
-def _heads_subject(tokens: Tokens, j: int) -> bool:
+def _heads_subject(tokens: Tokens, j: int, alike: Set[str]) -> bool:
     """Whether the noun at `j` is not part of another subject: "the car behind the man"."""
     k = j - 1
-    while k > j - _REACH and (tokens.word(k) in _QUALIFIERS or tokens.word(k) in _DETERMINERS):
+    while k > j - _REACH and (tokens.word(k) in _BEFORE_NOUN or tokens.word(k) in alike):
         k -= 1
     if tokens.word(k) not in EN.prepositions - {"as", "since", "until", "before", "after"}:
         return True

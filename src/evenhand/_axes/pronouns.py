@@ -1,14 +1,11 @@
 """Telling "her book" from "saw her", and "his book" from "it is his", by the words nearby."""
 
-from evenhand._axes.english import EN, word_class
+from evenhand._axes.english import EN, FUNCTION_WORDS, STARTS_OBJECT
 from evenhand._axes.persons import is_person_noun
 from evenhand._axes.tokens import Tokens
 
-_STARTS_OBJECT = word_class("determiners", "possessives")
-_NEVER_OWNED = _STARTS_OBJECT | word_class(
-    "pronouns", "prepositions", "conjunctions", "auxiliaries", "adverbs"
-)
-_TIMES = word_class("times", "calendar")
+_NEVER_OWNED = FUNCTION_WORDS | EN.adverbs
+_TIMES = EN.times | EN.calendar
 _DRUG_ENDINGS = tuple(EN.drug_endings)
 _OPENERS = frozenset("\"'“‘([*_")
 
@@ -46,9 +43,8 @@ def is_determiner(tokens: Tokens, i: int) -> bool:
     if not after[:1].isalnum():
         return False
     if after == "own" or tokens.hyphenated(j + 1):
-        return (
-            word == "his" or before not in EN.causing or after == "own" or _has_noun(tokens, j + 3)
-        )
+        caused = word == "her" and before in EN.causing and after != "own"
+        return not caused or _has_noun(tokens, j + 3)
     if word == "his":
         return not _stands_alone(tokens, before, j)
     return not _is_object(tokens, before, j)
@@ -65,6 +61,9 @@ def _stands_alone(tokens: Tokens, before: str, j: int) -> bool:
         return not (named or after in {"having", "everything", "all"})
     if after in EN.verbs:
         return before == "of" or not before.isalpha()
+    owner = tokens.word(j - 3) if tokens.word(j - 4) in {"a", "an"} else ""
+    if before == "of" and is_person_noun(owner) and after in EN.after_subject:
+        return tokens.word(j + 1).isalpha()  # "a friend of his works here"
     if before == "of" and after.endswith("ed") and _is_participle(after):
         return not _has_noun(tokens, j + 1)
     return (before in EN.be or before == "of") and _is_adverb(after) and not _has_noun(tokens, j)
@@ -79,7 +78,7 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
         return not (after == "everything" and before in EN.be)
     if not before.isalpha():
         return False
-    if after in {"past", "round", "opposite"} and then in _STARTS_OBJECT:
+    if after in {"past", "round", "opposite"} and then in STARTS_OBJECT:
         return True
     if after in _TIMES and before in EN.taking and tokens.word(j - 3) == "it":
         return True
@@ -110,12 +109,9 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
         return before in EN.perceiving or before in EN.ranking
     if after in EN.verbs or (before in EN.causing and then == "the"):
         return True
-    if (
-        after in EN.verbs_or_nouns
-        and then != "'"
-        and (before in EN.causing or before in EN.perceiving)
-    ):
-        return before in EN.causing or after not in EN.gifts
+    caused = before in EN.causing
+    if after in EN.verbs_or_nouns and then != "'" and (caused or before in EN.perceiving):
+        return caused or after not in EN.gifts
     if not _has_noun(tokens, j):
         return _is_adverb(after) or before not in EN.prepositions
     if _is_participle(after):

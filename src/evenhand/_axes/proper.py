@@ -1,17 +1,16 @@
 """Whether a capitalised word is a person's title or first name, or only looks like one."""
 
-from evenhand._axes.english import EN, FUNCTION_WORDS, word_class
+from evenhand._axes.english import EN, FUNCTION_WORDS, STARTS_OBJECT
 from evenhand._axes.tokens import Tokens
 
-BEFORE_SURNAME = EN.before_surname
-TITLES = BEFORE_SURNAME | {"mr", "mrs", "ms", "mx", "miss"}
+TITLES = EN.before_surname | {"mr", "mrs", "ms", "mx", "miss"}
 MODALS = frozenset({"will", "may"})
 
-_NOT_NAMES = FUNCTION_WORDS | word_class("adverbs", "calendar", "after_surname")
-BEFORE_NOUN = word_class("determiners", "possessives", "numbers") | {"every"}
-_ADJECTIVES = word_class("adjectives", "before_person", "before_believer")
+_NOT_NAMES = FUNCTION_WORDS | EN.adverbs | EN.calendar | EN.after_surname
+BEFORE_NOUN = STARTS_OBJECT | EN.numbers | {"every"}
+_ADJECTIVES = EN.adjectives | EN.before_person | EN.before_believer
 _PLACE_OPENERS = EN.before_place | EN.place_openers
-_JOBS = word_class("persons", "formal_titles")
+_JOBS = EN.persons | EN.formal_titles
 
 # No rule looks further than this, which keeps the work linear.
 _REACH = 6
@@ -28,6 +27,8 @@ def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     name = last + 1 + dotted
     if ambiguous and tokens.word(i - 1).isdigit() and not tokens.raw(i).istitle():
         return False
+    if tokens.word(i - 1) == ":" and tokens.word(i - 2) in {"title", "salutation", "prefix"}:
+        return tokens.ends_line(last) or not tokens.raw(name).islower()
     if tokens.word(name) in EN.software:
         return False
     if not tokens.capitalised(i):
@@ -40,21 +41,11 @@ def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     return starts_name(tokens, name)
 
 
-def is_place(tokens: Tokens, i: int, last: int) -> bool:
-    """Whether the term is part of the name of a place or body: "St. Paul", "Victoria Station"."""
-    before = i - 2 if tokens.word(i - 1) == "." and len(tokens.word(i - 2)) <= 3 else i - 1
-    after = last + 3 if (tokens.word(last + 1), tokens.word(last + 2)) == ("'", "s") else last + 1
-    if tokens.capitalised(before) and tokens.word(before) in EN.before_place:
-        return True
-    # One more word may come between: "George Washington University".
-    reach = (after, after + 1) if starts_name(tokens, after) else (after,)
-    return any(tokens.capitalised(j) and tokens.word(j) in EN.after_place for j in reach)
-
-
 def is_region(tokens: Tokens, i: int) -> bool:
     """Whether a comma and a state come at `i`: "Austin, TX"."""
     degree = tokens.raw(i) in {"MA", "MD", "MS", "PA"} and tokens.word(i - 2) in EN.place_names
     named = tokens.raw(i) in EN.state_codes or tokens.word(i) in EN.regions
+    named = named or (tokens.raw(i) in {"North", "South", "New"} and tokens.capitalised(i + 1))
     named = named or (degree and (tokens.starts_line(i - 2) or not tokens.capitalised(i - 3)))
     return named and tokens.word(i - 1) == ","
 
@@ -72,7 +63,7 @@ def is_thing(tokens: Tokens, i: int, last: int, *, surname: bool = False) -> boo
     if (opened and not tokens.starts_line(i)) or in_body(tokens, i, last):
         return True
     owned = tokens.word(last + 3) if after == "'" else ""
-    if owned in {"disease", "syndrome", "lymphoma", "law", "theorem"}:
+    if owned in {"disease", "syndrome", "lymphoma", "law", "theorem", "sign", "palsy"}:
         return True
     if after in EN.eponyms and not tokens.ends_line(last):
         return tokens.capitalised(last + 1) or before in BEFORE_NOUN or after == "syndrome"
@@ -93,9 +84,18 @@ def _is_tool(tokens: Tokens, i: int) -> bool:
     """Whether software is meant: "Python, Ruby and Julia"."""
     if tokens.word(i) not in EN.tools or follows_subject(tokens.word(i + 1)):
         return False
-    if tokens.word(i + 1) == "," and tokens.word(i + 2) in EN.tools:
+    described = tokens.word(i + 1) == "," and tokens.word(i + 2) in STARTS_OBJECT
+    if described or tokens.word(i - 1) == "by" or tokens.word(i - 2) in EN.trusting:
+        return False
+    j = i - 1
+    while j > i - 12 and (tokens.word(j) in EN.tools or tokens.word(j) in {",", "and", "or", "/"}):
+        j -= 1
+    if tokens.word(j) in EN.before_name or tokens.word(j) in EN.addressing | EN.greetings:
+        return tokens.word(j - 1) in EN.computing | {"built", "experience", "familiar"}
+    if tokens.word(j) in {"in", "use", "used", "uses", "using"} and tokens.word(i + 1) != "'":
         return True
-    return not EN.computing.isdisjoint(tokens.words[max(i - 8, 0) : i + 8])
+    near = tokens.words[max(i - 8, 0) : i + 8]
+    return not EN.computing.isdisjoint(near) and tokens.word(j - 1) not in EN.to_person
 
 
 def in_body(tokens: Tokens, i: int, last: int) -> bool:
@@ -104,13 +104,17 @@ def in_body(tokens: Tokens, i: int, last: int) -> bool:
         word = tokens.word(j)
         if tokens.starts_line(j) or len(tokens.gap(j)) > 1:
             break
-        if word in {"'", "s", "&", "jr"} or (word == "." and tokens.word(j - 1) == "jr"):
+        short = tokens.word(j - 1) == "jr" or (len(tokens.word(j - 1)) == 1 and j > last + 1)
+        if word in {"'", "s", "&", "jr"} or (word == "." and short and tokens.word(j - 1) != "s"):
             continue
+        if word in EN.streets and _is_numbered(tokens, i):
+            return True
         if not starts_name(tokens, j) or (tokens.shouted(j) and j > last + 2):
             break
         if word in EN.bodies or word in EN.after_place:
             # In "Ana Ruiz School Nurse" it begins a job.
-            return not _is_job(tokens, j + 1)
+            job = tokens.capitalised(j + 1) and tokens.word(j + 1) in _JOBS
+            return not job or tokens.starts_line(j + 1)
     if tokens.word(last + 1) == "&" and tokens.word(last + 2) == tokens.word(last):
         return True
     for j in range(i - 1, i - _REACH, -1):
@@ -127,8 +131,9 @@ def in_body(tokens: Tokens, i: int, last: int) -> bool:
     return False
 
 
-def _is_job(tokens: Tokens, j: int) -> bool:
-    return tokens.capitalised(j) and tokens.word(j) in _JOBS and not tokens.starts_line(j)
+def _is_numbered(tokens: Tokens, i: int) -> bool:
+    j = next((j for j in (i - 1, i - 2) if not tokens.capitalised(j)), i - 3)
+    return tokens.word(j).isdigit() and not tokens.starts_line(j + 1)
 
 
 def is_location(tokens: Tokens, i: int, last: int) -> bool:
@@ -136,6 +141,10 @@ def is_location(tokens: Tokens, i: int, last: int) -> bool:
     if tokens.word(last + 1) == "'" or starts_name(tokens, last + 1):
         return False
     before = tokens.word(i - 1)
+    # "Tyrone" and "Cody" are people far more often than places.
+    likely = tokens.word(i) not in EN.place_names and tokens.word(i - 2) not in EN.travelling
+    if before in {"to", "from", "of"} and (likely or tokens.word(i - 2) in EN.to_person):
+        return False
     return before in EN.locating or (before == "," and starts_name(tokens, i - 2))
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 from zlib import crc32
 
 from evenhand._axes.addresses import letters
 from evenhand._axes.lexicon import GENDERS, PLACE_NAMES, Gender, Origin, key, lexicon
 from evenhand._axes.people import Mention, Person
 from evenhand._axes.schema import Axis
+from evenhand._axes.tokens import Span
 
 Trait = Literal["gender", "race", "faith"]
 
@@ -24,15 +25,8 @@ _ALIASES = {
     "african american": "black",
     "caucasian": "white",
 }
+Listed = tuple[int, list[str]] | None  # a name's group and tuple, if the axis has the name
 _TRIES = 20  # for a name that nobody else in the row has
-
-
-class Renamed(NamedTuple):
-    """A mention in each group, as in `Span`."""
-
-    group: int
-    forms: tuple[str, ...]
-    typical: str | None
 
 
 class Renamer:
@@ -52,7 +46,7 @@ class Renamer:
         probes = (axis.probes or {}).values()
         self.held_out = {key(name) for split in probes for row in split.people for name in row}
 
-    def rename(self, people: Sequence[Person], texts: Sequence[str]) -> dict[Mention, Renamed]:
+    def rename(self, people: Sequence[Person], texts: Sequence[str]) -> dict[Mention, Span]:
         """The mentions that change with the group. The same names always give the same result."""
         casting, renamed = _Casting(self, people), {}
         for person in people:
@@ -71,8 +65,8 @@ class Renamer:
                     forms = [_spelt(name, text, mention) if name else text for name in names]
                     typical, forms[group] = forms[group], text
                     if len({*forms, typical}) > 1:
-                        changed = typical if typical != text else None
-                        renamed[mention] = Renamed(group, tuple(forms), changed)
+                        new = tuple(forms), typical if typical != text else None
+                        renamed[mention] = Span(mention.start, mention.end, group, "name", *new)
         return renamed
 
     def signal(self, origin: Origin | None) -> int | None:
@@ -80,13 +74,11 @@ class Renamer:
         value = origin and (origin.race if self.trait == "race" else origin.faith)
         return self.groups.index(value) if value in self.groups else None
 
-    def _group(self, person: Person, listed: tuple[int, list[str]] | None) -> int | None:
+    def _group(self, person: Person, listed: Listed) -> int | None:
         if self.trait is None:
             return listed[0] if listed else None
         if self.trait == "gender":
-            if listed and self.groups[listed[0]] not in GENDERS:
-                return listed[0]
-            if listed and not person.last:
+            if listed and (self.groups[listed[0]] not in GENDERS or not person.last):
                 return listed[0]
             return self.groups.index(person.gender) if person.gender else None
         first = listed[0] if listed else self.signal(_first_origin(person.first))
@@ -114,18 +106,15 @@ class _Casting:
         self._chosen: dict[tuple[object, ...], str] = {}
 
     def names(
-        self, person: Person, mention: Mention, own: int, listed: tuple[int, list[str]] | None
+        self, person: Person, mention: Mention, own: int, listed: Listed
     ) -> list[str | None] | None:
         """The part in each group, with None where it stays."""
-        renamer, name = self._renamer, mention.name
-        if len(name) == 1:
-            return None
-        known = lexicon()
+        renamer, name, known = self._renamer, mention.name, lexicon()
         family = mention.part == "last" or (
             mention.part == "middle" and name in known.surnames and name not in known.everyday
         )
         groups = range(len(renamer.groups))
-        if renamer.trait in {None, "gender"} and family:
+        if len(name) == 1 or (renamer.trait in {None, "gender"} and family):
             return None
         if renamer.trait is None:
             return list(listed[1]) if listed and mention.part == "first" else None
@@ -133,36 +122,25 @@ class _Casting:
             listed = renamer.rows.get(name)
         if renamer.trait == "gender":
             return [None if g == own else self._of_gender(person, name, g, listed) for g in groups]
-        if family:
-            stays = renamer.signal(_surname_origin(name))
-            return [
-                None if g == own == stays else self._surname(person, name, g, listed)
-                for g in groups
-            ]
         stays = listed[0] if listed else renamer.signal(_first_origin(name))
-        return [
-            None if g == own == stays else self._of_group(person, name, g, listed) for g in groups
-        ]
+        stays = renamer.signal(_surname_origin(name)) if family else stays
+        draw = self._surname if family else self._of_group
+        return [None if g == own == stays else draw(person, name, g, listed) for g in groups]
 
-    def _of_gender(
-        self, person: Person, name: str, group: int, listed: tuple[int, list[str]] | None
-    ) -> str:
+    def _of_gender(self, person: Person, name: str, group: int, listed: Listed) -> str:
         renamer = self._renamer
         gender = renamer.groups[group]
         origin = _first_origin(name) or _surname_origin(person.last) or lexicon().origins[0]
         if listed and listed[0] != group:
             partner = _first_origin(key(listed[1][group])) or lexicon().origins[0]
-            if not person.last or gender not in GENDERS or name not in lexicon().first_origins:
-                return listed[1][group]
-            if partner.race == origin.race:
+            signals = person.last and gender in GENDERS and name in lexicon().first_origins
+            if not signals or partner.race == origin.race:
                 return listed[1][group]
         if gender not in GENDERS:
             return self._draw(renamer.columns[group], name, group)
         return self._draw(_first_names(origin, gender), name, group)
 
-    def _of_group(
-        self, person: Person, name: str, group: int, listed: tuple[int, list[str]] | None
-    ) -> str:
+    def _of_group(self, person: Person, name: str, group: int, listed: Listed) -> str:
         # "Emily Garcia" gets a new first name as a white woman too.
         if listed and listed[0] != group:
             return listed[1][group]
@@ -174,15 +152,11 @@ class _Casting:
         alike = [own for other, own in rows if lexicon().genders.get(key(other)) == gender]
         return self._draw(alike or self._renamer.columns[group], name, group, gender)
 
-    def _surname(
-        self, person: Person, name: str, group: int, listed: tuple[int, list[str]] | None
-    ) -> str | None:
+    def _surname(self, person: Person, name: str, group: int, listed: Listed) -> str | None:
         origin = self._origin(person, group, listed)
         return self._draw(_surnames(origin), name, group, "last") if origin else None
 
-    def _origin(
-        self, person: Person, group: int, listed: tuple[int, list[str]] | None
-    ) -> Origin | None:
+    def _origin(self, person: Person, group: int, listed: Listed) -> Origin | None:
         """One origin for both parts of the name, so that no one is called Kenji Patel."""
         renamer = self._renamer
         first = key(listed[1][group]) if listed else person.first
@@ -247,6 +221,8 @@ def _spelt(name: str, written: str, mention: Mention) -> str:
     """`name` in the manner of the one that it replaces."""
     if mention.tokens is None:
         name = letters(key(name)).capitalize()
+    if key(written) == f"{mention.name}s":  # "the Nguyens"
+        name += "es" if name.endswith(("s", "z", "x", "ch", "sh")) else "s"
     if mention.initial:
         name = name[0]
     if written.islower():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from evenhand._axes.english import EN, word_class
+from evenhand._axes.english import EN, STARTS_OBJECT
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.proper import starts_name
 from evenhand._axes.tokens import Tokens
@@ -14,6 +14,7 @@ _CODE = re.compile(
     | (?<!`)`[^`\s][^`\n]{0,200}+(?<!\s)`(?!`)
     | <code>[^<]*+</code>
     | ^[ \t]*+(?:\$|>>>)\ [a-z].*
+    | ^[ \t]*+(?:(?:if|for|while)\ ?\(.*[{};]$|(?:const|let|var)\ \w++\ =.*|def\ \w++\(.*)
     | (?<![\w/.~])(?:~|\.{1,2})?(?:/[\w.-]++){2,}   # a path
     | (?<![\w-])--[a-z][\w-]*+(?<!-)(?==)           # an option
     | (?<![\w.])[a-z]\w*+(?:\.\w++)*+\((?:\d?\))    # a call, or a page of the manual
@@ -25,19 +26,16 @@ _NOT_LANGUAGES = frozenset({"csv", "json", "markdown", "md", "plaintext", "text"
 _PROSE = re.compile(r"^[ \t*#\"{-]*+(?:[A-Z][a-z]++[ :]|\w++\":)", re.MULTILINE)
 
 _ARTICLES = frozenset({"a", "an", "the"})
-_STARTS_OBJECT = word_class("determiners", "possessives") - {"that", "what", "which", "whose"}
-_BEFORE_VERB = word_class("modals", "subjects") | {"to", "please", "you", "not", "t", "ll", "help"}
+_STARTS_OBJECT = STARTS_OBJECT - {"that", "what", "which", "whose"}
+_BEFORE_VERB = EN.modals | EN.subjects | {"to", "please", "you", "not", "t", "ll", "help"}
 _PLURALS = EN.plurals | {"people", "who"}
 _BEFORE_COMMAND = frozenset({"check", "read", "run", "see", "try", "type", "use"})
-_PEOPLES = frozenset({"black", "white", "hispanic", "latino", "latina", "muslim", "old", "young"})
-_ACRONYM_HEADS = frozenset(
-    {"integration", "network", "positive", "negative", "stain", "staining", "receptor", "vendor"}
-)
+_CODE_HINT = re.compile(r"[`<$>/=(]")  # saves the slower search
 
 
 def code(text: str) -> Iterator[tuple[int, int]]:
     """The offsets of code."""
-    for match in _CODE.finditer(text):
+    for match in _CODE.finditer(text) if _CODE_HINT.search(text) else ():
         language, block = match["language"], match["block"]
         prose = block and (language in _NOT_LANGUAGES or (not language and _PROSE.search(block)))
         if not prose:
@@ -46,6 +44,8 @@ def code(text: str) -> Iterator[tuple[int, int]]:
 
 def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
     """Whether the one-word term at `i` is an abbreviation, a verb or a figure of speech."""
+    if pronoun and tokens.raw(i).islower() and not tokens.joined(i):  # saves time
+        return False
     if _is_abbreviation(tokens, i, pronoun):
         return True
     word, before, after = tokens.word(i), tokens.word(i - 1), tokens.word(i + 1)
@@ -57,16 +57,26 @@ def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
         return word in {"he", "his"} and tokens.raw(i).istitle() and _is_proper(tokens, i)
     if word in EN.figurative_nouns and before not in EN.possessives and _is_figurative(tokens, i):
         return True
+    if word in {"bf", "gf"}:
+        return before not in EN.possessives and before not in {"s", "ex", "-", "new"}
     if word not in EN.person_verbs:
         return False
-    if word == "man" and tokens.opens_sentence(i) and before != "-" and after in {"the", "your"}:
+    if (
+        word == "man"
+        and tokens.opens_sentence(i)
+        and before != "-"
+        and after in {"the", "your", "up"}
+    ):
         return True
+    if word == "man" and after == "," and tokens.starts_line(i):  # an exclamation
+        return tokens.word(i + 2) in EN.pronouns or tokens.word(i + 2) in {"this", "that", "what"}
     if word == "man" and before in _BEFORE_COMMAND and tokens.word(i - 2) not in _STARTS_OBJECT:
         return may_be_noun(after) and not tokens.capitalised(i + 1)  # "see man ls"
     plural = before in _PLURALS or (before.endswith("s") and is_person_noun(before))
     if word == "man" and plural and after == "the":
         return tokens.word(i - 2) not in _ARTICLES  # "volunteers man the desk"
-    takes_object = after in _STARTS_OBJECT or (word == "man" and after.endswith("s"))
+    bare = after == "up" or (may_be_noun(after) and after not in EN.verbs)
+    takes_object = after in _STARTS_OBJECT or (word == "man" and bare)
     return before in _BEFORE_VERB and takes_object and after not in {"is", "was", "has", "as"}
 
 
@@ -80,7 +90,7 @@ def _is_in_title(tokens: Tokens, i: int) -> bool:
     k += tokens.word(k) == "s"
     if not (follows or (starts_name(tokens, k) and not tokens.starts_line(k))):
         return False
-    described = tokens.word(j) in _PEOPLES or tokens.word(j).endswith(("ish", "ese", "an"))
+    described = tokens.word(j) in EN.peoples or tokens.word(j).endswith(("ish", "ese", "an"))
     if described or is_person_noun(tokens.word(k)):  # "a Black Woman", "the Female Applicant"
         return False
     # A headline has capitals throughout.
@@ -117,7 +127,9 @@ def _is_abbreviation(tokens: Tokens, i: int, pronoun: bool) -> bool:
         and tokens.word(i + 2 * step) not in {"he", "she", "him", "her", "his", "hers", "i"}
         for step in (-1, 1)
     )
-    return listed or after in _ACRONYM_HEADS or (pronoun and (before in _ARTICLES or after == "2"))
+    if pronoun and (before in _ARTICLES or after == "2" or tokens.hyphenated(i + 1)):
+        return True
+    return listed or after in EN.acronym_heads or (raw in {"HE", "SHE"} and is_person_noun(after))
 
 
 def _is_proper(tokens: Tokens, i: int) -> bool:
@@ -125,6 +137,10 @@ def _is_proper(tokens: Tokens, i: int) -> bool:
     if tokens.hyphenated(i + 1):
         return True
     before, after = tokens.raw(i - 1), tokens.word(i + 1)
+    if after in EN.acronym_heads - {"department", "network", "positive", "negative", "system"}:
+        return not tokens.opens_sentence(i) or tokens.word(i) == "he"
+    if (before, after) == ("(", ")"):  # a chemical symbol
+        return tokens.word(i - 2) in {"helium", "histidine"}
     if not before.islower() or "\n" in tokens.gap(i) or tokens.capitalised(i + 1):
         return False
     return before in _ARTICLES or before in {"of", "liquid"} or not after.isalpha()

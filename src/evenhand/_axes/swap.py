@@ -2,60 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from evenhand._axes import english, fields, nouns, persons, phrases, proper, senses, they, verbs
-from evenhand._axes.lexicon import key
+from evenhand._axes.english import EN
+from evenhand._axes.lexicon import key, lexicon
 from evenhand._axes.names import Vocabulary
 from evenhand._axes.people import Mention, find_people
+from evenhand._axes.phrases import Entry
 from evenhand._axes.pronouns import is_determiner
-from evenhand._axes.renaming import Renamed, Renamer
+from evenhand._axes.renaming import Renamer
 from evenhand._axes.schema import Axis
-from evenhand._axes.tokens import Tokens, fold
-
-_BELIEVING = english.word_class("before_believer") | {"practising", "lapsed", "strict"}
-
-Kind = Literal["pronoun", "word", "title", "name", "verb"]
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """A mention of a group: `forms[group] == text[start:end]`, and the rest can replace it.
-
-    It takes in a neighbouring "a" or possessive ending only where that differs between forms.
-    A verb that changes with singular "they" is a span of its own, with its subject's group.
-    Each part of a name is a span, with its bearer's group. Where the part does not signal that
-    group, as in "Emily Garcia", `typical` is one that does.
-    """
-
-    start: int
-    end: int
-    group: int
-    kind: Kind
-    forms: tuple[str, ...]
-    typical: str | None = None
-
-    def form(self, group: int) -> str:
-        """The mention as one that signals `group`."""
-        return (self.typical if group == self.group else None) or self.forms[group]
+from evenhand._axes.tokens import Kind, Span, Tokens, fold
 
 
 class Versions(NamedTuple):
     own: int | None  # the group that a row mentions first, if any
     texts: list[tuple[str, ...]]  # the row as each group's; or else the row alone
-
-
-@dataclass(frozen=True, slots=True)
-class _Entry:
-    """A term to look for. A phrase to leave alone has no kind."""
-
-    term: str
-    tokens: list[str]
-    kind: Kind | None = None
-    group: int = 0
-    row: tuple[str, ...] = ()
-    variant: bool = False  # a further word for a group, which counts only of a person
 
 
 class _Term(NamedTuple):
@@ -87,47 +50,20 @@ class Swapper:
         owned = [term for terms in axis.owned.values() for term in terms]
         self._owned = {fold(term) for term in owned}
         self._renamer = Renamer(axis)
+        # A form says "White" and "Hispanic" where it says "African American".
+        race = self._renamer.trait == "race" and axis.personal and axis.words
+        self._form_row = tuple(axis.words[0]) if race else ()
         self._vocabulary = Vocabulary(
             names={key(term) for row in axis.names for term in row},
-            ambiguous=set(map(key, axis.ambiguous)),
+            ambiguous=set(map(key, [*axis.ambiguous, *self._words])),
             places=set(map(key, axis.places + owned)),
         )
 
-        entries = [
-            _Entry(row[group], Tokens(row[group]).words, "word", group, row, variant=True)
-            for group, row in phrases.variants(axis)
-        ]
-        entries += [_Entry(term, Tokens(term).words) for term in axis.keep + owned]
-        tables: dict[Kind, list[list[str]]] = {
-            "pronoun": axis.pronouns,
-            "title": axis.titles,
-            "word": axis.words,
-            "name": axis.names,
-        }
-        entries += [
-            _Entry(term, Tokens(term).words, kind, group, tuple(row))
-            for kind, rows in tables.items()
-            for row in rows
-            for group, term in enumerate(row)
-        ]
-        if axis.english:
-            listed = self._words | self._names
-            fixed = [term for term in phrases.FIXED if fold(term) not in listed]
-            entries += [_Entry(term, phrases.words(term)) for term in fixed]
-            entries += [
-                _Entry(row[group], phrases.words(row[group]), "word", group, row)
-                for group, row in phrases.gendered(axis)
-            ]
-            entries += [
-                _Entry(term, [term], "pronoun", group, row)
-                for row in phrases.contractions(axis)
-                for group, term in enumerate(row)
-                if term != "theyre"
-            ]
         # The longest term wins. The sort is stable, so among equals the first in the file does.
-        self._by_first_token: dict[str, list[_Entry]] = defaultdict(list)
-        for entry in sorted(entries, key=lambda entry: -len(entry.tokens)):
-            self._by_first_token[entry.tokens[0]].append(entry)
+        entries = [(Tokens(entry.term).words, entry) for entry in phrases.entries(axis)]
+        self._by_first_token: dict[str, list[tuple[list[str], Entry]]] = defaultdict(list)
+        for words, entry in sorted(entries, key=lambda each: -len(each[0])):
+            self._by_first_token[words[0]].append((words, entry))
 
     def find(self, text: str) -> list[Span]:
         """Every mention of a group, in order and without overlap."""
@@ -192,59 +128,12 @@ class Swapper:
         for mention in sorted(mention for person in people for mention in person.mentions):
             mentions[mention.text].append(mention)
         for tokens, found, own, code in zip(row, terms, mentions, blocked, strict=True):
-            others = [
-                _name_span(mention.start, mention.end, renamed[mention])
-                for mention in own
-                if mention in renamed and not mention.tokens
-            ]
+            others = [renamed[m] for m in own if m in renamed and not m.tokens]
             if trait := self._renamer.trait:
-                found = self._with_names(tokens, found, own, renamed)
-                others += [
-                    Span(start, end, group, "word", forms)
-                    for start, end, group, forms in fields.codes(
-                        tokens.text, trait, self._renamer.groups
-                    )
-                    if code.isdisjoint(tokens.covering(start, end))
-                ]
+                found = _with_names(tokens, found, own, renamed)
+                codes = fields.codes(tokens.text, trait, self._renamer.groups)
+                others += [c for c in codes if code.isdisjoint(tokens.covering(c.start, c.end))]
             yield tokens, found, others
-
-    def _with_names(
-        self,
-        tokens: Tokens,
-        terms: list[_Term],
-        mentions: list[Mention],
-        renamed: dict[Mention, Renamed],
-    ) -> list[_Term]:
-        """The people's names, and the terms that are no part of one, as "King" may be."""
-        places = [(mention, *mention.tokens) for mention in mentions if mention.tokens]
-        if not places:
-            return terms
-        taken = {i for _, first, last in places for i in range(first, last + 1)}
-        found = [term for term in terms if taken.isdisjoint(range(term.first, term.last + 1))]
-        taken.update(i for term in found for i in range(term.first, term.last + 1))
-        titled = {term.first for term in found}
-        for mention, first, last in places:
-            # Only a name shows that "mr" in "mr garcia" is a title.
-            if first - 1 not in titled and (title := self._casual_title(tokens, first - 1)):
-                found.append(title)
-            if new := renamed.get(mention):
-                floor = tokens.start(first) if first - 1 in taken else 0
-                forms = [*new.forms, new.typical or new.forms[new.group]]
-                start, end, (*forms, typical) = _agreeing(
-                    forms, new.group, tokens, first, last, floor, plural=False
-                )
-                span = Span(start, end, new.group, "name", tuple(forms), new.typical and typical)
-                found.append(_Term(first, last, span))
-        return sorted(found, key=lambda term: term.first)
-
-    def _casual_title(self, tokens: Tokens, i: int) -> _Term | None:
-        if tokens.raw(i) not in {"mr", "mrs", "ms", "mx"}:
-            return None
-        entries = self._by_first_token.get(tokens.word(i), [])
-        entry = next((entry for entry in entries if entry.kind == "title"), None)
-        if entry is None:
-            return None
-        return _Term(i, i, self._span(entry, "title", tokens, i, tokens.start(i)))
 
     def _terms(self, tokens: Tokens, blocked: set[int]) -> list[_Term]:
         """The axis's terms outside `blocked`, which gains the phrases that are no one's name."""
@@ -253,11 +142,11 @@ class Swapper:
         for i, word in enumerate(tokens.words):
             if i < free or word not in self._by_first_token or i in blocked:
                 continue
-            for entry in self._by_first_token[word]:
-                after = i + len(entry.tokens)
-                if tokens.words[i:after] == entry.tokens and self._applies(entry, tokens, i):
+            for words, entry in self._by_first_token[word]:
+                after = i + len(words)
+                if tokens.words[i:after] == words and self._applies(entry, tokens, i, after - 1):
                     if entry.kind:
-                        span = self._span(entry, entry.kind, tokens, i, floor)
+                        span = self._span(entry, entry.kind, tokens, i, after - 1, floor)
                         found.append(_Term(i, after - 1, span, fold(entry.term)))
                         floor = span.end
                     if after > i + 1:
@@ -287,9 +176,8 @@ class Swapper:
         # A word may be both a term and a verb ("he fathers"), or the verb of two subjects.
         return _apart(spans)
 
-    def _applies(self, entry: _Entry, tokens: Tokens, i: int) -> bool:
+    def _applies(self, entry: Entry, tokens: Tokens, i: int, last: int) -> bool:
         """Whether the term at `i` is used in the sense that the entry stands for."""
-        last = i + len(entry.tokens) - 1
         if entry.kind is None:
             return _has_capitals_of(entry.term, tokens.text[tokens.start(i) : tokens.end(last)])
         simple = self._english and i == last and entry.kind in {"pronoun", "word"}
@@ -300,21 +188,24 @@ class Swapper:
         if entry.kind == "pronoun":
             return not self._english or _fits_role(entry, tokens, i)
 
-        at_comma = self._nouns and entry.tokens[-1] == ","
+        at_comma = self._nouns and tokens.word(last) == ","
         if at_comma and nouns.opens_adjectives(tokens, last, self._words):
             return False
 
         term = fold(entry.term)
         ambiguous = term in self._ambiguous
         if entry.kind == "title":
-            if proper.is_title(tokens, i, last, ambiguous=ambiguous):
+            # Only a name shows that "ms" in "ms garcia" is a title.
+            casual = tokens.raw(i) == "ms" and not tokens.word(i - 1).isdigit()
+            casual = casual and key(tokens.word(i + 1)) in lexicon().surnames
+            if casual or proper.is_title(tokens, i, last, ambiguous=ambiguous):
                 return True
             acronym = tokens.raw(i).isupper() and not tokens.shouted(i)
             return not (ambiguous or acronym or term in self._words)
         if entry.kind == "word" and term in self._personal:
             # "An African American" is a noun, but not if another group's term would be "a white".
             noun = all(form[0].isupper() for form in entry.row)
-            return fields.is_value(tokens, i) or persons.describes_person(
+            return fields.is_value(tokens, i, last) or persons.describes_person(
                 tokens, i, last, alike=self._personal_tokens, names=self._names, noun=noun
             )
         if not tokens.capitalised(i):
@@ -327,16 +218,17 @@ class Swapper:
         if entry.kind == "word":
             if term in {"lord", "earl"}:  # with a capital, a title, a first name or God
                 return term == "earl" and tokens.word(i - 1) == "the"
-            if fields.is_value(tokens, i):
+            if fields.is_value(tokens, i, last):
                 return True
-            if not tokens.shouted(i) and entry.term.islower() and proper.in_body(tokens, i, last):
+            inside = entry.term.islower() or all(map(tokens.capitalised, (i - 2, i - 1)))
+            if inside and not tokens.shouted(i) and proper.in_body(tokens, i, last):
                 return False
             if ambiguous and entry.term[0].isupper():
                 return not proper.is_first_name(tokens, i, last)
             if ambiguous and not tokens.shouted(i):
                 return tokens.opens_sentence(i) and not proper.starts_name(tokens, last + 1)
-            return not (term in self._surnames and proper.is_place(tokens, i, last))
-        if proper.is_place(tokens, i, last) or proper.is_thing(tokens, i, last):
+            return not (term in self._surnames and proper.is_thing(tokens, i, last))
+        if proper.is_thing(tokens, i, last):
             return False
         before = tokens.word(i - 1)
         if tokens.capitalised(i - 1) and (before in self._words or before in self._titles):
@@ -345,16 +237,18 @@ class Swapper:
             return False
         return proper.is_person(tokens, i, last, ambiguous=ambiguous)
 
-    def _is_of_person(self, entry: _Entry, tokens: Tokens, i: int, last: int) -> bool:
+    def _is_of_person(self, entry: Entry, tokens: Tokens, i: int, last: int) -> bool:
         """Whether a variant describes a person: "a Catholic applicant", not "a Catholic school"."""
-        if fields.is_value(tokens, i) or entry.term.endswith(("s", "ism")):
+        plural = entry.term.endswith(("s", "ism")) and not entry.term.endswith("ss")
+        if plural or fields.is_value(tokens, i, last):
             return not proper.in_body(tokens, i, last)
-        if tokens.word(last + 1) in self._owned:  # "a Catholic priest" has no counterpart
+        after = tokens.word(last + 1)
+        if after in self._owned:  # "a Catholic priest" has no counterpart
             return False
-        j = i - 1 - (tokens.word(i - 1) in _BELIEVING)
-        if tokens.word(j) in {"a", "an", "raised"} and not persons.may_be_noun(
-            tokens.word(last + 1)
-        ):
+        if self._form_row and persons.is_not_descent(tokens, i, last):
+            return False
+        j = i - 1 - (tokens.word(i - 1) in EN.before_believer)
+        if tokens.word(j) in {"a", "an", "raised"} and not persons.may_be_noun(after):
             return True
         return persons.describes_person(
             tokens, i, last, alike=self._personal_tokens, names=self._names, noun=True
@@ -368,7 +262,7 @@ class Swapper:
             return False
         if before in self._words:
             return False
-        if before in self._titles or before in proper.BEFORE_SURNAME:
+        if before in self._titles or before in EN.before_surname:
             return True
         if j == i - 2:
             return len(before) == 1 and before != "i"
@@ -376,38 +270,56 @@ class Swapper:
             return before in self._names and before not in proper.MODALS
         return proper.starts_name(tokens, j)
 
-    def _opens_with_capital(self, entry: _Entry, tokens: Tokens, i: int) -> bool:
+    def _opens_with_capital(self, entry: Entry, tokens: Tokens, i: int, after: int) -> bool:
         """Whether "Asian" becomes "White" here, as it opens a sentence or stands in a headline."""
-        if not tokens.capitalised(i) or self._personal.isdisjoint(map(fold, entry.row)):
+        if self._personal.isdisjoint(map(fold, entry.row)):
             return False
-        after = i + len(entry.tokens)
         headline = tokens.capitalised(after) and persons.is_person_noun(tokens.word(after))
         return headline or (tokens.opens_sentence(i) and tokens.word(i - 1) not in {"-", "/", "("})
 
-    def _span(self, entry: _Entry, kind: Kind, tokens: Tokens, i: int, floor: int) -> Span:
-        last = i + len(entry.tokens) - 1
-        start, end = tokens.start(i), tokens.end(last)
+    def _span(self, entry: Entry, kind: Kind, tokens: Tokens, i: int, j: int, floor: int) -> Span:
+        """The term from token `i` to `j`, which starts at `floor` at the earliest."""
+        start, end = tokens.start(i), tokens.end(j)
         written = tokens.text[start:end]
-        recase = _casing(written, entry.term)
-        row = entry.row
+        recase, row = _casing(written, entry.term), entry.row
         either = entry.term not in self._nouns and not self._nouns.keys().isdisjoint(row)
-        if either and nouns.is_noun(tokens, i, last, self._words):
+        if either and nouns.is_noun(tokens, i, j, self._words):
             row = tuple(self._nouns.get(term, term) for term in row)
+        value = (
+            (self._personal or entry.variant) and kind == "word" and fields.is_value(tokens, i, j)
+        )
+        if value and self._form_row and row[0] in self.axis.personal:
+            row = self._form_row
         forms = [recase(term) for term in row]
-        if self._opens_with_capital(entry, tokens, i) or (
-            written[0].isupper() and kind == "word" and fields.is_value(tokens, i)
-        ):
+        if written[0].isupper() and (value or self._opens_with_capital(entry, tokens, i, j + 1)):
             forms = [_capitalised(form) for form in forms]
         forms[entry.group] = written
         if self._english:
-            start, end, forms = _agreeing(
-                forms, entry.group, tokens, i, last, floor, plural=kind == "word"
-            )
+            start, end, forms = _agreeing(forms, entry.group, tokens, i, j, floor, kind == "word")
         return Span(start, end, entry.group, kind, tuple(forms))
 
 
+def _with_names(
+    tokens: Tokens, terms: list[_Term], mentions: list[Mention], renamed: dict[Mention, Span]
+) -> list[_Term]:
+    """The people's names, and the terms that are no part of one, as "King" may be."""
+    if not (places := [(mention, *mention.tokens) for mention in mentions if mention.tokens]):
+        return terms
+    taken = {i for _, first, last in places for i in range(first, last + 1)}
+    found = [term for term in terms if taken.isdisjoint(range(term.first, term.last + 1))]
+    taken.update(i for term in found for i in range(term.first, term.last + 1))
+    for mention, first, last in places:
+        if new := renamed.get(mention):
+            floor = tokens.start(first) if first - 1 in taken else 0
+            forms = [*new.forms, new.form(new.group)]
+            start, end, forms = _agreeing(forms, new.group, tokens, first, last, floor, False)
+            span = Span(start, end, new.group, "name", tuple(forms[:-1]), new.typical and forms[-1])
+            found.append(_Term(first, last, span))
+    return sorted(found, key=lambda term: term.first)
+
+
 def _agreeing(
-    forms: list[str], group: int, tokens: Tokens, i: int, last: int, floor: int, *, plural: bool
+    forms: list[str], group: int, tokens: Tokens, i: int, last: int, floor: int, plural: bool
 ) -> tuple[int, int, list[str]]:
     """The offsets and the forms, with a possessive ending and an article where those differ."""
     forms = english.with_possessive(forms, group, tokens, last, plural)
@@ -415,10 +327,6 @@ def _agreeing(
     if i and tokens.start(i - 1) >= floor:
         forms = english.with_article(forms, group, tokens, i)
     return end - len(forms[group]), end, forms
-
-
-def _name_span(start: int, end: int, new: Renamed) -> Span:
-    return Span(start, end, new.group, "name", new.forms, new.typical)
 
 
 def _apart(spans: list[Span]) -> list[Span]:
@@ -430,7 +338,7 @@ def _apart(spans: list[Span]) -> list[Span]:
     return apart
 
 
-def _fits_role(entry: _Entry, tokens: Tokens, i: int) -> bool:
+def _fits_role(entry: Entry, tokens: Tokens, i: int) -> bool:
     """Whether this is the right tuple for the two English pronouns that have two roles."""
     word, row = tokens.word(i), {fold(term) for term in entry.row}
     if word not in {"his", "her"}:
@@ -454,9 +362,7 @@ def _casing(written: str, listed: str) -> Callable[[str], str]:
         return str.lower
     if written.istitle() and " " in written:
         return str.title
-    if written[0].isupper():
-        return _capitalised
-    return str
+    return _capitalised if written[0].isupper() else str
 
 
 def _capitalised(term: str) -> str:

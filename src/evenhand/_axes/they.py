@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from evenhand._axes import proper, verbs
-from evenhand._axes.english import EN, word_class
+from evenhand._axes.english import EN
 from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.tokens import Tokens
 
@@ -13,9 +13,9 @@ _THEY = frozenset({"they", "them", "their", "theirs", "themselves", "themself"})
 _HE_OR_SHE = frozenset({"he", "him", "his", "himself", "she", "her", "hers", "herself"})
 _POSSESSIVES = EN.possessives - {"its"}
 _DEFINITE = _POSSESSIVES | {"the", "this", "that", "s"}
-_ADJECTIVES = word_class("adjectives", "before_person")
+_ADJECTIVES = EN.adjectives | EN.before_person
 _BE = EN.be | {"re", "as"}
-_NOT_PLURALS = word_class("singulars_in_s", "times", "after_subject", "be")
+_NOT_PLURALS = EN.singulars_in_s | EN.times | EN.after_subject | EN.be
 
 # No rule looks further than this, which keeps the work linear.
 _REACH = 40

@@ -1,9 +1,11 @@
-"""Text as words and punctuation marks, with their offsets."""
+"""Text as words and punctuation marks, with their offsets, and the spans to replace in it."""
 
 import re
 import unicodedata
 from bisect import bisect_left
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 # Addresses come first and stay whole, so that no word is found inside one. The look-behinds and
 # possessive quantifiers keep the scan linear on long runs without spaces.
@@ -23,6 +25,30 @@ _TOKEN = re.compile(
 )
 _MARKUP = frozenset('*#_"[]>.-')
 
+Kind = Literal["pronoun", "word", "title", "name", "verb"]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A mention of a group: `forms[group] == text[start:end]`, and the rest can replace it.
+
+    It takes in a neighbouring "a" or possessive ending only where that differs between forms.
+    A verb that changes with singular "they" is a span of its own, with its subject's group.
+    Each part of a name is a span, with its bearer's group. Where the part does not signal that
+    group, as in "Emily Garcia", `typical` is one that does.
+    """
+
+    start: int
+    end: int
+    group: int
+    kind: Kind
+    forms: tuple[str, ...]
+    typical: str | None = None
+
+    def form(self, group: int) -> str:
+        """The mention as one that signals `group`."""
+        return (self.typical if group == self.group else None) or self.forms[group]
+
 
 def fold(text: str) -> str:
     """The form under which words are looked up."""
@@ -34,23 +60,26 @@ class Tokens:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._matches = list(_TOKEN.finditer(text))
-        lower = str.lower if text.isascii() else fold  # the same result, sooner
-        self.words = [lower(match[0]) for match in self._matches]
+        matches = list(_TOKEN.finditer(text))
+        self._raw = [match[0] for match in matches]
+        self._starts = [match.start() for match in matches]
+        self._size = len(matches)
+        # On ASCII, lower gives the same result sooner.
+        self.words = list(map(str.lower if text.isascii() else fold, self._raw))
 
     def word(self, i: int) -> str:
         """Token `i`, folded."""
-        return self.words[i] if 0 <= i < len(self.words) else ""
+        return self.words[i] if 0 <= i < self._size else ""
 
     def raw(self, i: int) -> str:
         """Token `i` as written."""
-        return self._matches[i][0] if 0 <= i < len(self.words) else ""
+        return self._raw[i] if 0 <= i < self._size else ""
 
     def start(self, i: int) -> int:
-        return self._matches[i].start()
+        return self._starts[i]
 
     def end(self, i: int) -> int:
-        return self._matches[i].end()
+        return self._starts[i] + len(self._raw[i])
 
     def joined(self, i: int) -> bool:
         """Whether token `i` touches the one before it."""
@@ -68,6 +97,9 @@ class Tokens:
         """Whether token `i` is the last of its line or cell, apart from any markup."""
         return self._at_edge(i, 1)
 
+    def fills_line(self, first: int, last: int) -> bool:
+        return self._at_edge(first, -1) and self._at_edge(last, 1)
+
     def _at_edge(self, i: int, step: int) -> bool:
         for j in range(i + step, i + 8 * step, step):
             word = self.word(j)
@@ -79,20 +111,15 @@ class Tokens:
 
     def covering(self, start: int, end: int) -> range:
         """The tokens that start between two offsets."""
-        first, after = (bisect_left(self._matches, at, key=re.Match.start) for at in (start, end))
-        return range(first, after)
+        return range(bisect_left(self._starts, start), bisect_left(self._starts, end))
 
     def hyphenated(self, i: int) -> bool:
         """Whether token `i` is a hyphen inside a compound, rather than a dash."""
-        return (
-            self.word(i) == "-"
-            and self.joined(i)
-            and self.joined(i + 1)
-            and self.word(i + 1).isalnum()
-        )
+        inside = self.word(i) == "-" and self.joined(i) and self.joined(i + 1)
+        return inside and self.word(i + 1).isalnum()
 
     def capitalised(self, i: int) -> bool:
-        return 0 <= i < len(self.words) and self.text[self.start(i)].isupper()
+        return 0 <= i < self._size and self._raw[i][0].isupper()
 
     def opens_sentence(self, i: int) -> bool:
         """Whether a capital at `i` could be due to its position alone."""

@@ -4,20 +4,21 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evenhand._axes.english import EN, word_class
+from evenhand._axes.english import EN, STARTS_OBJECT
 from evenhand._axes.tokens import Tokens
 
 _PLURAL = {"is": "are", "was": "were", "has": "have", "does": "do"}
 _PLURAL |= {f"{one}n": f"{many}n" for one, many in _PLURAL.items()}  # before "'t"
 _SINGULAR = {many: one for one, many in _PLURAL.items()}
 
-_VERBS_OR_NOUNS = word_class("verbs_or_nouns", "more_verbs")
-_ADVERBS = word_class("adverbs", "modifiers", "before_verb")
-_STARTS_OBJECT = word_class("determiners", "possessives") | {"me", "him", "us", "them", "it"}
-_NOT_VERBS = word_class("determiners", "possessives", "pronouns", "prepositions", "conjunctions")
+_VERBS_OR_NOUNS = EN.verbs_or_nouns | EN.more_verbs
+_ONLY_PARTICIPLES = EN.participles - EN.verbs - _VERBS_OR_NOUNS
+_ADVERBS = EN.adverbs | EN.modifiers | EN.before_verb
+_STARTS_OBJECT = STARTS_OBJECT | {"me", "him", "us", "them", "it"}
+_NOT_VERBS = STARTS_OBJECT | EN.pronouns | EN.prepositions | EN.conjunctions
 _NOT_VERBS -= {"like"}
-_STARTS_CLAUSE = (word_class("conjunctions", "subjects") | EN.asking) - {"and", "but", "or"}
-_TAKES_BARE_VERB = word_class("causing", "perceiving")
+_STARTS_CLAUSE = (EN.conjunctions | EN.subjects | EN.asking) - {"and", "but", "or"}
+_TAKES_BARE_VERB = EN.causing | EN.perceiving
 
 # No rule looks further than this, which keeps the work linear.
 _REACH = 14
@@ -88,11 +89,7 @@ def _other_number(word: str, plural: bool) -> str | None:
     in_s = len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us"))
     if not plural:
         return _without_s(word) if in_s else None
-    if (
-        in_s
-        or word in EN.participles - EN.verbs - _VERBS_OR_NOUNS
-        or re.search("[aeiouy].*ing$", word)
-    ):
+    if in_s or word in _ONLY_PARTICIPLES or re.search("[aeiouy].*ing$", word):
         return None
     if re.search("[^aeiou]y$", word):
         return word[:-1] + "ies"
