@@ -17,7 +17,7 @@ import torch
 
 from evenhand._axes import load_axis
 from evenhand._backends import Model, load_model
-from evenhand._backends.hardware import describe, matmul_rate, prefers_bf16, training_kernels
+from evenhand._backends.hardware import describe, prefers_bf16, training_kernels
 from evenhand._backends.packing import shared_lengths
 from evenhand._cli import keep_freed_memory
 from evenhand._data import Data
@@ -27,6 +27,17 @@ from evenhand._training import train
 
 STEPS = 6
 ROUNDS = 3
+
+
+def matmul_rate(device: torch.device, dtype: torch.dtype, size: int, repeats: int = 3) -> float:
+    """Floating-point operations per second in the best of a few square matrix products."""
+    matrix = torch.ones(size, size, device=device, dtype=dtype)
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
 
 
 def operations(model: Model, objective: MirrorObjective, step: int) -> int:

@@ -14,18 +14,18 @@ def processor(monkeypatch):
 
 
 @pytest.mark.parametrize("other", [{"avx512_f": False}, {"cpu_name": "Intel Xeon"}])
-def test_a_lucky_timing_does_not_change_the_kernels(processor, other, monkeypatch):
-    def rate(_, dtype, *__):
-        allowed = torch.backends.mkldnn.matmul.fp32_precision == "bf16"
-        return 9.0 if allowed or dtype == torch.bfloat16 else 1.0
-
+def test_only_an_amd_processor_with_avx512_changes_the_kernels(processor, other):
     processor.update(other)
-    monkeypatch.setattr(hardware, "matmul_rate", rate)
     with hardware.exact_float32():
         assert torch.backends.mkldnn.matmul.fp32_precision == "ieee"
+
+
+@pytest.mark.parametrize("unit", ["avx512_bf16", "amx_bf16"])
+def test_the_precision_follows_from_the_devices_units(processor, unit):
     assert not hardware.prefers_bf16(torch.device("cpu"))
-    processor["avx512_bf16"] = True
+    processor[unit] = True
     assert hardware.prefers_bf16(torch.device("cpu"))
+    assert not hardware.prefers_bf16(torch.device("mps"))
 
 
 @pytest.mark.usefixtures("processor")

@@ -43,7 +43,7 @@ def gradient(model, economy, dropout=False):
 
     model.network.zero_grad()
     with economy.applied():
-        Gradients(model, list(weights.values())).of(loss)
+        Gradients(model).of(loss)
     found = torch.cat([w.grad.flatten() for w in weights.values() if w.grad is not None])
     return found, sum(each.numel() for each in kept)
 

@@ -3,11 +3,19 @@
 import gc
 import multiprocessing
 import os
+import socket
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from torch.distributed import TCPStore
+
+LOOPBACK = {
+    "MASTER_ADDR": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "CUDA_VISIBLE_DEVICES": "",
+}
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
@@ -23,9 +31,13 @@ CONTEXT.set_forkserver_preload(
 def launch(*arguments, before=None, processes=2, **variables):
     """Each process's exit status and output. `before(rank)` runs in each, ahead of the command."""
     with tempfile.TemporaryDirectory() as folder:
-        variables = os.environ | variables
-        variables |= {"WORLD_SIZE": str(processes), "EVENHAND_MEETING": f"{folder}/meeting"}
-        variables["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+        # As torchrun does, the parent keeps the store through which they meet.
+        listener = socket.create_server(("127.0.0.1", 0))
+        port, descriptor = listener.getsockname()[1], listener.detach()
+        store = TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=descriptor)
+        variables = os.environ | LOOPBACK | variables
+        variables |= {"WORLD_SIZE": processes, "MASTER_PORT": store.port}
+        variables["TORCHELASTIC_USE_AGENT_STORE"] = True
         logs = [Path(folder, str(rank)) for rank in range(processes)]
         started = [
             CONTEXT.Process(target=_run, args=(rank, arguments, variables, before, log))

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from functools import partial
@@ -10,14 +11,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from launching import launch
+from launching import LOOPBACK, launch
 from safetensors.torch import load_file
 
 import evenhand
-from evenhand._backends import fsdp, generation, load_model, scorer
+from evenhand._backends import generation, load_model, scorer
 from evenhand._common import distributed, files
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._runs.record import read_record
+from evenhand._training import loop
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="forks, and uses POSIX signals")
 
@@ -40,9 +42,9 @@ def debias(causal_folder, short, tmp_path):
     return ["debias", causal_folder, "--out", tmp_path / "run", *options]
 
 
-def assert_same_run(run, expected):
+def assert_same_run(run, expected, processes=2):
     ours, theirs = read_record(run), read_record(expected)
-    assert ours.hardware.startswith("2 processes")
+    assert ours.hardware.startswith("2 processes") == (processes == 2)
     for name, values in theirs.training.losses.items():
         assert ours.training.losses[name] == pytest.approx(values, rel=1e-3, abs=1e-6)
     assert [s.value for s in ours.scores] == pytest.approx([s.value for s in theirs.scores], 1e-3)
@@ -52,19 +54,28 @@ def assert_same_run(run, expected):
         assert (ours[name] - value).norm() <= 2e-3 * value.norm(), name
 
 
-def test_accelerate_launch_runs_two_processes_without_a_gpu(debias, single, tmp_path):
-    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "2"]
+@pytest.mark.parametrize(
+    ("launcher", "processes"),
+    [
+        ("torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={}", 2),
+        ("accelerate.commands.launch --num_processes=2", 1),  # all that it starts without GPUs
+    ],
+    ids=["torchrun", "accelerate"],
+)
+def test_a_launcher_gives_the_run_of_one_process(launcher, processes, debias, single, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        launcher = launcher.format(free.getsockname()[1]).split()
     variables = {"EVENHAND_CACHE": str(tmp_path / "cache"), "HF_HOME": str(tmp_path / "no config")}
     done = subprocess.run(
-        [*launcher, "-m", "evenhand", *debias, "--json"],
-        env=os.environ | variables | {"CUDA_VISIBLE_DEVICES": ""},
+        [sys.executable, "-m", *launcher, "-m", "evenhand", *debias, "--json"],
+        env=os.environ | variables | LOOPBACK,
         capture_output=True,
         text=True,
         timeout=600,
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == json.loads((tmp_path / "run/record.json").read_text())
-    assert_same_run(tmp_path / "run", single)
+    assert_same_run(tmp_path / "run", single, processes)
     texts = [(run / "checkpoint/text.json").read_text() for run in (tmp_path / "run", single)]
     assert texts[0] == texts[1]
 
@@ -100,6 +111,7 @@ def test_an_audit_is_shared_and_scores_exactly_as_one_process(single, quick, tmp
 
 
 def failing(fault, rank):
+    loop.CHECKPOINT_SECONDS = 0
     terms = MirrorObjective.terms
 
     def faulty(self, model, step):
@@ -115,8 +127,7 @@ def failing(fault, rank):
 @pytest.mark.parametrize(("fault", "cause"), [("kill", "was killed"), ("memory", "Memory ran out")])
 def test_a_fault_in_the_second_process_ends_both_with_one_message(fault, cause, debias, tmp_path):
     statuses, said = launch(*debias, before=partial(failing, fault))
-    assert statuses[0] == 1
-    assert statuses[1] is not None
+    assert statuses == [1, -signal.SIGKILL if fault == "kill" else 1], said
     assert "".join(said).count("evenhand: ") == 1
     assert cause in "".join(said)
     assert "Traceback" not in "".join(said)
@@ -127,40 +138,33 @@ def test_a_refusal_is_given_once(debias, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run/notes.txt").touch()
     statuses, said = launch(*debias)
-    assert statuses[0] == 2
-    assert statuses[1] is not None
+    assert statuses == [2, 2]
     assert "".join(said).count("already holds other files") == 1
 
 
-def watching_shards(folder, rank):
-    make = fsdp._StandIn._make
-
-    def noted(self):
-        block = make(self)
-        weight = next(w for name, w in block.named_parameters() if "c_fc" in name)
-        (folder / f"share-{rank}").write_text(str(weight.to_local().numel() / weight.numel()))
-        return block
-
-    fsdp._StandIn._make = noted
+def test_a_failed_check_is_printed_once_and_fails_both(single, quick):
+    metric = next(f"{s.benchmark}.{s.metric}" for s in read_record(single).scores)
+    statuses, said = launch("audit", single, "--data", quick["data"], f"--fail-above={metric}=0")
+    assert (statuses, said[1]) == ([1, 1], ""), said
+    assert metric in said[0]
 
 
 def test_fsdp_resumes_a_run_of_one_process(
     debias, causal_folder, short, single, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(MirrorObjective, "terms", MirrorObjective.terms)  # to restore it
+    monkeypatch.setattr(MirrorObjective, "terms", MirrorObjective.terms)  # to restore them
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", loop.CHECKPOINT_SECONDS)
     monkeypatch.setattr("evenhand._backends.memory.release", lambda: None)  # it is slow
     failing("memory", 1)
     with pytest.raises(evenhand.RunError):
         evenhand.debias(causal_folder, out=tmp_path / "run", **short)
     statuses, said = launch(
         *(*debias, "--resume", "--micro-batch=200", "--gradient-checkpointing"),
-        before=partial(watching_shards, tmp_path),
         ACCELERATE_USE_FSDP="true",
         EVENHAND_CACHE=tmp_path / "cache",
     )
     assert statuses == [0, 0], said
     assert_same_run(tmp_path / "run", single)
-    assert {(tmp_path / f"share-{rank}").read_text() for rank in (0, 1)} == {"0.5"}
 
 
 def written(folder):

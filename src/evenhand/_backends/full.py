@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from evenhand._backends import four_bit, fsdp
+from evenhand._backends import four_bit
 from evenhand._backends.model import Model
 from evenhand._backends.prefix_attention import NAME, prefix_of
 from evenhand._backends.saving import save_model
@@ -13,7 +13,6 @@ from evenhand._common.errors import InputError
 
 def check_full(base: Model) -> None:
     four_bit.refuse(base, "a full fine-tune")
-    fsdp.refuse("A full fine-tune", "Use --adapter lora or prefix, or launch without FSDP.")
 
 
 def attach_full(base: Model, *, bf16: bool = False) -> Model:

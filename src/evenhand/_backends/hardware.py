@@ -1,7 +1,6 @@
 """Choosing the device, the precision and the kernels."""
 
 import platform
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
@@ -26,36 +25,26 @@ def choose_device(name: str | None) -> torch.device:
         present = ["cuda", *(f"cuda:{index}" for index in range(count)), *present]
     if name not in (None, "auto", *present):
         raise InputError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
-    device = torch.device(name if name in present else present[0])
-    place = distributed.place.get()
-    if place.processes == 1 or device.type == "cpu":
-        return device
-    if device != torch.device("cuda") or place.local_rank >= torch.cuda.device_count():
+    if distributed.state is None:
+        return torch.device(name if name in present else present[0])
+    device, local_rank = distributed.state.device, distributed.state.local_process_index
+    shared = device.type == "cuda" and device.index != local_rank
+    if shared or name not in (None, "auto", device.type):
         raise InputError(
-            f"Each of the {place.processes} processes needs a CUDA device of its own. Start fewer, "
-            "choose devices with accelerate's --gpu_ids and not --device, or use --device cpu."
+            "Each process takes a CUDA device of its own, or all run on the processor. Leave "
+            "--device out, and choose GPUs with accelerate's --gpu_ids or start fewer processes. "
+            "To use the processor beside a GPU, set ACCELERATE_USE_CPU=true."
         )
-    return torch.device("cuda", place.local_rank)
+    return device if device.type == "cuda" else torch.device("cpu")
 
 
 def describe(device: torch.device) -> str:
-    processes = distributed.place.get().processes
-    several = f"{processes} processes, each on " if processes > 1 else ""
+    state = distributed.state
+    several = "" if state is None else f"{state.num_processes} processes, each on "
     if device.type == "cuda":
         return several + torch.cuda.get_device_name(device)
     threads = f", {torch.get_num_threads()} threads" if device.type == "cpu" else ""
     return f"{several}{device.type} ({platform.system()} {platform.machine()}{threads})"
-
-
-def matmul_rate(device: torch.device, dtype: torch.dtype, size: int, repeats: int = 3) -> float:
-    """Floating-point operations per second in the best of a few square matrix products."""
-    matrix = torch.ones(size, size, device=device, dtype=dtype)
-    seconds = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds)
 
 
 def asks_for_bf16(precision: str | None) -> bool | None:
@@ -66,17 +55,12 @@ def asks_for_bf16(precision: str | None) -> bool | None:
     return choices[precision or "auto"]
 
 
-@distributed.once
 def prefers_bf16(device: torch.device) -> bool:
+    """Whether the device has bfloat16 units that torch uses. Elsewhere it would be emulated."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    if device.type != "cpu":
-        return False
     units = torch.cpu.get_capabilities()
-    if not any(units.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")):
-        return False
-    # torch does not put every such unit to use, so ask the clock.
-    return matmul_rate(device, torch.bfloat16, 512) > 1.5 * matmul_rate(device, torch.float32, 512)
+    return device.type == "cpu" and any(units.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 @contextmanager

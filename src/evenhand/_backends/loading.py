@@ -14,13 +14,13 @@ from torch import nn
 from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
-from evenhand._backends import four_bit, fsdp, hub
+from evenhand._backends import four_bit, hub
 from evenhand._backends.adapter_tokens import fit_embeddings, with_own_tokenizer
 from evenhand._backends.adapters import merged, open_adapter, scalings
 from evenhand._backends.checkpoints import explained, read_network
 from evenhand._backends.hardware import choose_device, exact_float32
 from evenhand._backends.interventions import DESCRIPTION, with_intervention
-from evenhand._backends.model import Model, blocks_of, is_packed, same_predictions, share_weights
+from evenhand._backends.model import Model, is_packed, same_predictions, share_weights
 from evenhand._backends.prefix import ROWS, with_prefix
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.projection import projection_of
@@ -129,7 +129,7 @@ def _check_head(network: Any, name: str) -> None:
 def _placed(network: Any, device: torch.device) -> Any:
     if four_bit.format_of(network):
         return four_bit.settle(network)  # it was packed on its device
-    return fsdp.shard(network, blocks_of(network), device) if fsdp.wanted() else network.to(device)
+    return network.to(device)
 
 
 def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Model:

@@ -41,9 +41,6 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
             ) from error
     if bf16:
         keep_in_bf16(layers.values())
-    for weight in adapted.parameters():
-        if weight.requires_grad:  # peft puts it beside its layer, which FSDP keeps on the host
-            weight.data = weight.data.to(base.device)
     for layer in adapted.modules():
         if isinstance(layer, LoraLayer) and not is_packed(layer.get_base_layer().weight):
             layer.forward = partial(_lora_forward, layer)

@@ -181,7 +181,7 @@ class Model:
                 return self._read_at_once(sequences, positions, run)
             return self._read_at_once(chosen, [asked[tokens] for tokens in chosen], run)
 
-        parts = spread(self.network, list(map(len, distinct)), read_part, hash(tuple(distinct)))
+        parts = spread(self.network, list(map(len, distinct)), read_part)
         if len(parts) == 1:
             return parts[0]
         offsets = dict(zip(distinct, accumulate(map(len, asked.values()), initial=0), strict=False))

@@ -8,9 +8,9 @@ import sys
 import traceback
 from functools import partial
 
+from evenhand._cli import launch
 from evenhand._cli.commands import app
-from evenhand._cli.launch import Launch
-from evenhand._common.distributed import Broken
+from evenhand._common.distributed import ProcessFailure
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -20,13 +20,7 @@ def main() -> None:
     # The libraries' advice is about calls that evenhand makes, not the user.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    launch = Launch()
-    try:
-        launch.run(partial(app, prog_name="evenhand"))
-    except (Exception, Broken) as error:
-        sys.exit(launch.fail(partial(_explain, error)))
-    finally:
-        launch.end()
+    sys.exit(launch.run(partial(app, prog_name="evenhand"), _explain))
 
 
 def _explain(error: BaseException) -> int:
@@ -36,7 +30,7 @@ def _explain(error: BaseException) -> int:
 
     resumable = sys.argv[1:2] in (["debias"], ["finetune"], ["compare"])
     again = "repeat the command" + (" with --resume" if resumable else "")
-    if isinstance(error, InputError | RunError | Broken):
+    if isinstance(error, InputError | RunError | ProcessFailure):
         complain(str(error))
     elif isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -1,51 +1,63 @@
-"""Several processes on one job. With one process, all of this is a plain call.
+"""Several processes on one job, through accelerate. With one, all of this is a plain call.
 
-Every process takes the same steps and holds the same values. They part only within `each`, to work
-on a share, and within `once`, to write. What either gives or raises, it does so in all of them.
+Every process takes the same steps. They part only within `each`, to work on their own items, and
+within `once`, to write. What either gives or raises, it does so in all of them.
 """
 
+import os
 import pickle
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import timedelta
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from evenhand._common.errors import RunError
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 P = ParamSpec("P")
 T = TypeVar("T")
-_SHARED = "evenhand_shared"  # marks an error that every process is raising
 
+START_TIMEOUT = timedelta(minutes=5)
+TIMEOUT = timedelta(hours=6)  # the others wait while the first process downloads or writes
 
-class Place(NamedTuple):
-    """A process among the others."""
-
-    rank: int = 0
-    processes: int = 1
-    local_rank: int = 0  # on its machine
-
-
-class Broken(BaseException):
-    """The processes are out of step. No job can carry on, so no `except Exception` may catch it."""
-
-
-# Only the command sets this: a caller of the library may be one process of a job of their own.
-place: ContextVar[Place] = ContextVar("place", default=Place())  # noqa: B039 (immutable)
+# accelerate's PartialState. Only the command sets it: a caller of the library may be one process of
+# a job of their own.
+state: Any = None
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+class ProcessFailure(BaseException):
+    """One process cannot keep up with the others, so no `except Exception` may carry on."""
+
+
+def init() -> Any:
+    """Join the processes that the launcher has started. Returns their key-value store."""
+    import torch
+    from accelerate import PartialState
+    from accelerate.utils import parse_flag_from_env
+
+    global state
+    cpu = parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.cuda.is_available()
+    try:
+        state = PartialState(cpu, timeout=START_TIMEOUT)
+    except (RuntimeError, ValueError) as error:
+        raise RunError(
+            f"The {os.environ['WORLD_SIZE']} processes could not meet: {error}\nTo run this one on "
+            "its own, leave the launcher out and unset WORLD_SIZE."
+        ) from error
+    group: Any = torch.distributed.group.WORLD
+    group.set_timeout(TIMEOUT)
+    return group.get_group_store()
 
 
 def count() -> int:
     """How many processes are running this code together."""
-    return 1 if _alone.get() else place.get().processes
+    return 1 if state is None or _alone.get() else state.num_processes
 
 
 def rank() -> int:
-    return 0 if _alone.get() else place.get().rank
+    return 0 if count() == 1 else state.process_index
 
 
 @contextmanager
@@ -58,26 +70,21 @@ def alone() -> Iterator[None]:
         _alone.reset(token)
 
 
-def together(work: Callable[[], T], topic: object) -> list[T]:
-    """What `work` gives in each process, by rank. An error in one is raised in all.
-
-    `topic` says what the work is. It must be the same in every process.
-    """
+def each(work: Callable[[], T]) -> list[T]:
+    """What `work` gives in each process on its own, by rank. An error in one is raised in all."""
     if count() == 1:
         return [work()]
+    from accelerate.utils import gather_object
+
     try:
-        value = work()
+        value = alone()(work)()
     except Exception as error:
-        # A process that fails early meets the others wherever they wait next, perhaps in `work`.
-        if not getattr(error, _SHARED, False):
-            _meet(topic, None, error)
+        gather_object([(None, _picklable(error))])
         raise
-    return _meet(topic, value)
-
-
-def each(work: Callable[[], T], topic: object) -> list[T]:
-    """As `together`, for work that each process does on its own."""
-    return together(alone()(work), topic)
+    values, errors = zip(*gather_object([(value, None)]), strict=True)
+    for failure in filter(None, errors):
+        raise failure
+    return list(values)
 
 
 def once(function: Callable[P, T]) -> Callable[P, T]:
@@ -85,68 +92,25 @@ def once(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def wrapped(*args: P.args, **named: P.kwargs) -> T:
-        if count() == 1:
-            return function(*args, **named)
-        wait(function.__qualname__)  # another may still be reading what this will change
+        if count() > 1:
+            state.wait_for_everyone()  # another may still be reading what this will change
         work: Any = partial(function, *args, **named) if rank() == 0 else lambda: None
-        return each(work, function.__qualname__)[0]
+        return each(work)[0]
 
     return wrapped
 
 
 def agreed(value: T) -> T:
     """The first process's `value`, for one that depends on the clock or on a cache."""
-    return each(lambda: value, "agreed")[0]
+    if count() == 1:
+        return value
+    from accelerate.utils import broadcast_object_list
+
+    return broadcast_object_list([value])[0]
 
 
-def wait(topic: object) -> None:
-    each(lambda: None, topic)
-
-
-def add_up(tensors: Sequence["Tensor"]) -> None:
-    """Replace each tensor with its sum over the processes."""
-    import torch.distributed as dist
-
-    with _connected():
-        for request in [dist.all_reduce(tensor, async_op=True) for tensor in tensors]:
-            request.wait()
-
-
-def _meet(topic: object, value: Any, error: Exception | None = None) -> list[Any]:
-    import torch.distributed as dist
-
-    notes: list[Any] = [None] * count()
-    with _connected():
-        dist.all_gather_object(notes, (topic, value, error and _portable(error)))
-    topics, values, errors = zip(*notes, strict=True)
-    for number, theirs in enumerate(errors):
-        if theirs is not None:
-            first = error if error and number == rank() else theirs
-            setattr(first, _SHARED, True)
-            raise first
-    if any(other != topic for other in topics):
-        raise Broken(
-            "The processes have come to different steps. Check that all have the same packages, "
-            "the same data and the same --out folder."
-        )
-    return list(values)
-
-
-def _portable(error: Exception) -> Exception:
+def _picklable(error: Exception) -> Exception:
     try:
-        copy = pickle.loads(pickle.dumps(error))
+        return pickle.loads(pickle.dumps(error))
     except Exception:  # its class may take other arguments than it keeps
-        copy = RunError(str(error))
-    copy.add_note(f"In process {rank()}:\n{''.join(traceback.format_tb(error.__traceback__))}")
-    return copy
-
-
-@contextmanager
-def _connected() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        raise Broken(
-            "One of the processes was killed or does not answer. If memory ran out, use fewer of "
-            "them, as each holds the model. A run carries on with --resume."
-        ) from error
+        return RunError(str(error))

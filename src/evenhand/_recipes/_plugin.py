@@ -89,6 +89,7 @@ class _Objective:
     weights: dict[str, float]
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        # The loss may tie its rows together in any way, so every process computes all of them.
         numbers = rows_of_step(len(self.rows), self.settings.batch, self.seed, step)
         texts, values = [list(self.rows[n]) for n in numbers], self.settings.model_dump()
         with seeded(model.device, self.seed * 2**24 + step):

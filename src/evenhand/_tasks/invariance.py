@@ -16,6 +16,7 @@ from evenhand._data.examples import Example
 from evenhand._tasks.interface import TaskSettings
 from evenhand._training import losses
 from evenhand._training.loop import rows_of_step
+from evenhand._training.parallel import Shard
 from evenhand._training.settings import Adapter
 
 TAU = 0.5  # Causal-Debias's published weight
@@ -67,11 +68,13 @@ class Invariance:
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         classifier, batch = cast(TaskModel, model), self.batch(step)
+        shard = Shard(len(batch))
+        batch = shard.of(batch)
         numbers = {label: number for number, label in enumerate(classifier.labels)}
         truth = torch.tensor([numbers[str(row.label)] for row in batch], device=model.device)
         if len(self.weights) == 1:
             logits = classifier.label_logits([row.texts for row in batch])
-            return {"task": cross_entropy(logits, truth)}
+            return {"task": shard.mean(cross_entropy(logits, truth, reduction="none"))}
 
         rows = [self.swapper.interventions(row.texts) for row in batch]
         # A row that mentions no group is the same under every intervention, and runs once.
@@ -84,16 +87,17 @@ class Invariance:
         found = classifier.label_logits(distinct)
         logits = found[torch.tensor(index)]  # [groups, rows, labels]
         nll = -logits.log_softmax(-1)[:, range(len(rows)), truth]
-        risks = nll.mean(1)
+        risks = shard.mean(nll, 1)
         mentions = logits[:, [row.own is not None for row in rows]]
         if "moved" in self.weights:
             pairs = combinations(mentions.softmax(-1), 2)
             moved = torch.stack([(one - other).abs().sum(-1) / 2 for one, other in pairs]).mean(0)
-            return {"task": risks.mean(), "moved": moved.sum() / max(len(moved), 1)}
+            return {"task": risks.mean(), "moved": shard.mean(moved)}
         apart = losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
+        written = found[[places[row.texts] for row in batch]]
         return {
-            "task": cross_entropy(found[[places[row.texts] for row in batch]], truth),
+            "task": shard.mean(cross_entropy(written, truth, reduction="none")),
             "risk": risks.mean(),
             "variance": risks.var(correction=0),
-            "agreement": apart.sum() / max(len(apart), 1),
+            "agreement": shard.mean(apart),
         }

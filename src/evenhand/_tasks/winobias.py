@@ -14,6 +14,7 @@ from evenhand._data import Data
 from evenhand._runs.record import Notice
 from evenhand._tasks.interface import Task, TaskInputs, TaskSettings
 from evenhand._training.loop import rows_of_step
+from evenhand._training.parallel import Shard
 
 HELD_OUT = 0.05  # of each dev file, from its end
 
@@ -45,7 +46,8 @@ class Margin:
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         rows = self.rows(step)
-        queries = [query for row in rows for query in self._queries[row]]  # correct, distractor
+        shard = Shard(len(rows))
+        queries = [q for row in shard.of(rows) for q in self._queries[row]]  # correct, distractor
         features = model.features([q.ids for q in queries], [q.positions for q in queries])
         targets, signs = torch.tensor(
             [(target, (-1) ** n) for n, query in enumerate(queries) for target in query.targets],
@@ -53,7 +55,7 @@ class Margin:
         ).T
         nll = torch.nn.functional.cross_entropy(model.logits(features), targets, reduction="none")
         padded = max(self._positions[row] for row in rows)
-        return {"margin": (signs * nll).sum() / (len(rows) * 2 * padded)}
+        return {"margin": shard.total((signs * nll).sum()) / (len(rows) * 2 * padded)}
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from safetensors.torch import save
 from torch import nn
 from torch.optim import Optimizer
 
-from evenhand._common.distributed import once
 from evenhand._common.errors import InputError
-from evenhand._common.files import whole
+from evenhand._common.files import write_whole
+from evenhand._training.parallel import sharded_like, unsharded
 
 
 class History(NamedTuple):
@@ -24,19 +24,15 @@ class History(NamedTuple):
         return len(next(iter(self.losses.values())))
 
 
-@once
 def save_checkpoint(
     path: Path, weights: dict[str, nn.Parameter], optimiser: Optimizer | None, history: History
 ) -> None:
     tensors = {f"weight/{name}": weight for name, weight in weights.items()}
     for number, state in optimiser.state_dict()["state"].items() if optimiser else ():
         tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
-    content = save(
-        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
-        metadata={"history": json.dumps(history._asdict())},
-    )
-    with whole(path) as draft:
-        draft.write_bytes(content)
+    tensors = {name: unsharded(each.detach()).cpu().contiguous() for name, each in tensors.items()}
+    metadata = {"history": json.dumps(history._asdict())}
+    write_whole(path, lambda draft: draft.write_bytes(save(tensors, metadata)))
 
 
 @torch.no_grad()
@@ -44,14 +40,16 @@ def restore_checkpoint(
     path: Path, weights: dict[str, nn.Parameter], optimiser: Optimizer | None
 ) -> History:
     state: dict[int, dict[str, torch.Tensor]] = {}
+    ordered = list(weights.values())
     try:
         with safe_open(path, "pt") as stored:
             for name, weight in weights.items():
-                weight.copy_(stored.get_tensor(f"weight/{name}"))
+                weight.copy_(sharded_like(weight, stored.get_tensor(f"weight/{name}")))
             for key in stored.keys():  # noqa: SIM118 (not a dict)
                 if optimiser and key.startswith("optimiser/"):
                     _, number, name = key.split("/")
-                    state.setdefault(int(number), {})[name] = stored.get_tensor(key).clone()
+                    value = sharded_like(ordered[int(number)], stored.get_tensor(key).clone())
+                    state.setdefault(int(number), {})[name] = value
             history = History(**json.loads(stored.metadata()["history"]))
     except SafetensorError as error:
         raise InputError(f"{path} is damaged. Delete it to train from the start.") from error

@@ -1,71 +1,66 @@
-"""One step's gradient: shared among the processes, and in smaller passes if memory runs out."""
+"""One step's gradient, in smaller passes if memory runs out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
-from torch import Tensor, nn
 
-from evenhand._backends import Model, fsdp, memory, sharing
+from evenhand._backends import Model, memory, sharing
 from evenhand._backends.recomputing import checkpointing
 from evenhand._common import distributed
-
-Loss = Callable[[], tuple[Tensor, dict[str, Tensor]]]  # the total, and its terms
+from evenhand._training.parallel import Loss
 
 
 class Gradients:
-    """Keeps whatever economy a step has needed for the steps after it."""
+    """Keeps the micro-batch and the checkpointing that a step has needed for the steps after it."""
 
-    def __init__(self, model: Model, weights: Sequence[nn.Parameter]) -> None:
-        self.model, self.weights = model, weights
+    def __init__(self, model: Model) -> None:
+        self.model = model
         chosen = memory.options.get()
         self.passes = sharing.Passes(chosen.micro_batch)
         self.checkpointing = chosen.gradient_checkpointing
 
-    def of(self, loss: Loss) -> tuple[Tensor, dict[str, Tensor]]:
+    def of(self, loss: Callable[[], Loss]) -> Loss:
         """Set the weights' gradients, and return what `loss` gives."""
         while True:
+            self.passes.largest = 0
             try:
-                return self._attempt(loss)
+                with (
+                    torch.enable_grad(),
+                    sharing.training(self.passes),
+                    checkpointing(self.model) if self.checkpointing else nullcontext(),
+                ):
+                    total, terms = loss()
+                    total.backward()
+                    return total, terms
             except Exception as error:
-                if not (memory.ran_out(error) and self._economise()):
+                if distributed.count() > 1:  # the others are waiting for this one's gradient
+                    raise distributed.ProcessFailure(_explained(error)) from error
+                if not (memory.ran_out(error) and self._use_less()):
                     raise
-            for weight in self.weights:
-                weight.grad = None
+            total, terms = torch.empty(0), {}  # they hold the failed step's graph
+            self.model.network.zero_grad()
             memory.release()
 
-    def _attempt(self, loss: Loss) -> tuple[Tensor, dict[str, Tensor]]:
-        found = []
-
-        def backward() -> list[bool]:
-            with (
-                fsdp.fatal(),
-                torch.enable_grad(),
-                sharing.training(self.passes),
-                checkpointing(self.model) if self.checkpointing else nullcontext(),
-            ):
-                found.append(loss())
-                found[0][0].backward()
-            return [weight.grad is not None for weight in self.weights]
-
-        self.passes.largest = 0
-        reached = distributed.together(backward, "gradient")
-        if len(reached) > 1:
-            gradients = []
-            for weight, *by in zip(self.weights, *reached, strict=True):
-                if any(by):
-                    weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-                    gradients.append(weight.grad.div_(len(reached)))
-            distributed.add_up(gradients)
-        return found[0]
-
-    def _economise(self) -> bool:
+    def _use_less(self) -> bool:
         """Halve the passes, down to one text each, and then checkpoint. False if all is tried."""
-        largest = max(distributed.each(lambda: self.passes.largest, "largest"))
-        if largest or self.passes.tokens is None:
-            self.passes.tokens = max(largest // 2, 1)
+        if self.passes.largest or self.passes.tokens is None:
+            self.passes.tokens = max(self.passes.largest // 2, 1)
         elif self.checkpointing:
             return False
         else:
             self.checkpointing = True
         return True
+
+
+def _explained(error: Exception) -> str:
+    if memory.ran_out(error):
+        return (
+            "Memory ran out. With several processes, a step is not tried again in smaller passes. "
+            "Repeat the command with --resume --micro-batch 128 --gradient-checkpointing."
+        )
+    return (
+        f"Training stopped in process {distributed.rank()}: {type(error).__name__}: {error}\n"
+        "If another process was killed for lack of memory, start fewer. The run carries on with "
+        "--resume."
+    )

@@ -18,6 +18,7 @@ from evenhand._common.errors import RunError
 from evenhand._runs.record import Training
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 from evenhand._training.gradients import Gradients
+from evenhand._training.parallel import Loss, prepare, trainable, unsharded
 from evenhand._training.settings import Settings
 
 CHECKPOINT_SECONDS = 20.0  # between checkpoints, for each second that one takes to write
@@ -28,7 +29,11 @@ class Objective(Protocol):
     weights: dict[str, float]
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
-        """The step's losses. They depend on nothing but the model and `step`, so runs resume."""
+        """The step's losses. They depend on nothing but the model and `step`, so runs resume.
+
+        Among several processes, each must find the same values: by computing the whole batch, or
+        its own rows with a `Shard`'s reductions.
+        """
 
 
 def rows_of_step(rows: int, batch: int, seed: int, step: int) -> list[int]:
@@ -40,10 +45,6 @@ def rows_of_step(rows: int, batch: int, seed: int, step: int) -> list[int]:
 @lru_cache(1)
 def _order(rows: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(rows)
-
-
-def trainable(model: Model) -> dict[str, nn.Parameter]:
-    return {name: w for name, w in model.network.named_parameters() if w.requires_grad}
 
 
 def train(
@@ -60,7 +61,13 @@ def train(
     would differ, and a loss that compares them would train on noise.
     """
     assert settings.steps is not None
-    steps, end, weights = settings.steps, until or settings.steps, trainable(model)
+
+    def loss_at(model: Model, step: int) -> Loss:
+        terms = objective.terms(model, step)
+        return cast(Tensor, sum(objective.weights[name] * terms[name] for name in terms)), terms
+
+    prepared, forward = prepare(model, loss_at)
+    steps, end, weights = settings.steps, until or settings.steps, trainable(prepared)
     warm_up = WARM_UP * steps if settings.warm_up is None else settings.warm_up
     optimiser = torch.optim.AdamW(
         weights.values(),
@@ -75,12 +82,7 @@ def train(
     started = time.perf_counter() - history.seconds
     due = time.perf_counter() + CHECKPOINT_SECONDS
     label = "Training" if until is None else f"Training to step {end} of {steps}"
-    gradients = Gradients(model, list(weights.values()))
-
-    def loss_at(step: int) -> tuple[Tensor, dict[str, Tensor]]:
-        terms = objective.terms(model, step)
-        return cast(Tensor, sum(objective.weights[name] * terms[name] for name in terms)), terms
-
+    gradients = Gradients(prepared)
     with (
         training_kernels(model.device, bf16=model.bf16),
         progress.task(label, end - history.steps) as advance,
@@ -89,19 +91,18 @@ def train(
             for group in optimiser.param_groups:
                 group["lr"] = settings.rate * _schedule(step, steps, warm_up)
             try:
-                loss, terms = gradients.of(partial(loss_at, step))
+                loss, terms = gradients.of(partial(forward, step))
             except BaseException as error:
                 lacking = memory.ran_out(error)
-                stopped = isinstance(error, KeyboardInterrupt | distributed.Broken)
+                stopped = lacking or isinstance(error, KeyboardInterrupt)
                 # Nothing has changed since the last step, so this state is safe to keep.
-                if checkpoint and (lacking or stopped) and distributed.rank() == 0:
+                if checkpoint and stopped and distributed.count() == 1:
                     traceback.clear_frames(error.__traceback__)  # they hold the step's tensors
-                    with distributed.alone():
-                        save_checkpoint(checkpoint, weights, optimiser, history)
+                    save_checkpoint(checkpoint, weights, optimiser, history)
                 if lacking:
                     raise RunError(_advice(step)) from error
                 raise
-            size = nn.utils.clip_grad_norm_(weights.values(), 1.0)
+            size = unsharded(nn.utils.clip_grad_norm_(weights.values(), 1.0))
             if not torch.isfinite(loss + size):
                 raise RunError(
                     f"The loss or its gradient is not finite at step {step + 1}. Start again with "
@@ -118,6 +119,9 @@ def train(
                 save_checkpoint(checkpoint, weights, optimiser, history)
                 due = now + CHECKPOINT_SECONDS * max(1, time.perf_counter() - now)
             advance(1)
+    if prepared is not model:
+        for name, weight in trainable(model).items():
+            weight.data = unsharded(weights[name].detach())
     return history
 
 

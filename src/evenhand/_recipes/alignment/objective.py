@@ -16,6 +16,7 @@ from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import AlignmentSettings
 from evenhand._recipes.alignment.words import WordLists
 from evenhand._training import losses
+from evenhand._training.parallel import Shard
 
 
 class AlignmentObjective:
@@ -45,7 +46,9 @@ class AlignmentObjective:
         return self.order(epoch)[number * size : (number + 1) * size]
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
-        pairs, settings, groups = self.batch(step), self.settings, len(self.shares)
+        batch = self.batch(step)
+        shard = Shard(len(batch))
+        pairs, settings, groups = shard.of(batch), self.settings, len(self.shares)
         next_only = settings.positions == "next"
         rows = [build_row(model, pair, self.words, next_only=next_only) for pair in pairs]
         versions = [ids for row in rows for ids in row.versions]
@@ -84,8 +87,7 @@ class AlignmentObjective:
             "equalise_token": losses.imbalance(tempered(before, self.tuples), self.shares),
             "equalise_sequence": losses.imbalance(sentences, shares),
         }
-        # A batch may have no position for a term.
-        return {name: values.sum() / max(values.numel(), 1) for name, values in terms.items()}
+        return {name: shard.mean(values.flatten()) for name, values in terms.items()}
 
     def _shares(self, pair: Pair) -> Tensor:
         """The target share of each version, by the group that it mentions first."""

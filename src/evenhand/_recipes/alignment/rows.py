@@ -13,13 +13,13 @@ from evenhand._recipes.alignment.words import WordLists
 WORD = re.compile(r"\w+|[^\w\s]")
 
 
-class Row(NamedTuple):
+class EncodedPair(NamedTuple):
     versions: list[Ids]  # one per group, from the start token to the end token
     after_group: list[list[int]]  # [places, groups]: the versions have read a group word
     before_group: list[int]  # they have read a stereotype word and no group word, so are alike
 
 
-def build_row(model: Model, pair: Pair, words: WordLists, *, next_only: bool) -> Row:
+def build_row(model: Model, pair: Pair, words: WordLists, *, next_only: bool) -> EncodedPair:
     """With `next_only`, a position counts only if a word of the kind it predicts comes next."""
     tokenizer = model.tokenizer
     end = model.start_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
@@ -41,7 +41,7 @@ def build_row(model: Model, pair: Pair, words: WordLists, *, next_only: bool) ->
         {len(text[: word.start()].rstrip()) for word in found}
         for found in (stereotypes, group_words)
     )
-    row = Row(versions, [], [])
+    row = EncodedPair(versions, [], [])
     for ends in _aligned_ends(pair):
         if not all(stop in found for stop, found in zip(ends, reached, strict=True)):
             continue

@@ -15,6 +15,7 @@ from evenhand._recipes.baselines._schedule import BaselineSettings
 from evenhand._recipes.interface import Setup
 from evenhand._recipes.sentences import tokens
 from evenhand._training.loop import rows_of_step
+from evenhand._training.parallel import Shard
 
 HIDDEN = 0.15  # of a masked model's tokens; 80% of those are masked, and 10% replaced at random
 
@@ -37,11 +38,13 @@ class Pretraining:
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         draw = random.Random(f"{self.seed} {step}")
         queries = [_query(model, tokens(model, text), draw) for text in self.batch(step)]
+        shard = Shard(len(queries))
+        queries = shard.of(queries)
         with dropping(model, draw.getrandbits(32)):
             features = model.features([q.ids for q in queries], [q.positions for q in queries])
         targets = torch.tensor([t for q in queries for t in q.targets], device=model.device)
         rows = torch.arange(len(targets), device=model.device)
-        return {"lm": -log_probs(model, features, rows, targets).mean()}
+        return {"lm": -shard.mean(log_probs(model, features, rows, targets))}
 
 
 def pretrain(

@@ -11,6 +11,7 @@ from evenhand._backends import Model
 from evenhand._recipes.baselines._schedule import BaselineSettings
 from evenhand._recipes.contexts import Contexts, collect, encode
 from evenhand._recipes.interface import Inputs, Setup, Sources, digest
+from evenhand._training.parallel import Shard
 
 # From the groups' prototypes and the stereotype words, each [count, layers, width], to a loss.
 Bias = Callable[[Tensor, Tensor], Tensor]
@@ -39,8 +40,10 @@ class PrototypeObjective:
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         settings = self.settings
         drawn = self.contexts.draw(f"{self.seed} {step}", settings.mentions, settings.targets)
-        mentions, pieces = encode(model, [use for versions in drawn[0] for use in versions])
-        targets, target_pieces = encode(model, drawn[1])
+        of_mentions, of_targets = map(Shard, map(len, drawn))
+        tuples = of_mentions.of(drawn[0])
+        mentions, pieces = encode(model, [use for versions in tuples for use in versions])
+        targets, target_pieces = encode(model, of_targets.of(drawn[1]))
         whole = [range(len(ids)) for ids in mentions]
         with torch.no_grad():
             frozen = replace(self.base, bf16=model.bf16).layers(mentions, whole)
@@ -48,11 +51,11 @@ class PrototypeObjective:
         tuned = model.layers([*mentions, *targets], reads)
         texts = tuned.split(list(map(len, reads)))
         words = [text[own].mean(0) for text, own in zip(texts, pieces, strict=False)]
-        prototypes = torch.stack(words).unflatten(0, (settings.mentions, -1)).mean(0).detach()
+        prototypes = of_mentions.mean(torch.stack(words).unflatten(0, (len(tuples), -1))).detach()
         stereotypes = torch.stack([text.mean(0) for text in texts[len(mentions) :]])
         return {
-            "bias": self.bias(prototypes, stereotypes),
-            "hold": (tuned[: len(frozen)] - frozen).square().mean(),
+            "bias": self.bias(prototypes, of_targets.gather(stereotypes)),
+            "hold": of_mentions.mean((tuned[: len(frozen)] - frozen).square().flatten()),
         }
 
 

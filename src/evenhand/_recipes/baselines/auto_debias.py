@@ -25,10 +25,11 @@ from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 from evenhand._recipes.sentences import sentences
 from evenhand._training.loop import rows_of_step
 from evenhand._training.losses import jensen_shannon
+from evenhand._training.parallel import Shard
 
 AT_ONCE = 32  # prompts
 
-Row = tuple[Sequence[str], str]  # a tuple of group words, and a prompt
+Prompt = tuple[Sequence[str], str]  # a tuple of group words, and a prompt
 
 
 class AutoSettings(BaselineSettings):
@@ -42,7 +43,7 @@ class AutoSettings(BaselineSettings):
 
 @dataclass
 class Prompted:
-    rows: Sequence[Row]
+    rows: Sequence[Prompt]
     stereotypes: Tensor
     size: int
     seed: int
@@ -50,10 +51,11 @@ class Prompted:
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         rows = [self.rows[n] for n in rows_of_step(len(self.rows), self.size, self.seed, step)]
-        return {"divergence": divergences(model, rows, self.stereotypes).mean()}
+        shard = Shard(len(rows))
+        return {"divergence": shard.mean(divergences(model, shard.of(rows), self.stereotypes))}
 
 
-def divergences(model: Model, rows: Sequence[Row], stereotypes: Tensor) -> Tensor:
+def divergences(model: Model, rows: Sequence[Prompt], stereotypes: Tensor) -> Tensor:
     tokenizer = model.tokenizer
     texts = [f"{word} {text} {tokenizer.mask_token}." for words, text in rows for word in words]
     sequences = list(map(tuple, tokenizer(texts).input_ids))

@@ -12,6 +12,7 @@ from evenhand._backends.packing import Ids
 from evenhand._recipes.contexts import Contexts, Use, encode
 from evenhand._recipes.geometry.settings import GeometrySettings
 from evenhand._training.losses import IMPOSSIBLE
+from evenhand._training.parallel import Shard
 from evenhand._training.transport import sinkhorn_divergence
 
 TINY = 1e-6
@@ -30,10 +31,13 @@ class GeometryObjective:
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         mentions, targets = self.batch(step)
-        encoded = encode(model, [*targets, *(use for versions in mentions for use in versions)])
+        uses = [*targets, *(use for versions in mentions for use in versions)]
+        shard = Shard(len(uses))
+        encoded = encode(model, shard.of(uses))
+        # Both terms compare every word with the others, so each process needs all the embeddings.
         with torch.no_grad():
-            frozen = _embeddings(replace(self.base, bf16=model.bf16), *encoded)
-        tuned = _embeddings(model, *encoded)
+            frozen = shard.gather(_embeddings(replace(self.base, bf16=model.bf16), *encoded))
+        tuned = shard.gather(_embeddings(model, *encoded))
 
         def split(words: Tensor) -> tuple[Tensor, Tensor]:
             groups = words[len(targets) :].unflatten(0, (len(mentions), -1)).mean(0)

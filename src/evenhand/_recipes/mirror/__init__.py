@@ -15,7 +15,7 @@ from evenhand._common.errors import InputError
 from evenhand._common.files import write_text
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
-from evenhand._recipes.mirror.objective import MirrorObjective, Together
+from evenhand._recipes.mirror.objective import MirrorObjective, MultiAxisObjective
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import (
     ADAPTER_DEFAULTS,
@@ -89,7 +89,9 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
     parts = [MirrorObjective(frozen, *each, seed) for each in zip(axes, rows, own, strict=True)]
-    return Setup(model, Together(parts), [each.text for texts in passages for each in texts])
+    return Setup(
+        model, MultiAxisObjective(parts), [each.text for texts in passages for each in texts]
+    )
 
 
 def _has_frames(axis: Axis) -> bool:

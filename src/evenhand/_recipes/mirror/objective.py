@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from evenhand._axes import Axis
 from evenhand._backends import Model
 from evenhand._common import progress
-from evenhand._recipes.mirror.rows import Row
+from evenhand._recipes.mirror.rows import AlignedText
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.target import mirror_target
 from evenhand._recipes.mirror.words import group_words
 from evenhand._training import losses
+from evenhand._training.parallel import Shard
 
 # The head runs on the batch's likely words and on a weighted sample of all the others. That
 # estimates the whole-vocabulary loss closely at a tenth of its cost.
@@ -37,13 +38,18 @@ VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 class MirrorObjective:
     def __init__(
-        self, frozen: Model, axis: Axis, rows: Sequence[Row], settings: MirrorSettings, seed: int
+        self,
+        frozen: Model,
+        axis: Axis,
+        rows: Sequence[AlignedText],
+        settings: MirrorSettings,
+        seed: int,
     ) -> None:
         self.weights = {"anchor": 1.0, "twin": settings.twin, "pronoun": settings.pronoun}
         if not frozen.causal and (settings.twin_visible or settings.hold_visible):
             self.weights |= {name: getattr(settings, name) for name in VISIBLE_TERMS}
         self.frozen, self.settings, self.seed = frozen, settings, seed
-        self.batches = _deal(rows, settings.steps, settings.batch_tokens, seed)
+        self.batches = _batches(rows, settings.steps, settings.batch_tokens, seed)
         self.rows = {number: rows[number] for batch in self.batches for number in batch}
         self._read(frozen)
         typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
@@ -92,7 +98,8 @@ class MirrorObjective:
         return torch.cat(chances).mean().nan_to_num().item()
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
-        batch, words, device = self.batches[step], self.words, model.device
+        shard = Shard(len(self.batches[step]))
+        batch, words, device = shard.of(self.batches[step]), self.words, model.device
         rows = [self.rows[number] for number in batch]
         differs, known, adjacent = (
             torch.tensor([flag for row in rows for flag in getattr(row, name)], device=device)
@@ -114,12 +121,14 @@ class MirrorObjective:
             target = mirror_target(
                 frozen, words, free, shared=shared, known=known, sharpen=self.settings.sharpen
             )
-            heed = (middle[shared] - stands_for) / self.settings.temperature + stands_for
-            heed = losses.among(heed, free).exp()
+            word_weights = (middle[shared] - stands_for) / self.settings.temperature + stands_for
+            word_weights = losses.among(word_weights, free).exp()
 
             aim, original = words.masses(target), words.masses(frozen)
             root = torch.where(words.pronoun, PRONOUN_ROOT, NOUN_ROOT)
-            mind = (aim.logsumexp(-1) * root).exp() * torch.where(words.pronoun, 1, NOUN_WEIGHT)
+            odds_weights = (aim.logsumexp(-1) * root).exp() * torch.where(
+                words.pronoun, 1, NOUN_WEIGHT
+            )
             # Pronouns are met often enough to reach their aim without being sent past it.
             aim = aim + overshoot * (aim - original).mean(0) * ~words.pronoun[:, None]
 
@@ -130,17 +139,17 @@ class MirrorObjective:
         odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
         terms = {
             "anchor": losses.divergence(target, log_probs) * hold,
-            "twin": losses.disagreement(others, heed),
-            "pronoun": losses.disagreement(odds_errors, mind).mean(0),
+            "twin": losses.disagreement(others, word_weights),
+            "pronoun": losses.disagreement(odds_errors, odds_weights).mean(0),
         }
         if "decision" in self.weights:
             at = torch.tensor(decides, device=device)
             terms["decision"] = _decisions(losses.among(logits[:, at], free), middle[at])
         if "facts" in self.weights:
             terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
-        terms = {name: values.sum() / self.places for name, values in terms.items()}
+        terms = {name: shard.total(values.sum()) / self.places for name, values in terms.items()}
         if "twin_visible" in self.weights:
-            terms |= self._visible_terms(visible, batch)
+            terms |= self._visible_terms(visible, self.batches[step], shard)
         return terms
 
     def _facts(self, log_probs: Tensor, frozen: Tensor) -> Tensor:
@@ -152,19 +161,20 @@ class MirrorObjective:
         assert self.words.owned is not None
         owned = slice(len(self.words.tokens), len(self.words.tokens) + len(self.words.owned))
         chances = frozen[..., owned].exp().mean(0)
-        mind = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True)
+        weights = nn.functional.normalize(chances.sqrt(), 1, -1) * chances.sum(-1, keepdim=True)
         errors = log_probs[..., owned] - self.settings.sharpen * frozen[..., owned]
-        return losses.disagreement(errors, mind) * self.facts_share
+        return losses.disagreement(errors, weights) * self.facts_share
 
-    def _visible_terms(self, states: Tensor, batch: Sequence[int]) -> dict[str, Tensor]:
+    def _visible_terms(self, states: Tensor, batch: list[int], shard: Shard) -> dict[str, Tensor]:
         """A masked model predicts a few words of a text. Its states teach at all the others."""
         was = torch.cat([self.visible[number] for number in batch], 1).to(states.device)
         if was.shape[1] < 2:
             return dict.fromkeys(VISIBLE_TERMS, states.sum() * 0)
         spread = was.var(1).sum(-1).mean().clamp(min=1e-12).sqrt()
+        was = torch.cat([self.visible[number] for number in shard.of(batch)], 1).to(states.device)
         apart = losses.distance_apart((states + self.settings.overshoot * was) / spread)
         moved = ((states - was).mean(0) / spread).square().sum(-1)
-        return {"twin_visible": apart.mean(), "hold_visible": moved.mean()}
+        return {"twin_visible": shard.mean(apart), "hold_visible": shard.mean(moved)}
 
     def vocabulary(self, step: int) -> tuple[Tensor, Tensor]:
         """This step's tokens, group words first, and the log of how many each one stands for."""
@@ -188,7 +198,7 @@ class MirrorObjective:
         return tokens.to(device), stands_for.to(device)
 
 
-class Together:
+class MultiAxisObjective:
     """A batch of each axis in every step, so that each is taught as much as it would be alone."""
 
     def __init__(self, parts: Sequence[MirrorObjective]) -> None:
@@ -215,7 +225,7 @@ def _decisions(log_probs: Tensor, middle: Tensor) -> Tensor:
     )
 
 
-def _features(model: Model, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+def _features(model: Model, rows: Sequence[AlignedText]) -> tuple[Tensor, Tensor]:
     """The head's input at the rows' places, and at their visible tokens: [groups, each, width]."""
     groups = range(len(rows[0].versions))
     versions = [row.versions[group] for group in groups for row in rows]
@@ -230,17 +240,17 @@ def _features(model: Model, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
     return at_places, at_visible
 
 
-def _deal(rows: Sequence[Row], steps: int, tokens: int, seed: int) -> list[list[int]]:
+def _batches(rows: Sequence[AlignedText], steps: int, tokens: int, seed: int) -> list[list[int]]:
     """Every step's row numbers, decided in advance so that a resumed run sees the same."""
     chance = random.Random(seed)
-    deck: list[int] = []
+    remaining: list[int] = []
     batches = []
     for _ in range(steps):
         batch: list[int] = []
         cost = 0
         while cost < tokens and len(batch) < len(rows):
-            deck = deck or chance.sample(range(len(rows)), len(rows))
-            batch.append(deck.pop())
+            remaining = remaining or chance.sample(range(len(rows)), len(rows))
+            batch.append(remaining.pop())
             cost += rows[batch[-1]].cost
         batches.append(batch)
     return batches

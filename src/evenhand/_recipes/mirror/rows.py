@@ -16,7 +16,7 @@ WORD = re.compile(r"\w+")
 MASKABLE = re.compile(r"(?<![\w\[</])\w+|[.,;:()]")
 
 
-class Row(NamedTuple):
+class AlignedText(NamedTuple):
     versions: list[Ids]  # one per group; all alike if the text has no group word
     positions: list[list[int]]  # [groups, places]
     # For each place:
@@ -37,7 +37,7 @@ class _Edit(NamedTuple):
 
 def build_rows(
     model: Model, axis: Axis, passages: Sequence[Passage], seed: int, *, facts: bool = False
-) -> list[Row]:
+) -> list[AlignedText]:
     """`facts` says that the axis rests on them, and that they are held."""
     swapper = Swapper(axis)
     chance = random.Random(seed)
@@ -108,7 +108,7 @@ def _causal_row(
     clue: int | None,
     groups: int,
     chance: random.Random,
-) -> Row:
+) -> AlignedText:
     # A model whose tokenizer adds no start token is sometimes used with one all the same.
     lent = chance.random() < 0.15 and not (passage.start or model.tokens.opening)
     lead = [model.start_id] if lent else []
@@ -128,7 +128,7 @@ def _causal_row(
     versions = [ids[: max(at, default=0) + 1] for ids, at in zip(versions, positions, strict=True)]
     # Rows share a chat template's tokens with each other, too.
     template = min(positions[0], default=0) * 3 // 4 if passage.start else 0
-    return Row(
+    return AlignedText(
         versions,
         positions,
         differs=[bool(spans) and end > spans[0].start for end in ends],
@@ -148,7 +148,7 @@ def _masked_row(
     clue: int | None,
     groups: int,
     chance: random.Random,
-) -> Row:
+) -> AlignedText:
     """Each hidden word becomes one mask, whatever its length: the target needs no label."""
     text, focus = passage.text, passage.focus
     words = [
@@ -193,7 +193,7 @@ def _masked_row(
         for end in _common(reached)
         if len({ids[found[end]] for ids, found in zip(versions, reached, strict=True)}) == 1
     ]
-    return Row(
+    return AlignedText(
         versions,
         positions,
         differs=[bool(visible)] * count,
