@@ -127,7 +127,7 @@ def test_a_run_without_memory_gives_advice_and_resumes_with_other_options(
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [({"micro_batch": 0}, "1 or more"), ({"precision": "fp16"}, "Choose from: auto, bf16, fp32")],
+    [({"micro_batch": 0}, "equal to 1"), ({"precision": "fp16"}, "Choose from: auto, bf16, fp32")],
 )
 def test_a_bad_option_is_refused(option, message, causal_folder, tmp_path):
     with pytest.raises(InputError, match=message):

@@ -146,7 +146,7 @@ def test_a_failed_check_is_printed_once_and_fails_both(single, quick):
     metric = next(f"{s.benchmark}.{s.metric}" for s in read_record(single).scores)
     statuses, said = launch("audit", single, "--data", quick["data"], f"--fail-above={metric}=0")
     assert (statuses, said[1]) == ([1, 1], ""), said
-    assert metric in said[0]
+    assert said[0].count("over the limit of 0") == 1
 
 
 def test_fsdp_resumes_a_run_of_one_process(

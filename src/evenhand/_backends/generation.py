@@ -9,7 +9,7 @@ from torch import Tensor
 
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.model import Model
-from evenhand._backends.sharing import apart, halving
+from evenhand._backends.sharing import halving
 from evenhand._common import distributed, progress
 from evenhand._common.errors import InputError
 
@@ -65,7 +65,7 @@ def continue_texts(
         model.head.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous()),
     ):
         while waiting:
-            for written, steps in apart(model.network, write_own, "text")[: len(waiting)]:
+            for written, steps in distributed.each(write_own)[: len(waiting)]:
                 batch = waiting.pop(0)
                 for index, new in zip(batch, written, strict=True):
                     # Decoding the new tokens alone would lose a leading space with some tokenizers.

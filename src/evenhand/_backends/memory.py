@@ -12,8 +12,6 @@ from threading import Event, Thread
 import psutil
 import torch
 
-from evenhand._common.errors import InputError
-
 SAMPLE_SECONDS = 0.05
 
 
@@ -23,11 +21,6 @@ class MemoryOptions:
 
     micro_batch: int | None = None  # the most tokens in one pass through the network
     gradient_checkpointing: bool = False
-
-    def __post_init__(self) -> None:
-        tokens = self.micro_batch
-        if tokens is not None and (not isinstance(tokens, int) or tokens < 1):
-            raise InputError(f"--micro-batch takes a number of tokens, 1 or more, not {tokens}.")
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -85,8 +85,7 @@ class Scorer:
             for word, (_, offsets) in zip(words, encoded, strict=True)
         ]
         ids = [tuple(tokens) for tokens, _ in encoded]
-        with distributed.alone():  # too little to share, and so the same to the last digit
-            states = self._word_states(ids, positions)
+        states = self._word_states(ids, positions)
         pieces = states.split(list(map(len, positions)))
         return torch.stack([piece.mean(0) for piece in pieces]).cpu().numpy()
 
@@ -151,7 +150,6 @@ class Scorer:
             return torch.stack([own.mean(0) for own in states.cpu().split(lengths)])
 
         means = dealt(
-            self.model.network,
             batches(sequences, BATCH_TOKENS["cpu"], causal=False),
             pool,
             lambda part: advance(sum(map(len, sequences[part]))),
@@ -167,7 +165,6 @@ class Scorer:
         sequences = list(reads)
         size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
         scored = dealt(
-            self.model.network,
             batches(sequences, size, self.model.causal and self.model.pack_limit > 0),
             lambda part: self._score({ids: reads[ids] for ids in sequences[part]}),
             lambda part: advance(sum(map(len, sequences[part]))),

@@ -38,9 +38,7 @@ def training(passes: Passes) -> Iterator[None]:
         _step.reset(token)
 
 
-def spread(
-    network: Any, sizes: Sequence[int], run: Callable[[slice], Tensor], topic: object = None
-) -> list[Tensor]:
+def spread(network: Any, sizes: Sequence[int], run: Callable[[slice], Tensor]) -> list[Tensor]:
     """`run` on texts of `sizes` tokens, at once or in micro-batches that follow each other.
 
     In training, micro-batches keep only their results, and each runs again for its part of the
@@ -63,12 +61,8 @@ def spread(
     return found
 
 
-def apart(network: Any, work: Callable[[], T], topic: object) -> list[T]:
-    return distributed.each(work)
-
-
 def dealt(
-    network: Any, parts: Sequence[slice], work: Callable[[slice], T], done: Callable[[slice], None]
+    parts: Sequence[slice], work: Callable[[slice], T], done: Callable[[slice], None]
 ) -> list[T]:
     """`work` on each part, or on pieces of it if memory runs out. `done` follows the progress.
 

@@ -81,7 +81,7 @@ class TaskModel(Model):
         def run(part: slice) -> Tensor:
             return self._label_logits({name: values[part] for name, values in encoded.items()})
 
-        return torch.cat(spread(self.network, sizes, run, sizes))
+        return torch.cat(spread(self.network, sizes, run))
 
     def _label_logits(self, encoded: dict[str, Any]) -> Tensor:
         lengths = [len(ids) for ids in encoded["input_ids"]]
@@ -114,7 +114,7 @@ class TaskModel(Model):
             return logits.cpu().double().softmax(-1).tolist()
 
         with task(title, len(distinct)) as advance, exact_float32():
-            found = dealt(self.network, parts, score, lambda part: advance(part.stop - part.start))
+            found = dealt(parts, score, lambda part: advance(part.stop - part.start))
         return dict(zip(distinct, (row for piece in found for row in piece), strict=True))
 
 
