@@ -138,7 +138,7 @@ class Seq2SeqBackend(MaskedBackend):
         starts = range(0, len(sources), REPLIES_AT_ONCE)
         parts = [slice(start, min(start + REPLIES_AT_ONCE, len(sources))) for start in starts]
         with progress.task("Writing text", len(sources)) as advance, exact_float32():
-            found = dealt(model.network, parts, write, lambda part: advance(len(sources[part])))
+            found = dealt(parts, write, lambda part: advance(len(sources[part])))
         return list(chain.from_iterable(found))
 
     def _source(self, messages: Chat) -> Ids:
