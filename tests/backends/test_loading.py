@@ -34,7 +34,7 @@ class Hub(BaseHTTPRequestHandler):
 def test_the_hubs_refusals_are_told_apart(tmp_path):
     # The hub's address is read on import, so this takes a process of its own.
     script = """
-from evenhand._models import load_model
+from evenhand._backends import load_model
 for name in ("org/gated", "org/unknown", "org/forbidden", "no/such/folder"):
     try:
         load_model(name)
@@ -57,8 +57,8 @@ for name in ("org/gated", "org/unknown", "org/forbidden", "no/such/folder"):
 
 
 def test_an_encoder_decoder_is_unsupported(tmp_path):
-    transformers.T5Config().save_pretrained(tmp_path)
-    with pytest.raises(InputError, match="unsupported architecture, t5"):
+    transformers.WhisperConfig().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="unsupported architecture, whisper"):
         load_model(str(tmp_path))
 
 

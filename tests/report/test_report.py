@@ -130,8 +130,8 @@ def test_an_encoder_decoder_has_its_page_and_its_card(tmp_path):
     t5 = made_up.GPT2.model_copy(update={"name": "flan-t5-small", "kind": "seq2seq"})
     record = debias(model=t5, base=t5)
     page = text_of(made_up.save(tmp_path, record))
-    assert "encoder-decoder model" in page and "What it writes" in page
-    assert "pseudo" not in page
+    assert "encoder-decoder model" in page and "How it fills a gap" in page
+    assert "pseudo-perplexity" in page
     assert "AutoModelForSeq2SeqLM.from_pretrained" in model_card(record, "merged")
 
 
