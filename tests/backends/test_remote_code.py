@@ -105,7 +105,7 @@ def test_bitsandbytes_fetches_nothing_when_peft_imports_it(causal_folder):
 import sys, kernels
 asked = []
 kernels.get_kernel = lambda name, **_: asked.append(name)
-from evenhand._models import adapters, load_model
+from evenhand._backends import adapters, load_model
 adapters.attach(load_model({str(causal_folder)!r}), "lora", seed=0)
 print("bitsandbytes" in sys.modules, asked)
 """
