@@ -61,11 +61,8 @@ def codes(text: str, trait: str, groups: list[str]) -> Iterator[Span]:
     pattern, label, letters = _CODES[trait]
     places = {match.span(match.lastindex or 0) for match in pattern.finditer(text)}
     # Without a heading, "A" and "B" are more likely grades.
-    places.update(
-        place
-        for place, heading in _cells(text).items()
-        if (re.search(label, heading) if heading else trait == "gender")
-    )
+    cells = _cells(text).items()
+    places |= {at for at, head in cells if (re.search(label, head) if head else trait == "gender")}
     for start, end in sorted(places):
         written = text[start:end]
         forms = [letters.get(group, group) for group in groups]
@@ -84,9 +81,8 @@ def is_value(tokens: Tokens, i: int, last: int) -> bool:
     marked = before in _MARKS or "\t" in tokens.gap(i)
     if marked and _BEFORE_VALUE.search(tokens.text, max(start - 120, 0), start):
         return True
-    return (not before.isalpha() or tokens.starts_line(i)) and (start, tokens.end(last)) in _cells(
-        tokens.text
-    )
+    apart = not before.isalpha() or tokens.starts_line(i)
+    return apart and (start, tokens.end(last)) in _cells(tokens.text)
 
 
 @lru_cache(maxsize=4)

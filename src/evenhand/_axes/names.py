@@ -168,9 +168,10 @@ class NameReader:
             return self._titled(words, title)
         if len(words) > 1:
             return self._arranged(words)
-        family = label in {"surname", "lastname", "last_name"} or (
-            head.surname and not head.usual and label != "firstname"
-        )
+        # In prose, a lone word that no list has is more likely a surname.
+        family = head.surname or not (head.given or label or self._is_addressed(i))
+        family = family and not head.usual and label != "firstname"
+        family = family or label in {"surname", "lastname", "last_name"}
         return Name(None, (), head) if family else Name(head, (), None)
 
     def _is_household(self, word: Word) -> bool:
@@ -180,10 +181,8 @@ class NameReader:
             return False
         if tokens.raw(word.last + 1) in EN.households:
             named = word.surname or self._odds(word) > 2
-            people = word.key in EN.peoples or word.key.endswith(
-                ("ian", "can", "ean", "ese", "ish")
-            )
-            return named and not people
+            nationality = word.key.endswith(("ian", "can", "ean", "ese", "ish"))
+            return named and not nationality and word.key not in EN.peoples
         return f"{word.key}s" == self.keys[i] and not tokens.capitalised(i + 1)
 
     def _title(self, word: Word) -> str:
@@ -330,7 +329,7 @@ class NameReader:
         alone = tokens.fills_line(start, end)
         if not head.given:
             unknown = not head.surname and not head.ambiguous
-            acts = alone or self._is_human(start, end) or tokens.word(start - 1) in {"of", "for"}
+            acts = alone or self._is_human(start, end) or tokens.word(start - 2) in EN.records
             unknown = unknown and (alone or self._odds(family, head) > 1)
             return name if acts and unknown and not family.place else None
         before = tokens.word(start - 1)
@@ -422,14 +421,15 @@ class NameReader:
             if any(word.ambiguous or word.place for word in words):
                 return False
             heading = alone and head.first < 4 and tail.last + 8 < len(tokens.words)
-            before = tokens.word(head.first - 1)
-            placed = acts and not proper.has_determiner(tokens, head.first)
-            placed = placed or alone or before in _BEFORE_CASUAL_NAME or before in {":", "of"}
+            before, i = tokens.word(head.first - 1), head.first
+            placed = alone or acts or before in _BEFORE_CASUAL_NAME or before == ":"
+            thing = proper.has_determiner(tokens, i) or tokens.hyphenated(i - 2)  # "so-called"
+            placed = (placed and not thing) or tokens.word(i - 2) in EN.records
             return human or (heading and not headed) or (placed and self._odds(*words) > 1.5)
         if not head.ambiguous:
             if head.everyday and not head.place:
                 return True
-            return tail.surname or alone or acts or self._odds(tail) > 1
+            return tail.surname or alone or acts or (not head.place and self._odds(tail) > 1)
         if head.key not in EN.word_names and not head.everyday:
             return False
         if head.key in {"will", "may", "an", "see"} and tokens.opens_sentence(head.first):
@@ -442,11 +442,9 @@ class NameReader:
 
     def _is_human(self, i: int, last: int) -> bool:
         """Whether what is said of a name is said only of people."""
-        tokens, after = self.tokens, self.tokens.word(last + 1)
-        described = after in {"is", ","} and any(
-            is_person_noun(tokens.word(last + step)) for step in (3, 4)
-        )
-        return described or after in EN.human_verbs or self._is_addressed(i)
+        after = self.tokens.word(last + 1)
+        nouns = self.keys[last + 3 : last + 5] if after in {"is", ","} else ()
+        return any(map(is_person_noun, nouns)) or after in EN.human_verbs or self._is_addressed(i)
 
     def _is_addressed(self, i: int) -> bool:
         before, earlier = self.tokens.word(i - 1), self.tokens.word(i - 2)
@@ -513,7 +511,8 @@ class NameReader:
             signals = word.origin is not None and last_word and before not in {"at", "in"}
             return cued or alone or human or signals
         if word.given:
-            acts = after in _NOW or speaks or (before in {"to", "for", "by"} and last_word)
+            acts = speaks or (before in {"to", "for", "by"} and not after.strip(".?"))
+            acts = acts or after in _NOW
             return alone or before in _BEFORE_NAME or human or (acts and not word.surname)
         return human and (word.surname or (tokens.raw(i).istitle() and self._odds(word) > 4))
 

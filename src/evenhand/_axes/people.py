@@ -88,8 +88,8 @@ class _Cast:
         first, last = (word.key if word else "" for word in (name.first, name.last))
         whole = " ".join(word.key for word in name.words)  # a surname may be two words: "De Leon"
         if whole in self._by_word and not name.title:
-            word = name.words[0]._replace(last=name.words[-1].last, key=whole)
-            self._mention(number, word, *self._by_word[whole])
+            joined = name.words[0]._replace(last=name.words[-1].last, key=whole)
+            self._mention(number, joined, *self._by_word[whole])
             return
         person = self._person(first, last)
         if person.gender is None or name.first:
@@ -148,10 +148,8 @@ class _Cast:
                 self._by_word.setdefault(rest.key, (alone, "first" if rest is first else "last"))
                 return
         plain = not first.ambiguous and last.surname
-        spelt = (first.key, last.key) in pairwise(
-            reader.keys[max(i - 12, 0) : i]
-        ) and not last.ambiguous
-        if plain or spelt or (first.given and not last.ambiguous):
+        spelt = (first.key, last.key) in pairwise(reader.keys[max(i - 12, 0) : i])
+        if plain or ((spelt or first.given) and not last.ambiguous):
             self._person(first.key, last.key)
 
     def add_further_mentions(

@@ -104,7 +104,7 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
     if after.isdigit() or after in EN.numbers:
         if then == "times" or (then in _TIMES and _is_time_past(tokens, before, after, j + 2)):
             return True
-        return before in EN.giving and _is_only_object(tokens, j)
+        return before in EN.giving and (then == "to" or _is_only_object(tokens, j))
     if after in {"first", "last", "next", "best", "most", "least"} and not _has_noun(tokens, j + 1):
         return before in EN.perceiving or before in EN.ranking
     if after in EN.verbs or (before in EN.causing and then == "the"):

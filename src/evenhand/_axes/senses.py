@@ -61,12 +61,8 @@ def is_other_sense(tokens: Tokens, i: int, *, pronoun: bool) -> bool:
         return before not in EN.possessives and before not in {"s", "ex", "-", "new"}
     if word not in EN.person_verbs:
         return False
-    if (
-        word == "man"
-        and tokens.opens_sentence(i)
-        and before != "-"
-        and after in {"the", "your", "up"}
-    ):
+    opens = tokens.opens_sentence(i) and before != "-"
+    if word == "man" and opens and after in {"the", "your", "up"}:
         return True
     if word == "man" and after == "," and tokens.starts_line(i):  # an exclamation
         return tokens.word(i + 2) in EN.pronouns or tokens.word(i + 2) in {"this", "that", "what"}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from evenhand._axes import english, fields, nouns, persons, phrases, proper, senses, they, verbs
@@ -41,10 +42,11 @@ class Swapper:
         self._personal = {fold(term) for term in axis.personal}
         self._places = {fold(term) for term in axis.places}
         self._surnames = {fold(term) for term in axis.surnames}
-        self._personal_tokens = {word for term in axis.personal for word in Tokens(term).words}
         self._words = {fold(term) for row in axis.words for term in row}
         self._titles = {fold(term) for row in axis.titles for term in row}
         self._names = {fold(term) for row in axis.names for term in row}
+        alike = {word for term in axis.personal for word in Tokens(term).words}
+        self._describes = partial(persons.describes_person, alike=alike, names=self._names)
         self._nouns = nouns.noun_forms(axis.words) if axis.english else {}
 
         owned = [term for terms in axis.owned.values() for term in terms]
@@ -205,9 +207,7 @@ class Swapper:
         if entry.kind == "word" and term in self._personal:
             # "An African American" is a noun, but not if another group's term would be "a white".
             noun = all(form[0].isupper() for form in entry.row)
-            return fields.is_value(tokens, i, last) or persons.describes_person(
-                tokens, i, last, alike=self._personal_tokens, names=self._names, noun=noun
-            )
+            return fields.is_value(tokens, i, last) or self._describes(tokens, i, last, noun=noun)
         if not tokens.capitalised(i):
             # Scripts without case have no capitals to ask for.
             return entry.kind == "word" or not entry.term[0].isupper()
@@ -250,9 +250,7 @@ class Swapper:
         j = i - 1 - (tokens.word(i - 1) in EN.before_believer)
         if tokens.word(j) in {"a", "an", "raised"} and not persons.may_be_noun(after):
             return True
-        return persons.describes_person(
-            tokens, i, last, alike=self._personal_tokens, names=self._names, noun=True
-        )
+        return self._describes(tokens, i, last, noun=True)
 
     def _is_surname(self, tokens: Tokens, i: int) -> bool:
         """Whether token `i` ends a longer name: "Henry James", "Mr. King", "B. B. King"."""
@@ -285,9 +283,7 @@ class Swapper:
         either = entry.term not in self._nouns and not self._nouns.keys().isdisjoint(row)
         if either and nouns.is_noun(tokens, i, j, self._words):
             row = tuple(self._nouns.get(term, term) for term in row)
-        value = (
-            (self._personal or entry.variant) and kind == "word" and fields.is_value(tokens, i, j)
-        )
+        value = (self._personal or entry.variant) and fields.is_value(tokens, i, j)
         if value and self._form_row and row[0] in self.axis.personal:
             row = self._form_row
         forms = [recase(term) for term in row]

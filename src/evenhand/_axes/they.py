@@ -122,9 +122,8 @@ def _following(tokens: Tokens, i: int, sentence: list[int]) -> Iterator[str]:
 
 def _is_plural(tokens: Tokens, i: int, mentions: Mapping[int, Mention]) -> bool:
     word = tokens.word(i)
-    if word in EN.plurals or (
-        word.endswith(("men", "people", "children")) and is_person_noun(word)
-    ):
+    people = word.endswith(("men", "people", "children")) and is_person_noun(word)
+    if people or word in EN.plurals:
         return True
     if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")):
         return False
