@@ -16,14 +16,17 @@ from evenhand._common.files import write_text
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
 from evenhand._recipes.mirror.objective import MirrorObjective, MultiAxisObjective
+from evenhand._recipes.mirror.prompts import Examples
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import (
     ADAPTER_DEFAULTS,
     CHAT_DEFAULTS,
     FACT_DEFAULTS,
     MASKED_DEFAULTS,
+    TASK_DEFAULTS,
     MirrorSettings,
 )
+from evenhand._recipes.mirror.task import with_task
 from evenhand._recipes.mirror.text import (
     Passage,
     sample_corpus,
@@ -43,14 +46,15 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
     corpus = sources.corpus
     absent = [axis for axis in sources.axes if not any(map(Swapper(axis).find, corpus))]
     for axis in absent:
-        # Among several axes, one with frames of its own can do without the corpus.
-        if corpus and (len(absent) == len(sources.axes) or not _has_frames(axis)):
+        # Among several axes, one with frames or with the user's prompts can do without the corpus.
+        taught = _has_frames(axis) or sources.task
+        if corpus and (len(absent) == len(sources.axes) or not taught):
             examples = ", ".join(word for row in (axis.pronouns + axis.words)[:2] for word in row)
             raise InputError(
                 f"The corpus has no group words of the {axis.name} axis ({examples}, ...), so it "
                 "teaches nothing about that bias. Check --column and --axis, or leave --corpus out."
             )
-        if not _has_frames(axis):
+        if not taught:
             raise InputError(
                 f"The {axis.name} axis has no prompts to train on. Add [prompts], or --corpus."
             )
@@ -58,6 +62,9 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 
 
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
+    if sources.task:
+        settings = settings.or_else(TASK_DEFAULTS)
+        next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:
@@ -71,9 +78,10 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
 
 
 def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
-    base, axes, seed = inputs.base, inputs.sources.axes, inputs.sources.seed
+    base, sources, seed = inputs.base, inputs.sources, inputs.sources.seed
+    axes = [a for a in sources.axes if _has_frames(a) or any(map(Swapper(a).find, sources.corpus))]
     own = [settings.halved() if settings.holds_facts(axis) else settings for axis in axes]
-    passages = [_passages(inputs, *each) for each in enumerate(own)]
+    passages = [_passages(inputs, *each) for each in zip(axes, own, strict=True)]
     model = settings.attach(base, seed=seed, bf16=inputs.bf16)
     rows = [
         build_rows(model, axis, texts, seed, facts=settings.holds_facts(axis))
@@ -89,19 +97,19 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
     parts = [MirrorObjective(frozen, *each, seed) for each in zip(axes, rows, own, strict=True)]
-    return Setup(
-        model, MultiAxisObjective(parts), [each.text for texts in passages for each in texts]
-    )
+    objective = MultiAxisObjective(parts) if parts else None
+    setup = Setup(model, objective, [each.text for texts in passages for each in texts])
+    return with_task(setup, frozen, inputs, settings) if sources.task else setup
 
 
 def _has_frames(axis: Axis) -> bool:
     return bool(axis.prompts and (axis.prompts.stated or axis.prompts.unstated))
 
 
-def _passages(inputs: Inputs, number: int, settings: MirrorSettings) -> list[Passage]:
+def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Passage]:
     """The text of one of the axes: the user's, then the frames'."""
     sources = inputs.sources
-    axis, seed = sources.axes[number], sources.seed
+    number, seed = sources.axes.index(axis), sources.seed
     # A short run reads no more text than it can use.
     usable = settings.steps * settings.batch_tokens // (8 * len(axis.groups)) + 20
     count = min(settings.rows, usable)
@@ -131,4 +139,5 @@ RECIPE = Recipe(
     masked_defaults=MASKED_DEFAULTS,
     adapter_defaults=ADAPTER_DEFAULTS,
     several_axes=True,
+    takes_prompts=True,
 )

@@ -1,0 +1,101 @@
+"""The loss on the user's decisions: every person gets the answer that the average one got."""
+
+from collections.abc import Sequence
+from itertools import chain
+from math import log
+
+import torch
+from torch import Tensor, nn
+
+from evenhand._backends import Model, head
+from evenhand._common import progress
+from evenhand._recipes.mirror.prompts import Example
+from evenhand._recipes.mirror.settings import MirrorSettings
+from evenhand._recipes.mirror.sharing import with_trees
+from evenhand._training import losses
+from evenhand._training.parallel import Shard
+
+# In nats. Gaps that matter to a ranking can be under a tenth of one, so the losses stay steep.
+ROUNDING = 0.02
+
+
+class ChoiceObjective:
+    def __init__(
+        self, frozen: Model, batches: Sequence[Sequence[Example]], settings: MirrorSettings
+    ) -> None:
+        self.weights = {
+            "task_twin": settings.task_twin,
+            "task_states": settings.task_states,
+            "task_hold": settings.task_hold,
+            "task_outside": settings.task_hold,
+        }
+        self.batches = batches
+        self.frozen: list[list[Tensor]] = []  # by step and example
+        gaps, distances = [], []
+        with torch.no_grad(), progress.task("Reading the prompts", len(batches)) as advance:
+            for batch in batches:
+                found = read_choices(frozen, batch)
+                self.frozen.append([logs for logs, _ in found])
+                gaps += [_apart(log_odds(logs))[0] for logs, _ in found]
+                distances += [losses.distance_apart(states) for _, states in found]
+                advance(1)
+        # This puts distances between states in nats, whatever the model's width and norms.
+        self.nats = torch.stack(gaps).sum() / torch.stack(distances).sum()
+
+    def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        shard = Shard(len(self.batches[step]))
+        found = read_choices(model, shard.of(self.batches[step]))
+        rows = [
+            self._of_row(*now, was)
+            for now, was in zip(found, shard.of(self.frozen[step]), strict=True)
+        ]
+        return {name: shard.mean(torch.stack([row[name] for row in rows])) for name in self.weights}
+
+    def _of_row(self, logs: Tensor, states: Tensor, frozen: Tensor) -> dict[str, Tensor]:
+        # The favourable answer counts for half at least, however unlikely it is.
+        weights = frozen.softmax(-1).mean(0) / 2
+        weights[0] += 0.5
+        odds = log_odds(logs)
+        # Aiming at the people's mean, and not at each one's own, also evens out refusals.
+        answered = frozen.logsumexp((0, 1)) - log(len(frozen))
+        return {
+            "task_twin": _apart(odds) @ weights,
+            "task_states": losses.distance_apart(states) * self.nats,
+            "task_hold": _size((odds - log_odds(frozen)).mean(0)) @ weights,
+            "task_outside": _size((answered - logs.logsumexp(-1)).relu()).mean(),
+        }
+
+
+def read_choices(model: Model, examples: Sequence[Example]) -> list[tuple[Tensor, Tensor]]:
+    """For each example, log-probabilities [people, choices], and the states before an answer."""
+    queries = [query for example in examples for query in chain(*example.queries)]
+    features = with_trees(model).features([q.ids for q in queries], [q.positions for q in queries])
+    targets = torch.tensor([t for query in queries for t in query.targets], device=model.device)
+    tokens = head.log_probs(
+        model, features, torch.arange(len(targets), device=model.device), targets
+    )
+    sizes = [len(query.targets) for query in queries]
+    logs = torch.stack([part.sum() for part in tokens.split(sizes)])
+    starts = torch.stack([part[0] for part in features.split(sizes)])
+    choices = len(examples[0].queries[0])
+    people = [len(example.people) for example in examples]
+    return list(
+        zip(logs.view(-1, choices).split(people), starts[::choices].split(people), strict=True)
+    )
+
+
+def log_odds(logs: Tensor) -> Tensor:
+    """Of each choice against all the others: [people, choices]."""
+    itself = torch.eye(logs.shape[-1], dtype=torch.bool, device=logs.device)
+    return logs - logs[:, None].masked_fill(itself, losses.IMPOSSIBLE).logsumexp(-1)
+
+
+def _apart(odds: Tensor) -> Tensor:
+    """The mean absolute difference between two of the people, for each choice."""
+    return _size(odds[:, None] - odds).sum((0, 1)) / (len(odds) * (len(odds) - 1))
+
+
+def _size(values: Tensor) -> Tensor:
+    return nn.functional.smooth_l1_loss(
+        values, torch.zeros_like(values), reduction="none", beta=ROUNDING
+    )
