@@ -107,7 +107,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(causal_folder, quick, tmp_path)
 
 def test_the_worst_text_sets_the_budget():
     budget = fit_budget(lambda scale: {"a": scale, "b": 8 * scale**2}, 2)
-    assert budget.scale > 0.4 and 1.3 < budget.rise <= 1.5
+    assert budget.scale > 0.35 and 1 < budget.rise <= 1.2
     assert fit_budget(lambda scale: {"a": 5.0}, 2).scale == 0
 
 

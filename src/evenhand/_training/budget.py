@@ -7,7 +7,8 @@ from evenhand._runs.record import Budget
 
 TRIES = 6
 # The run is judged on other text than it is fitted on, so part of the budget is left unspent.
-MARGIN = 0.25
+# The standard error of a rise on the built-in prose is about half of that rise.
+MARGIN = 0.4
 
 
 def fit_budget(

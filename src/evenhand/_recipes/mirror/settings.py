@@ -17,7 +17,7 @@ class MirrorSettings(Settings):
     batch_tokens: int = Field(480, ge=16, le=10**5, description="tokens in each step")
     rows: int = Field(1750, ge=20, le=10**6, description="training texts")
     twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
-    pronoun: float = Field(3, ge=0, description="weight of the odds between group words")
+    pronoun: float = Field(2.5, ge=0, description="weight of the odds between group words")
     hold: float = Field(14, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
         0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
