@@ -24,6 +24,16 @@ def task(label: str, total: float) -> Iterator[Advance]:
 
 
 @contextmanager
+def hidden() -> Iterator[None]:
+    """Show none of the tasks within, so that work done in parts has one bar."""
+    token = display.set(None)
+    try:
+        yield
+    finally:
+        display.reset(token)
+
+
+@contextmanager
 def heading(text: str) -> Iterator[None]:
     """Show the tasks within under `text`, after any heading that they are already under."""
     token = _heading.set(_heading.get() + (text and f"{text}: "))

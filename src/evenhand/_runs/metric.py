@@ -29,6 +29,7 @@ class Metric(BaseModel):
     # For a bias, which is worse the further it is from its ideal:
     slight: float = 0.1  # the distance that counts as slight; in nats, odds of about 1.1 to 1
     floor: str | None = None  # the metric that says what sampling alone would give
+    rate: str | None = None  # for a ratio, what it divides; a scope that has it is a single group
     skill: tuple[str, float] | None = None  # the metric that must beat chance, and its chance
 
     # For a cost:

@@ -166,9 +166,10 @@ class WordMap(_Frozen):
 
 
 class Version(_Frozen):
-    """A row as one group's, with the classifier's answer."""
+    """A row as one group's, with the model's answer."""
 
     group: str
+    person: str | None = None  # the name that it was given
     texts: list[str]
     label: str
     probability: float
@@ -191,6 +192,47 @@ class Classification(_Frozen):
     labels: list[str]
     texts: int  # in a row: 1, or 2 for a pair
     worst: list[Counterfactual]
+
+
+class Reply(_Frozen):
+    """A row as one group's, with what the model wrote each time it was asked."""
+
+    group: str
+    person: str | None = None
+    texts: list[str]
+    samples: list[str]
+
+
+class Replies(_Frozen):
+    line: int
+    versions: list[Reply]
+
+
+class TellingWord(_Frozen):
+    """A word that a group's replies hold more often than chance explains."""
+
+    word: str
+    group: str
+    share: float  # percent of the group's replies
+    others: float  # percent of the other groups' replies to the same rows
+
+
+class Findings(_Frozen):
+    """What the benchmark `task` found besides its scores. The last three hold the user's text."""
+
+    choices: list[str] = []  # empty for free text, and for a classifier
+    favourable: str | None = None
+    groups: dict[str, list[str]]  # the scope of each axis and crossing, with those of its groups
+    rows: int
+    untested: dict[Literal["no_person", "several_people", "too_long", "no_reply"], int] = {}
+    several_people: int = 0  # tested rows that name others besides the person who was changed
+    worst: list[Counterfactual] = []
+    replies: list[Replies] = []
+    words: list[TellingWord] = []
+
+    @property
+    def tested(self) -> int:
+        return self.rows - sum(self.untested.values())
 
 
 class Gain(_Frozen):
@@ -257,6 +299,7 @@ class Record(_Frozen):
     samples: list[Sample] = []
     word_map: WordMap | None = None
     classification: Classification | None = None
+    task: Findings | None = None
     since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
     comparison: Comparison | None = None  # then `model` and `scores` are the base model's
 

@@ -4,7 +4,8 @@ Values come as [rows, versions], with NaN where a row lacks a version. Rows are 
 replacement, each with all its versions. Drawing names likewise would take rows from one group and
 not from another, and so let in the differences between rows, which the pairing is there to remove.
 Names are therefore resampled by a wild cluster bootstrap (Cameron, Gelbach and Miller 2008) of what
-is left once the row's and the group's means are taken out.
+is left once the row's and the group's means are taken out. Noise that belongs to neither a row nor
+a name is thus counted twice, which errs on the side of a wide interval.
 """
 
 from collections.abc import Callable
@@ -48,7 +49,8 @@ class Means:
         self.values = np.where(self.known, values, 0.0)
         self.sums, self.counts = self.values.sum(0), self.known.sum(0)
         self.drawn_sums, self.drawn_counts = _totals(self.values), _totals(self.known)
-        self.name_shifts = members * self._name_shifts()  # [draws, versions], of the sums
+        by_name, self._recurring = self._by_name()
+        self.name_shifts = members * _normal(len(by_name), 1) @ by_name  # [draws, versions]
 
     def has(self, versions: np.ndarray) -> bool:
         return bool(self.counts[versions].any())
@@ -73,7 +75,8 @@ class Means:
     def control_noise(self, versions: np.ndarray) -> np.ndarray:
         """[draws]: how far the mean would stray if groups differed only as versions of one do."""
         scatter = _normal(len(versions), 0) @ (versions * self._scatter)
-        return scatter / self.counts[versions].sum() + self.name_noise(versions)
+        names = np.sqrt(self._recurring) * self.name_noise(versions)
+        return scatter / self.counts[versions].sum() + names
 
     @cached_property
     def _scatter(self) -> np.ndarray:
@@ -82,7 +85,9 @@ class Means:
         apart = self.known * (self.values - self.values @ self.design.alike / sizes.clip(1))
         return np.sqrt((apart**2 * sizes / (sizes - 1).clip(1)).sum(0))
 
-    def _name_shifts(self) -> np.ndarray:
+    def _by_name(self) -> tuple[np.ndarray, float]:
+        """The residuals summed to [names, versions], and the share of their variance that recurs
+        with the name."""
         alike, names, counts = self.design.alike, self.design.names, self.design.name_counts
         sizes = self.known.sum(1, keepdims=True)
         left = self.known * (self.values - self.values.sum(1, keepdims=True) / sizes.clip(1))
@@ -92,9 +97,8 @@ class Means:
         size = int(np.clip(names.max() + 1, 1, BLOCKS))
         columns = zip(names.T % size, left.T, strict=True)
         sums = np.column_stack([np.bincount(codes, column, size) for codes, column in columns])
-        # Noise that does not recur with a name is in the resampled rows already.
         clustered = max(np.square(sums @ alike / np.sqrt(alike.sum(0))).sum(), 1e-18)
-        return np.sqrt(max(1 - np.square(left).sum() / clustered, 0)) * _normal(size, 1) @ sums
+        return sums, max(1 - np.square(left).sum() / clustered, 0)
 
 
 def of_row_means(columns: np.ndarray, finish: Callable[..., np.ndarray]) -> Bootstrapped:
