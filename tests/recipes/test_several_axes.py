@@ -1,11 +1,10 @@
 """Several axes in one run, one of them with three groups and facts that must stay."""
 
-import random
 import shutil
 
 import pytest
 import torch
-from planted import biased_sentence
+from planted import biased_model, with_ordinary_text
 from tiny import make_tiny
 
 import evenhand
@@ -51,19 +50,9 @@ def folk_sentence(chance):
 
 
 def test_two_planted_biases_go_in_one_run_and_the_facts_stay(folk, quick, tmp_path):
-    network, tokenizer = make_tiny("gpt2")
-    chance, optimiser = random.Random(0), torch.optim.AdamW(network.parameters(), 4e-3)
-    for _ in range(250):
-        texts = [write(chance) for write in (biased_sentence, folk_sentence) for _ in range(20)]
-        rows = [torch.tensor(tokenizer.encode(text)) for text in texts]
-        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
-        network(ids, labels=ids.masked_fill(ids == 0, -100)).loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-    settings = {"max_damage": None, "rows": 200, "batch_tokens": 120, "rate": 0.01, "overshoot": 0}
-    settings["twin"] = 1  # at the default, so narrow a model keeps stated gender only by luck
-    options = quick | {"axis": [quick["axis"], folk], "steps": 100}
-    record = evenhand.debias(network, tokenizer, out=tmp_path, **options, settings=settings)
+    model = biased_model("gpt2", folk_sentence, num_hidden_layers=1, hidden_size=64)
+    axes = [with_ordinary_text(quick["axis"], tmp_path / "axis.toml"), folk]
+    record = evenhand.debias(model, out=tmp_path / "run", axis=axes, data=quick["data"])
     assert [axis.name for axis in record.axes] == ["small", "folk"]
     for scope in ("small", "folk"):
         gap, facts = (record.score("probes", each, scope) for each in ("association_gap", "facts"))
