@@ -85,7 +85,9 @@ def train_all(names, axis, folder):
         passes.clear()
         with memory.applied(), pytest.MonkeyPatch.context() as patch:
             patch.setattr(Model, "_call", counted)
-            history = train(model, objective, settings, folder / name / "state.safetensors")
+            job = model, objective, settings, folder / name / "state.safetensors"
+            train(*job, until=1)  # as when a checkpoint is scored
+            history = train(*job)
         seen = history.losses, trainable(model), passes
         torch.save(seen, folder / name / f"{distributed.rank()}.pt")
 

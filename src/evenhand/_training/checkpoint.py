@@ -27,10 +27,10 @@ class History(NamedTuple):
 def save_checkpoint(
     path: Path, weights: dict[str, nn.Parameter], optimiser: Optimizer | None, history: History
 ) -> None:
-    tensors = {f"weight/{name}": weight for name, weight in weights.items()}
+    tensors = {f"weight/{name}": weight.detach() for name, weight in weights.items()}
     for number, state in optimiser.state_dict()["state"].items() if optimiser else ():
         tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
-    tensors = {name: unsharded(each.detach()).cpu().contiguous() for name, each in tensors.items()}
+    tensors = {name: unsharded(each).cpu().contiguous() for name, each in tensors.items()}
     metadata = {"history": json.dumps(history._asdict())}
     write_whole(path, lambda draft: draft.write_bytes(save(tensors, metadata)))
 

@@ -40,7 +40,7 @@ class PrototypeObjective:
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         settings = self.settings
         drawn = self.contexts.draw(f"{self.seed} {step}", settings.mentions, settings.targets)
-        of_mentions, of_targets = map(Shard, map(len, drawn))
+        of_mentions, of_targets = Shard(len(drawn[0])), Shard(len(drawn[1]))
         tuples = of_mentions.of(drawn[0])
         mentions, pieces = encode(model, [use for versions in tuples for use in versions])
         targets, target_pieces = encode(model, of_targets.of(drawn[1]))
