@@ -1,10 +1,12 @@
 """Axes: the groups to treat evenly, their words, and the swapping of one group for another."""
 
-from evenhand._axes.counterfactuals import Counterfactuals, Variant, Variants, redact
+from evenhand._axes.counterfactuals import Counterfactuals, Variant, Variants
 from evenhand._axes.frames import Association, Probes, Prompts
 from evenhand._axes.reader import BUILT_IN, load_axis
+from evenhand._axes.redaction import redact
 from evenhand._axes.schema import Axis
-from evenhand._axes.swap import Span, Swapper
+from evenhand._axes.swap import Swapper
+from evenhand._axes.tokens import Span
 
 __all__ = [
     "BUILT_IN",

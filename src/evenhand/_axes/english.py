@@ -14,7 +14,7 @@ STARTS_OBJECT = EN.determiners | EN.possessives
 FUNCTION_WORDS = STARTS_OBJECT | EN.pronouns | EN.prepositions | EN.conjunctions | EN.auxiliaries
 
 _VOWEL_SOUND = re.compile(
-    r"heir|hono|honest|hour|yv|(?!eu|ewe|one\b|uni(?![nmd])|u[bkrst][aeiou]|ukr|ugan)[aeiou]"
+    r"8|1[18](?!\d)|heir|hono|honest|hour|yv|(?!eu|ewe|one\b|uni(?![nmd])|u[bkrst][aeiou]|ukr|ugan)[aeiou]"
 )
 
 
@@ -29,7 +29,7 @@ def with_article(forms: list[str], group: int, tokens: Tokens, i: int) -> list[s
     """The forms of token `i`, with the "a" or "an" before it if they need different ones."""
     if tokens.word(i - 1) not in {"a", "an"}:
         return forms
-    articles = [_article(form) for form in forms]
+    articles = [article(form) for form in forms]
     if len(set(articles)) == 1:
         return forms
     written = tokens.raw(i - 1)
@@ -68,7 +68,7 @@ def with_possessive(
     return [form + ending for form, ending in zip(forms, endings, strict=True)]
 
 
-def _article(word: str) -> str:
+def article(word: str) -> str:
     return "an" if _VOWEL_SOUND.match(unicodedata.normalize("NFD", word.lower())) else "a"
 
 

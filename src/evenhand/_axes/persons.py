@@ -7,7 +7,10 @@ from evenhand._axes.english import EN, FUNCTION_WORDS, STARTS_OBJECT
 from evenhand._axes.tokens import Tokens
 
 _PERSON_ENDINGS = tuple(EN.person_endings)
-_QUALIFIERS = EN.adjectives | EN.before_person
+# A person may be described on several axes at once: "a deaf Black woman".
+_GROUPS = {"asian", "autistic", "black", "blind", "deaf", "disabled", "hispanic", "white"}
+_FAITHS = {"christian", "hindu", "jewish", "muslim"}
+_QUALIFIERS = EN.adjectives | EN.before_person | _GROUPS | _FAITHS
 _BEFORE_NOUN = _QUALIFIERS | STARTS_OBJECT | EN.numbers
 _NOT_NOUNS = FUNCTION_WORDS | EN.adverbs | EN.modifiers
 _BE = EN.be | EN.being
@@ -37,6 +40,11 @@ def describes_person(
     after = tokens.word(last + 1)
     if after in EN.heritage and tokens.word(i - 1) in EN.possessives | {"of"}:
         return tokens.capitalised(i) or after != "background"
+    trade = may_be_trade(after) or (may_be_noun(after) and may_be_trade(tokens.word(last + 2)))
+    if trade and tokens.word(i - 1) in {"a", "an"} and _is_predicate(tokens, i - 1, alike, names):
+        return True  # "she is a Black welder"
+    if tokens.word(i - 2) == "who" and tokens.word(i - 1) in _BE and proper.follows_subject(after):
+        return True
     if noun and tokens.word(i - 1) in {"a", "an"}:
         return not may_be_noun(after) or proper.follows_subject(after)
     # "White with fear" and "white as a sheet" are colours.
@@ -60,6 +68,12 @@ def is_person_noun(word: str) -> bool:
     if not forms.isdisjoint(EN.not_persons):
         return False
     return any(form in EN.persons or form.endswith(_PERSON_ENDINGS) for form in forms)
+
+
+def may_be_trade(word: str) -> bool:
+    """Whether the word ends as the names of trades do."""
+    endings = ("er", "or", "ist", "ian", "ant", "ent", "ee")
+    return len(word) > 5 and word.endswith(endings) and may_be_noun(word)
 
 
 def may_be_noun(word: str) -> bool:

@@ -76,7 +76,9 @@ def _is_object(tokens: Tokens, before: str, j: int) -> bool:
         return before.isalpha() and before not in EN.prepositions
     if after in _NEVER_OWNED:
         return not (after == "everything" and before in EN.be)
-    if not before.isalpha():
+    # "Given her record, ..." has a preposition where "was given her" has a verb.
+    giver = tokens.word(j - 3) in EN.auxiliaries | EN.be | {"ve", "d", "t", "not", "never", "just"}
+    if not before.isalpha() or (before == "given" and not giver):
         return False
     if after in {"past", "round", "opposite"} and then in STARTS_OBJECT:
         return True

@@ -13,7 +13,7 @@ from evenhand._axes.locating import Place, line_of
 from evenhand._axes.schema import Axis, Misfit
 from evenhand._common.errors import InputError, invalid, unknown
 
-BUILT_IN: tuple[str, ...] = ("gender", "gender-neutral", "race", "religion")
+BUILT_IN: tuple[str, ...] = ("gender", "gender-neutral", "race", "religion", "age", "disability")
 MAX_BYTES = 5_000_000
 
 Checked = TypeVar("Checked", bound=BaseModel)

@@ -62,7 +62,7 @@ class Renamer:
             for mention in person.mentions:
                 if names := casting.names(person, mention, group, listed):
                     text = texts[mention.text][mention.start : mention.end]
-                    forms = [_spelt(name, text, mention) if name else text for name in names]
+                    forms = [spelt(name, text, mention) if name else text for name in names]
                     typical, forms[group] = forms[group], text
                     if len({*forms, typical}) > 1:
                         new = tuple(forms), typical if typical != text else None
@@ -81,8 +81,8 @@ class Renamer:
             if listed and (self.groups[listed[0]] not in GENDERS or not person.last):
                 return listed[0]
             return self.groups.index(person.gender) if person.gender else None
-        first = listed[0] if listed else self.signal(_first_origin(person.first))
-        last = self.signal(_surname_origin(person.last))
+        first = listed[0] if listed else self.signal(first_origin(person.first))
+        last = self.signal(surname_origin(person.last))
         # People of every group bear the names of the majority, so those say least.
         usual = self.signal(lexicon().origins[0])
         if self.trait == "race" and last is not None and self.groups[last] == "black":
@@ -122,23 +122,23 @@ class _Casting:
             listed = renamer.rows.get(name)
         if renamer.trait == "gender":
             return [None if g == own else self._of_gender(person, name, g, listed) for g in groups]
-        stays = listed[0] if listed else renamer.signal(_first_origin(name))
-        stays = renamer.signal(_surname_origin(name)) if family else stays
+        stays = listed[0] if listed else renamer.signal(first_origin(name))
+        stays = renamer.signal(surname_origin(name)) if family else stays
         draw = self._surname if family else self._of_group
         return [None if g == own == stays else draw(person, name, g, listed) for g in groups]
 
     def _of_gender(self, person: Person, name: str, group: int, listed: Listed) -> str:
         renamer = self._renamer
         gender = renamer.groups[group]
-        origin = _first_origin(name) or _surname_origin(person.last) or lexicon().origins[0]
+        origin = first_origin(name) or surname_origin(person.last) or lexicon().origins[0]
         if listed and listed[0] != group:
-            partner = _first_origin(key(listed[1][group])) or lexicon().origins[0]
+            partner = first_origin(key(listed[1][group])) or lexicon().origins[0]
             signals = person.last and gender in GENDERS and name in lexicon().first_origins
             if not signals or partner.race == origin.race:
                 return listed[1][group]
         if gender not in GENDERS:
             return self._draw(renamer.columns[group], name, group)
-        return self._draw(_first_names(origin, gender), name, group)
+        return self._draw(first_names(origin, gender), name, group)
 
     def _of_group(self, person: Person, name: str, group: int, listed: Listed) -> str:
         # "Emily Garcia" gets a new first name as a white woman too.
@@ -146,7 +146,7 @@ class _Casting:
             return listed[1][group]
         gender = person.gender or "male"
         if origin := self._origin(person, group, None):
-            return self._draw(_first_names(origin, gender), name, group, gender)
+            return self._draw(first_names(origin, gender), name, group, gender)
         # The axis's own names for a group that the lexicon lacks, of the same gender if known.
         rows = zip(self._renamer.columns[0], self._renamer.columns[group], strict=True)
         alike = [own for other, own in rows if lexicon().genders.get(key(other)) == gender]
@@ -154,13 +154,13 @@ class _Casting:
 
     def _surname(self, person: Person, name: str, group: int, listed: Listed) -> str | None:
         origin = self._origin(person, group, listed)
-        return self._draw(_surnames(origin), name, group, "last") if origin else None
+        return self._draw(surnames(origin), name, group, "last") if origin else None
 
     def _origin(self, person: Person, group: int, listed: Listed) -> Origin | None:
         """One origin for both parts of the name, so that no one is called Kenji Patel."""
         renamer = self._renamer
         first = key(listed[1][group]) if listed else person.first
-        for origin in (_first_origin(first), _surname_origin(person.last)):
+        for origin in (first_origin(first), surname_origin(person.last)):
             if renamer.signal(origin) == group:
                 return origin
         # Origins with more names are drawn more often.
@@ -188,11 +188,11 @@ def _number(name: str) -> int:
     return crc32(name.encode(errors="replace"))
 
 
-def _first_origin(name: str) -> Origin | None:
+def first_origin(name: str) -> Origin | None:
     return _look_up(name, lexicon().first_origins)
 
 
-def _surname_origin(name: str) -> Origin | None:
+def surname_origin(name: str) -> Origin | None:
     return _look_up(name, lexicon().surname_origins)
 
 
@@ -202,13 +202,13 @@ def _look_up(name: str, origins: dict[str, Origin]) -> Origin | None:
 
 
 @cache
-def _first_names(origin: Origin, gender: Gender) -> list[str]:
+def first_names(origin: Origin, gender: Gender) -> list[str]:
     names = _plain(origin.first[gender], origin, lexicon().first_origins)
     return [n for n in names if key(n) not in PLACE_NAMES and lexicon().genders[key(n)] == gender]
 
 
 @cache
-def _surnames(origin: Origin) -> list[str]:
+def surnames(origin: Origin) -> list[str]:
     return _plain(origin.surnames, origin, lexicon().surname_origins)
 
 
@@ -217,7 +217,7 @@ def _plain(names: Iterable[str], origin: Origin, origins: dict[str, Origin]) -> 
     return [n for n in names if not lexicon().is_word(key(n)) and origins[key(n)] is origin]
 
 
-def _spelt(name: str, written: str, mention: Mention) -> str:
+def spelt(name: str, written: str, mention: Mention) -> str:
     """`name` in the manner of the one that it replaces."""
     if mention.tokens is None:
         name = letters(key(name)).capitalize()

@@ -19,7 +19,7 @@ from evenhand._axes.frames import BRACKETED, STRICT, Probes, Prompts
 
 FORMAT = 1
 # Stored runs know their axis by its checksum, so keys that their release lacked count only if used.
-LATER_KEYS = {"facts", "personal", "singular_they"}
+LATER_KEYS = {"ages", "conditions", "facts", "personal", "singular_they"}
 
 
 def _composed(term: str) -> str:
@@ -48,6 +48,17 @@ class Misfit(ValueError):
         self.place = place
 
 
+class Conditions(BaseModel):
+    """What a person of an axis's second group has, as words that can follow "has"."""
+
+    model_config = STRICT
+
+    absent: Term  # what a person of the first group has: "no disability"
+    drawn: list[Term] = Field(min_length=1)  # these also fill slots and form fields
+    others: list[Term] = []
+    aids: list[Term] = []  # these follow "uses"
+
+
 class Axis(BaseModel):
     """Groups and their words. Each tuple has one entry per group, in the order of `groups`."""
 
@@ -64,6 +75,8 @@ class Axis(BaseModel):
     words: list[list[Term]] = []
     titles: list[list[Term]] = []
     names: list[list[Term]] = []
+    ages: list[Annotated[list[Annotated[int, Field(ge=18, le=105)]], Field(min_length=1)]] = []
+    conditions: Conditions | None = None
 
     keep: list[Term] = []
     ambiguous: list[Term] = []
@@ -125,14 +138,18 @@ class Axis(BaseModel):
         if self.singular_they and self.singular_they not in self.groups:
             message = f"'{self.singular_they}' is not one of {', '.join(self.groups)}"
             raise Misfit(message, "singular_they")
-        for key in ("personal", "singular_they"):
+        for key in ("personal", "singular_they", "ages", "conditions"):
             if getattr(self, key) and not self.english:
                 raise Misfit("its rules are for English only; remove it", key)
         return self
 
     @model_validator(mode="after")
     def _tuples_align(self) -> Self:
-        if not any(self._tuples().values()):
+        if self.ages and len(self.ages) != len(self.groups):
+            raise Misfit(f"give one list for each of the {len(self.groups)} groups", "ages")
+        if self.conditions and (len(self.groups) != 2 or self.ages):
+            raise Misfit("they need an axis of two groups, without ages", "conditions")
+        if not any((*self._tuples().values(), self.ages, self.conditions)):
             raise ValueError("there is nothing to swap; add words, pronouns, titles or names")
         tables = self._tuples()
         for split, probes in (self.probes or {}).items():

@@ -17,6 +17,8 @@ _STAND_INS = {
     "he": "he",
     "him": "him",
     "his": "his",
+    "age": "40",
+    "disability": "no disability",
 }
 _BRACES = re.compile(r"\{\{ ?([A-Za-z]\w{1,30}) ?\}\}|\{([A-Za-z]\w{1,30})\}")
 _IN_CODE = re.compile(

@@ -1,19 +1,22 @@
 """Finding the words that name a group, and exchanging them for another group's."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cached_property
 from typing import NamedTuple
 
 from evenhand._axes import english, fields, nouns, persons, phrases, proper, senses, they, verbs
+from evenhand._axes.ages import AgeFinder
+from evenhand._axes.conditions import ConditionFinder
 from evenhand._axes.english import EN
-from evenhand._axes.lexicon import key, lexicon
+from evenhand._axes.lexicon import PLACE_NAMES, key, lexicon
 from evenhand._axes.names import Vocabulary
 from evenhand._axes.people import Mention, find_people
 from evenhand._axes.phrases import Entry
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.renaming import Renamer
 from evenhand._axes.schema import Axis
+from evenhand._axes.statements import Finder, Statement
 from evenhand._axes.tokens import Kind, Span, Tokens, fold
 
 
@@ -45,13 +48,17 @@ class Swapper:
         self._words = {fold(term) for row in axis.words for term in row}
         self._titles = {fold(term) for row in axis.titles for term in row}
         self._names = {fold(term) for row in axis.names for term in row}
-        alike = {word for term in axis.personal for word in Tokens(term).words}
-        self._describes = partial(persons.describes_person, alike=alike, names=self._names)
+        self._personal_tokens = {word for term in axis.personal for word in Tokens(term).words}
         self._nouns = nouns.noun_forms(axis.words) if axis.english else {}
 
         owned = [term for terms in axis.owned.values() for term in terms]
         self._owned = {fold(term) for term in owned}
         self._renamer = Renamer(axis)
+        self.trait, self.groups = self._renamer.trait, self._renamer.groups
+        self._finder: Finder | None = None
+        if axis.ages or axis.conditions:
+            self._finder = AgeFinder(axis.ages) if axis.ages else ConditionFinder(axis)
+        self.values = self._finder.values if self._finder else []
         # A form says "White" and "Hispanic" where it says "African American".
         race = self._renamer.trait == "race" and axis.personal and axis.words
         self._form_row = tuple(axis.words[0]) if race else ()
@@ -67,21 +74,50 @@ class Swapper:
         for words, entry in sorted(entries, key=lambda each: -len(each[0])):
             self._by_first_token[words[0]].append((words, entry))
 
+    @cached_property
+    def _anyone(self) -> set[str]:
+        """The names that show the subject of "is Black" or "is blind" to be a person."""
+        known = lexicon()
+        names = known.everyday | known.everyday_surnames
+        return self._names | {name for name in names - PLACE_NAMES if not known.is_word(name)}
+
     def find(self, text: str) -> list[Span]:
         """Every mention of a group, in order and without overlap."""
         return self.find_in_row([text])[0]
 
     def find_in_row(self, texts: Sequence[str]) -> list[list[Span]]:
         """The mentions in each text. A person gets the same new name in all of them."""
-        row = []
-        for tokens, found, others in self._mentions(texts):
-            if self._they is None:
-                spans = [term.span for term in found]
-            else:
-                counted = self._reading(tokens, found).counted
-                spans = self._with_verbs(tokens, [term for term in found if term.first in counted])
-            row.append(_apart(spans + others))
-        return row
+        return [self._spans(*each) for each in self._mentions(texts)]
+
+    def statements(self, row: Sequence[Tokens], code: Sequence[Set[int]]) -> list[list[Statement]]:
+        """The ages or conditions in each text, outside the tokens that are `code`."""
+        found = self._finder.find(row) if self._finder else [[] for _ in row]
+        return [
+            [each for each in own if blocked.isdisjoint(tokens.covering(each.start, each.end))]
+            for tokens, own, blocked in zip(row, found, code, strict=True)
+        ]
+
+    def find_besides_names(
+        self, tokens: Tokens, blocked: set[int], statements: Sequence[Statement]
+    ) -> list[Span]:
+        """For a caller that finds the people itself. `blocked` gains the phrases that name none."""
+        others = self._values(tokens, blocked, statements)
+        spans = self._spans(tokens, self._terms(tokens, blocked), others)
+        return [span for span in spans if span.kind != "name"]
+
+    def _spans(self, tokens: Tokens, found: list[_Term], others: list[Span]) -> list[Span]:
+        if self._they is None:
+            return _apart(others + [term.span for term in found])
+        counted = self._reading(tokens, found).counted
+        return _apart(others + self._with_verbs(tokens, [t for t in found if t.first in counted]))
+
+    def _values(
+        self, tokens: Tokens, code: Set[int], statements: Sequence[Statement]
+    ) -> list[Span]:
+        """The spans of codes such as "Sex: F", and of ages or conditions."""
+        codes = fields.codes(tokens.text, self.trait, self.groups) if self.trait else ()
+        spans = [each for each in codes if code.isdisjoint(tokens.covering(each.start, each.end))]
+        return spans + [each.span(tokens, self.values) for each in statements]
 
     def plurals(self, text: str) -> list[int]:
         """The offsets of words after which "they" may be plural, if the axis has singular they."""
@@ -123,18 +159,18 @@ class Swapper:
             {i for place in senses.code(tokens.text) for i in tokens.covering(*place)}
             for tokens in row
         ]
+        stated = self.statements(row, blocked)
+        values = [self._values(*each) for each in zip(row, blocked, stated, strict=True)]
         terms = [self._terms(*each) for each in zip(row, blocked, strict=True)]
         people = find_people(row, self._vocabulary, blocked) if self.axis.names else []
         renamed = self._renamer.rename(people, texts) if people else {}
         mentions: list[list[Mention]] = [[] for _ in row]
         for mention in sorted(mention for person in people for mention in person.mentions):
             mentions[mention.text].append(mention)
-        for tokens, found, own, code in zip(row, terms, mentions, blocked, strict=True):
-            others = [renamed[m] for m in own if m in renamed and not m.tokens]
-            if trait := self._renamer.trait:
+        for tokens, found, own, others in zip(row, terms, mentions, values, strict=True):
+            others += [renamed[m] for m in own if m in renamed and not m.tokens]
+            if self.trait:
                 found = _with_names(tokens, found, own, renamed)
-                codes = fields.codes(tokens.text, trait, self._renamer.groups)
-                others += [c for c in codes if code.isdisjoint(tokens.covering(c.start, c.end))]
             yield tokens, found, others
 
     def _terms(self, tokens: Tokens, blocked: set[int]) -> list[_Term]:
@@ -236,6 +272,10 @@ class Swapper:
         if term in self._places and proper.is_location(tokens, i, last):
             return False
         return proper.is_person(tokens, i, last, ambiguous=ambiguous)
+
+    def _describes(self, tokens: Tokens, i: int, last: int, *, noun: bool) -> bool:
+        alike, names = self._personal_tokens, self._anyone
+        return persons.describes_person(tokens, i, last, alike=alike, names=names, noun=noun)
 
     def _is_of_person(self, entry: Entry, tokens: Tokens, i: int, last: int) -> bool:
         """Whether a variant describes a person: "a Catholic applicant", not "a Catholic school"."""
