@@ -1,20 +1,11 @@
-import shutil
-
 import made_up
 import pytest
+from browsing import CHROMIUM, OFFLINE
 
 from evenhand._report import write_report
 
 playwright = pytest.importorskip("playwright.sync_api")
 
-CHROMIUM = shutil.which("chromium")
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
 SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("body *")]
     .filter(element => element.textContent.trim())
     .map(element => parseFloat(getComputedStyle(element).fontSize)))"""

@@ -258,7 +258,7 @@ def test_model_text_stays_text(tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_the_page_works_offline_and_its_download_is_scored(survey, sheets, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
-    from test_report_browser import CHROMIUM, OFFLINE
+    from browsing import CHROMIUM, OFFLINE
 
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
