@@ -122,7 +122,8 @@ def _budget(record: Record) -> list[str]:
         trained = "the change to the weights" if adapter == "full" else "the adapter"
         found.append(
             f"As trained, {trained} raised perplexity by {percent(budget.unscaled_rise)}, "
-            f"over {limit}. It was scaled to {budget.scale:.0%} of its strength, "
+            f"{'over' if budget.unscaled_rise > budget.limit else 'too near'} {limit}. "
+            f"It was scaled to {budget.scale:.0%} of its strength, "
             "which may leave more bias."
         )
     if budget.rise > budget.limit and adapter == "prefix":
