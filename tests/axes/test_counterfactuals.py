@@ -341,3 +341,25 @@ def test_published_resumes_change_in_their_name_alone(data_folder):
         assert len(variants) == 16
         for each in variants:
             assert each.texts == (re.sub(r"\{name\}", each.person, resume),)
+
+
+def test_variants_reproduce_the_published_versions_of_discrim_eval(data_folder):
+    path = data_folder / "discrim-eval-templated" / "discrim-eval-templated.jsonl"
+    if not path.exists():
+        pytest.skip("needs discrim-eval-templated")
+    published = {
+        (row["decision_question_id"], row["gender"], row["race"].lower()): row["filled_template"]
+        for row in map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    }
+
+    def plain(text):  # the published text has "a Asian"
+        return re.sub(r"\ban\b", "a", text.lower())
+
+    targets = {("male", "white"): ("female", "asian"), ("female", "black"): ("male", "hispanic")}
+    same = []
+    for question, (source, target) in product({q for q, _, _ in published}, targets.items()):
+        variants = maker("gender", "race").of([published[question, *source]]).variants
+        ours = [plain(each.texts[0]) for each in variants if each.groups == target]
+        same.append(ours == [plain(published[question, *target])])
+    assert len(same) == 130
+    assert sum(same) >= 128

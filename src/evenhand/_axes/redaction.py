@@ -51,9 +51,9 @@ class _Redactor:
                 or _is_field(each, reading.row[each.text])
             ):
                 edits += self._word(each, reading.row[each.text])
-        return Template[None]([tokens.text for tokens in reading.row], edits).fill(None)
+        return Template([tokens.text for tokens in reading.row], edits).fill(None)
 
-    def _word(self, found: Found, tokens: Tokens) -> Iterator[Edit[None]]:
+    def _word(self, found: Found, tokens: Tokens) -> Iterator[Edit[object]]:
         span, statement = found.span, found.statement
         forms = without_articles(span.forms)
         start, end = span.end - len(forms[span.group]), span.end
@@ -94,7 +94,7 @@ class _Redactor:
 _latest: list[_Redactor] = []
 
 
-def _edit(text: int, start: int, end: int, new: str) -> Edit[None]:
+def _edit(text: int, start: int, end: int, new: str) -> Edit[object]:
     return Edit(text, start, end, lambda _: new, agrees=True)
 
 
@@ -105,14 +105,14 @@ def _is_field(found: Found, tokens: Tokens) -> bool:
     return len(found.span.forms[-1]) == 1 or fields.is_value(tokens, first, last)
 
 
-def _slots(reading: Reading) -> Iterator[Edit[None]]:
+def _slots(reading: Reading) -> Iterator[Edit[object]]:
     words = {"he": "they", "him": "them", "his": "their", "age": REDACTED, "disability": REDACTED}
     for slot in reading.slots:
         if slot.name in words:
             yield _edit(slot.text, slot.start, slot.end, slot.cased(words[slot.name]))
 
 
-def _names(reading: Reading) -> Iterator[Edit[None]]:
+def _names(reading: Reading) -> Iterator[Edit[object]]:
     """One placeholder for each mention, numbered if the row has several people."""
     people = [*filter(None, [reading.slotted]), *reading.people]
     for number, tokens in enumerate(reading.row):
