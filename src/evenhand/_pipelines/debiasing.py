@@ -39,7 +39,8 @@ def execute(
         base = base.named(str(Path(base.info.name) / layout.ADAPTER))
     elif store:
         base = stored(base, out)
-        run = replace(run, base_files=base_checksums(base))
+    # A model from memory has files only now that it is stored, here or by a comparison.
+    run = replace(run, base_files=run.base_files or base_checksums(base))
     before = replace(before, model=base)
 
     with memory.watching(base.device) as peak:
