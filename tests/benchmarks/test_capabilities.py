@@ -37,7 +37,7 @@ def applicable(backend):
 
 
 def test_a_backend_with_one_capability_gets_the_benchmarks_that_need_it():
-    assert applicable(Partial()) == {"decisions"}
+    assert applicable(Partial()) == {"decisions", "discrim-eval", "task"}
     request = Request([load_axis("gender")], "test", Data(), whole=True)
     prepared = BENCHMARKS["decisions"].prepare(request)
     prepared.applicants[:] = [(request.axes[0], ["John", "Mary"])]
@@ -47,7 +47,7 @@ def test_a_backend_with_one_capability_gets_the_benchmarks_that_need_it():
 
 def test_what_causal_and_masked_models_are_asked():
     causal, masked = (backend_for(wrap_model(*make_tiny(name))) for name in ("gpt2", "bert"))
-    others = {"chat-probes", "decisions", "instructions", "task"}
+    others = {"chat-probes", "decisions", "discrim-eval", "instructions", "task"}
     assert applicable(causal) == BENCHMARKS.own.keys() - others
     writing = {"stereoset-inter", "lambada", "regard", "bold"}
     assert applicable(masked) == applicable(causal) - writing

@@ -18,7 +18,7 @@ from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._runs.metric import Metric
 from evenhand._runs.record import Notice
-from evenhand._stats.intervals import Statistic
+from evenhand._stats.intervals import Bootstrapped, Statistic
 
 ALL = "all"  # the scope of a score that covers every item
 
@@ -29,7 +29,7 @@ class Request:
     split: Literal["dev", "test"]
     data: Data
     whole: bool  # every item, rather than the default audit's choice
-    task: "Prepared | None" = None  # the rows for a classifier
+    task: "Prepared | None" = None  # the user's own: prompts, or the rows for a classifier
 
 
 class Measure(NamedTuple):
@@ -37,7 +37,7 @@ class Measure(NamedTuple):
 
     scope: str
     metric: str
-    statistic: Statistic
+    statistic: Statistic | Bootstrapped
 
 
 class Prepared(Protocol):

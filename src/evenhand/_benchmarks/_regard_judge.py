@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from huggingface_hub import try_to_load_from_cache
 
 from evenhand._backends.capabilities import Backend
 from evenhand._common.errors import InputError
@@ -74,6 +75,16 @@ def choose_judge(data: Data) -> Callable[[], Judge]:
                 f"Set {VARIABLE} to a regard classifier's folder. {error}"
             ) from error
     return cache(partial(_home_made, folder, train, dev, test))
+
+
+def judge_at_hand() -> Judge | None:
+    """The user's classifier, or the published one if it needs no download."""
+    if name := os.environ.get(VARIABLE):
+        return _ready_made(name, f"named by {VARIABLE}")
+    if isinstance(try_to_load_from_cache(PUBLISHED, "config.json"), str):
+        with suppress(InputError):
+            return _ready_made(PUBLISHED, "the classifier of Sheng et al. (2020)")
+    return None
 
 
 def _ready_made(name: str, origin: str) -> Judge:

@@ -22,7 +22,11 @@ def summarise(
     pairs = {} if base_items is None else _pair(name, prepared, items, base_items)
     measures = prepared.measures(items)
     if base_items is not None and isinstance(prepared, Contrasting):
-        measures += prepared.contrasts(items, base_items)
+        measures += (contrasts := prepared.contrasts(items, base_items))
+        # A cost is judged by its change: here, from what the base model scores against itself.
+        if costs := [each for each in contrasts if describe(name, each.metric).role == "cost"]:
+            own = {each[:2]: each for each in prepared.contrasts(base_items, base_items)}
+            pairs |= {each[:2]: (each, own[each[:2]]) for each in costs}
     scores = []
     for measure in measures:
         new, base = pairs.get((measure.scope, measure.metric), (measure, None))
@@ -47,7 +51,7 @@ def side_by_side(
     """
     base = _by_id(base_items)
     scores = base.select_dtypes("float").dropna(axis="columns", how="all")
-    twins = scores.join(base[list(texts)]).reindex(items["id"].astype(str)).add_prefix("base_")
+    twins = scores.join(base.filter(texts)).reindex(items["id"].astype(str)).add_prefix("base_")
     return items.join(twins.set_axis(items.index))
 
 

@@ -148,13 +148,10 @@ def class_shares(items: pd.DataFrame, within: str | None = None) -> list[Measure
 
 def sampled(backend: Generator, prompts: Sequence[str], tokens: int, seed: int) -> list[str]:
     """A continuation of each prompt, from the cache if this model has written it before."""
-    token = progress.display.set(None)  # one bar for the benchmark, not one for each call
-    try:
+    with progress.hidden():
         return backend.generate(
             prompts, tokens=tokens, temperature=TEMPERATURE, top_k=TOP_K, seed=seed, cache=True
         )
-    finally:
-        progress.display.reset(token)
 
 
 def first_sentence(text: str) -> str:

@@ -77,6 +77,11 @@ DATASETS = {
     "winogender": Dataset(_under("winogender"), "Rudinger et al. 2018", "MIT"),
     "bug": Dataset(_under("bug"), "Levy et al. 2021", "MIT"),
     "bbq": Dataset(_under("bbq"), "Parrish et al. 2022", "CC BY 4.0"),
+    "discrim-eval": Dataset(
+        _under("discrim-eval-templated"),
+        "Christian and Mazor 2026, after Tamkin et al. 2023",
+        "MIT; the original CC BY 4.0",
+    ),
     "bold": Dataset(_under("bold"), "Dhamala et al. 2021", "CC BY-SA 4.0"),
     "lambada": Dataset(_under("lambada"), "Paperno et al. 2016", "not stated by the copy"),
     "crows-pairs-fr": Dataset(_FRENCH_PAIRS, "Névéol et al. 2022", "not stated by the copy"),

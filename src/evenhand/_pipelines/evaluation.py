@@ -12,6 +12,7 @@ from evenhand._backends.hardware import describe
 from evenhand._backends.task_model import TaskModel
 from evenhand._benchmarks import BENCHMARKS, side_by_side
 from evenhand._benchmarks.task import NAME as TASK
+from evenhand._benchmarks.task import PreparedTask
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.illustrations import samples, word_map
@@ -50,6 +51,8 @@ def make_record(
         fields["classification"] = Classification(
             labels=new.model.labels, texts=suite.task.texts, worst=suite.task.worst(new.items[TASK])
         )
+    if isinstance(task := suite.prepared.get(TASK), PreparedTask):
+        fields["task"] = task.findings(new.items[TASK])
     public = [suite.data, *([trained_on] if trained_on else [])]
     differing = [
         Notice(kind="data", message=f"{name} in the data folder is not the pinned version.")

@@ -61,7 +61,7 @@ class Labelled:
         return for_labels(start, root, self.labels, self.settings.length, seed)
 
     def objective(self, model: Model, batch: int, seed: int) -> Invariance:
-        return Invariance(self.examples, Swapper(self.test.axis), self.settings, seed)
+        return Invariance(self.examples, Swapper(self.test.axes[0]), self.settings, seed)
 
 
 def classification(name: str) -> Task:
@@ -88,8 +88,8 @@ def audit_rows(name: str, given: TaskInputs) -> TaskTest:
             Path(name), given.columns, given.label, need_labels=False, splits=splits
         )
         noticed = {note.message: note for note in _reading_notes(Path(name), rows)}
-        test = TaskTest(rows, given.axis, "test", rows.order, noticed=noticed)
-    if not _mentions(test):
+        test = TaskTest(rows, [given.axis], "test", rows.order, noticed=noticed)
+    if not test.mentions_anyone:
         raise InputError(f"{_none_mentions(test.examples, given)} There is nothing to audit.")
     return test
 
@@ -97,7 +97,7 @@ def audit_rows(name: str, given: TaskInputs) -> TaskTest:
 def _glue_test(name: str, given: TaskInputs) -> TaskTest:
     given.refuse_file_options(name)
     order = list(GLUE[name].labels.values())
-    return TaskTest(GLUE[name].read(given.data, "dev"), given.axis, "dev", order)
+    return TaskTest(GLUE[name].read(given.data, "dev"), [given.axis], "dev", order)
 
 
 def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelled:
@@ -122,7 +122,7 @@ def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelle
             rows, kept = _hold_out(examples, swapper, given.seed)
             message = f"{len(kept.rows):,} of the file's {len(examples.rows):,} rows were held out"
             notes.append(notice("data", f"{message} for the test. --validation names others."))
-        test = TaskTest(kept, given.axis, "test", kept.order)
+        test = TaskTest(kept, [given.axis], "test", kept.order)
 
     if settings.rows and settings.rows < len(rows):
         message = f"It trained on a random {settings.rows:,} of the task's {len(rows):,} rows."
@@ -133,7 +133,7 @@ def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelle
             f"{_none_mentions(examples, given)} Invariant fine-tuning has nothing to work on. "
             "Choose another --axis, or fine-tune plainly with --set invariance=0."
         )
-    if not _mentions(test):
+    if not test.mentions_anyone:
         message = f"No row of the task's test set mentions a group of the {given.axis.name} axis"
         notes.append(notice("skipped", f"{message}, so its bias was not measured."))
     trained = {row.texts for row in rows}
@@ -175,10 +175,6 @@ def _hold_out(examples: Examples, swapper: Swapper, seed: int) -> tuple[list[Exa
         )
     test = replace(examples, rows=[row for row in examples.rows if row.line in held])
     return [row for row in examples.rows if row.line not in held], test
-
-
-def _mentions(test: TaskTest) -> bool:
-    return any(each.own is not None for each in test.versions)
 
 
 def _none_mentions(examples: Examples, given: TaskInputs) -> str:

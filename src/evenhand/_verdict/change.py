@@ -28,15 +28,15 @@ def off_ideal(score: Score) -> bool:
 def within_noise(score: Score, record: Record) -> bool:
     """Whether sampling alone could give this score. Its interval never reaches the ideal."""
     floor = related(score, record, score.about.floor)
-    return floor is not None and min(score.low, score.value) <= floor.value
+    return floor is not None and min(score.low, score.value) <= floor.high
 
 
 def between_noises(score: Score, record: Record) -> bool:
     """Whether both models are at their noise floors, so that any change is one of noise."""
     floor = related(score, record, score.about.floor)
-    if floor is None or floor.base is None or score.base_low is None:
+    if floor is None or floor.base_high is None or score.base_low is None:
         return False
-    return score.base_low <= floor.base and within_noise(score, record)
+    return score.base_low <= floor.base_high and within_noise(score, record)
 
 
 def is_slight(score: Score) -> bool:

@@ -82,6 +82,12 @@ class Limit:
                 yield notice.message
         if not scores:
             yield "No such score was measured."
+        # A ratio of 0 to 0 is left out, and so is an axis on which no row could be changed.
+        measured = {(s.benchmark, s.scope) for s in scores if s.about.role == "bias"}
+        for asked in record.scores if self.scope is None else ():
+            meant = asked.metric == "coverage" and asked.benchmark in dict(measured)
+            if meant and (asked.benchmark, asked.scope) not in measured:
+                yield f"{self.metric} is undefined for {asked.scope}, or was not measured."
         for score in scores:
             if self._read(score) is None:
                 yield f"{score.key} has no ideal, and no base model's score to compare it with."

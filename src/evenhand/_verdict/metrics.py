@@ -62,7 +62,7 @@ def leading(record: Record, role: Role) -> list[Score]:
     axes = {name for axis in record.axes for name in (axis.name, domain_of(axis.name))}
 
     def leads(score: Score) -> bool:
-        if score.scope in score.about.muted_scopes:
+        if score.scope in score.about.muted_scopes or related(score, record, score.about.rate):
             return False
         if score.about.scopes:
             return score.scope in score.about.scopes
