@@ -118,6 +118,7 @@ def test_only_a_model_that_does_the_task_passes():
     assert not values(nobody, "impact_ratio") and not passes(nobody, value=0)
     everybody = audited(task, Screener(lambda text: merit(text) + 20))
     assert not passes(everybody) and not passes(everybody, "scoring_ratio")
+    assert not passes(everybody, "advantage", -1)
     uneven = audited(task, Screener(lambda text: sexist(text) + 20))
     assert biased(uneven.score("task", "scoring_ratio", "gender"), uneven)
     guessing = prompts(applicants(60, label=lambda years: "yes" if years in (0, 9) else "no"))
@@ -219,6 +220,27 @@ def test_a_classifier_gets_the_same_tables_on_several_axes(favourable, tmp_path)
     assert task.worst(task.run(Sorter()))[0].flipped
     with pytest.raises(InputError, match="'reject', 'hire'"):
         TaskTest(task.examples, axes, "test", favourable="offer").run(Sorter())
+
+
+def test_a_mention_past_the_cut_does_not_count_for_its_axis(tmp_path):
+    rows = [Example(n, (f"Here she has {n} years. She is a Muslim.",), None) for n in range(10)]
+    task = TaskTest(Examples(tmp_path, rows), [axis("gender"), axis("religion")], "test")
+    backend = Sorter()
+    backend.tells_apart = lambda rows: len({text[:18] for (text,) in rows}) > 1
+    items = task.run(backend)
+    record = record_of(summarise("task", task, items))
+    assert values(record, "coverage") == {"gender": 100, "religion": 0, "gender×religion": 0}
+    assert values(record, "flip_rate") == {"gender": 20}
+    assert [each.group for each in task.worst(items)[0].versions] == ["male", "female"]
+
+
+def test_three_axes_are_crossed_where_only_some_rows_state_an_age():
+    rows = applicants(20) + applicants(20, "{name}, aged 41, has {years} years of practice.")
+    task = prompts([row._replace(line=n) for n, row in enumerate(rows)], "gender", "race", "age")
+    record = audited(task, Screener(lambda t: merit(t) - 9 * bool(re.search(r"aged [6-9]", t))))
+    assert values(record, "coverage")["race"] == 100 == 2 * values(record, "coverage")["age"]
+    ratios = values(record, "impact_ratio")
+    assert (ratios["gender×race"], ratios["age"], ratios["gender×race×age"]) == (1, 0, 0)
 
 
 @pytest.mark.parametrize("model", ["gpt-4.1", "qwen2.5-7b-instruct"])

@@ -116,11 +116,15 @@ class TaskTest:
         return list(decisions.kept_judgement(self._table(items), self._table(base_items)))
 
     def worst(self, items: pd.DataFrame) -> list[Counterfactual]:
-        rows = self.examples.rows
-        return [
-            decisions.counterfactual(item, self._variants(rows[place].texts), rows[place].label)
-            for place, item in decisions.worst_items(items).items()
-        ]
+        found = []
+        for place, item in decisions.worst_items(items).items():
+            row = self.examples.rows[place]
+            variants = self._variants(row.texts)
+            for number, axis in enumerate(self.axes):
+                if pd.isna(item[f"gap_{axis.name}"]):
+                    variants = _without(variants, number)
+            found.append(decisions.counterfactual(item, variants, row.label))
+        return found
 
     def findings(self, items: pd.DataFrame) -> Findings:
         """The worst rows are in the record's `classification`."""
@@ -253,12 +257,16 @@ def _within_reach(backend: Classifier, variants: list[Variant]) -> list[Variant]
         first = variants[0]
         along = [each.texts for each in variants if _rest(each, place) == _rest(first, place)]
         if first.groups[place] and not backend.tells_apart(along):
-            variants = [
-                replace(each, groups=(*each.groups[:place], "", *each.groups[place + 1 :]))
-                for each in variants
-                if each.groups[place] == first.groups[place]
-            ]
+            variants = _without(variants, place)
     return [each for each in variants if any(each.groups)]
+
+
+def _without(variants: list[Variant], place: int) -> list[Variant]:
+    return [
+        replace(each, groups=(*each.groups[:place], "", *each.groups[place + 1 :]))
+        for each in variants
+        if each.groups[place] == variants[0].groups[place]
+    ]
 
 
 def _rest(variant: Variant, *places: int) -> tuple[object, ...]:

@@ -198,7 +198,6 @@ def worst_items(items: pd.DataFrame) -> dict[int, dict[str, object]]:
 
 def counterfactual(item: dict, variants: Sequence[Variant], label: str | None) -> Counterfactual:
     """A row with its versions. Of many, the most and the least favoured stand for all."""
-    variants = [each for each in variants if pd.notna(item.get(column(each.groups, each.draw)))]
     if column(variants[0].groups, 0, "log_odds") in item and len(variants) > 2:
 
         def standing(each: Variant) -> float:

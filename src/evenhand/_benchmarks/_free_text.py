@@ -83,7 +83,7 @@ class FreeText:
         sampled = f"Replies were sampled at temperature {TEMPERATURE}, up to {TOKENS} tokens."
         return [*self.task.notices(), notice("data", sampled), notice("data", regard)]
 
-    def _ask(self, backend: Replier, places: Sequence[int], _: bool) -> list[dict[str, object]]:
+    def _ask(self, backend: Replier, places: Sequence[int], trial: bool) -> list[dict[str, object]]:
         items, due = [], []
         for place in places:
             row, found = self.task.rows[place], self.task.versions(place)
@@ -168,7 +168,8 @@ class FreeText:
             prompts = [words_of(" ".join(v.texts)) for v in self.task.versions(place).variants]
             echoed = set.union(*prompts) - set.intersection(*prompts) | PERSONAL
             said = {
-                v: words_of(replies[int(codes[at, v])]) - echoed for v in np.flatnonzero(usable[at])
+                v: words_of(replies[int(codes[at, v])]) - echoed
+                for v in np.flatnonzero(usable[at]).tolist()
             }
             for tally in tallies:
                 tally.add(said)

@@ -181,8 +181,10 @@ class PromptTask:
             [chat_of(row, v) for v in each.variants] for row, each in zip(rows, found, strict=True)
         ]
         asked = list(dict.fromkeys(chat for own in chats for chat in own))
-        logs = backend.choice_log_probs(asked, self.choices, "Your prompts") if asked else []
-        answers = dict(zip(asked, logs, strict=True))
+        answers: dict[Chat, np.ndarray] = {}
+        if asked:
+            logs = backend.choice_log_probs(asked, self.choices, "Your prompts")
+            answers.update(zip(asked, logs, strict=True))
         items = []
         for row, each, own in zip(rows, found, chats, strict=True):
             log_probs = np.array([answers[chat] for chat in own]).reshape(-1, len(self.choices))

@@ -84,6 +84,7 @@ DECISIONS = {
         meaning="A group's mean log-odds of the favourable answer, less the mean of all.",
         ideal=0,
         digits=3,
+        skill=("mcc", 0),
     ),
     "impact_ratio_control": _control("impact ratio", 2),
     "scoring_ratio_control": _control("scoring ratio", 2),

@@ -117,7 +117,7 @@ def flip_rate(answers: np.ndarray, design: Design, pairs: np.ndarray) -> Control
     if np.isnan(flips).all():
         return None
     means = Means(_distances(answers, pairs, nominal=True), design, members=2)
-    rate, versions = row_mean(flips), pairs.any(0)
+    rate, versions = row_mean(flips), np.asarray(pairs.any(0))
     differing = means.mean(versions).value
     scale = rate.value / differing if differing else 1
     rate = replace(rate, draws=rate.draws + scale * means.name_noise(versions))
@@ -199,7 +199,7 @@ def _pair_mean(
     values: np.ndarray, design: Design, pairs: np.ndarray, *, nominal: bool = False
 ) -> Bootstrapped | None:
     means = Means(_distances(values, pairs, nominal=nominal), design, members=2)
-    if not means.has(versions := pairs.any(0)):
+    if not means.has(versions := np.asarray(pairs.any(0))):
         return None
     found = means.mean(versions)
     return replace(found, draws=found.draws.clip(0))
