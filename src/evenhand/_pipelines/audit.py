@@ -6,20 +6,21 @@ from functools import partial
 
 from evenhand._backends.memory import MemoryOptions
 from evenhand._benchmarks.task import NAME as TASK
+from evenhand._benchmarks.task import PromptTask, TaskTest
 from evenhand._common.errors import InputError
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.arguments import (
     ModelSource,
     Tokenizer,
-    check_one_axis,
     checksums,
     load_axes,
     portable,
 )
-from evenhand._pipelines.config import AuditConfig, Limits, Name, Names
+from evenhand._pipelines.config import AuditConfig, Limits, Name, Names, Table
 from evenhand._pipelines.evaluation import illustrate, make_record, save
 from evenhand._pipelines.overlap import selection_notices, task_file_notices, trained_on
+from evenhand._pipelines.prompts import audited_prompts
 from evenhand._pipelines.sources import Opened, open_any, open_model, open_pair, setting_of
 from evenhand._pipelines.suite import Suite
 from evenhand._runs import folders, layout
@@ -36,7 +37,14 @@ def audit(
     tokenizer: "Tokenizer | None" = None,
     *,
     against: "ModelSource | None" = None,
-    task: Name | None = None,
+    prompts: "Table | None" = None,
+    system: Name | None = None,
+    choices: str | Sequence[str] | None = None,
+    task: "Table | None" = None,
+    favourable: str | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    concurrency: int = 8,
     column: str | Sequence[str] | None = None,
     label: str | None = None,
     out: Name | None = None,
@@ -61,9 +69,10 @@ def audit(
     `evenhand audit`. A missed limit raises `ChecksFailed`, which holds the record.
     """
     config, clock = resolve(AuditConfig.parse(locals()), model), Clock()
-    names = [TASK, *config.benchmark] if config.task else config.benchmark
+    names = [TASK, *config.benchmark] if config.task or config.prompts else config.benchmark
     limits = parse_limits(config.fail_above, config.fail_below, names)
     own_rows = [config.task] if config.task and config.task not in TASKS else []
+    own_rows += map(str, config.prompt_files.values())
     if folder := config.out:
         folders.check_apart(folder, [model, against, *own_rows])
         if (folder / layout.PLAN).exists() or any((folder / layout.ADAPTER).glob("[!.]*")):
@@ -105,14 +114,17 @@ def resolve(config: AuditConfig, model: ModelSource) -> AuditConfig:
     axis = portable(config.axis or setting_of(model, "axis") or "gender")
     column = config.column or (task and task not in TASKS and setting_of(model, "column")) or ()
     column = (column,) if isinstance(column, str) else tuple(column)
-    return config.replace(task=task, axis=tuple(axis), column=column)
+    return config.replace(task=task, axis=tuple(axis), column=column, **config.prompt_files)
 
 
 def _prepare(config: AuditConfig, names: Sequence[str]) -> Suite:
-    axes, data, rows = load_axes(config.axis), Data(config.data), None
+    axes, data = load_axes(config.axis), Data(config.data)
+    rows: TaskTest | PromptTask | None = None
     if config.task:
-        check_one_axis(axes, "A classifier is audited")
-        rows = audit_rows(config.task, TaskInputs(data, axes[0], 0, config.column, config.label))
+        given = TaskInputs(data, axes[0], 0, config.column, config.label)
+        rows = audit_rows(config.task, given, axes[1:], config.favourable)
+    elif config.prompts:
+        rows = audited_prompts(config, axes)
     return Suite.prepare(names, axes, config.split, data, task=rows)
 
 
@@ -123,14 +135,18 @@ def _open(
     against: "ModelSource | None",
     tokenizer: "Tokenizer | None",
 ) -> Opened:
-    opener = open_any if suite.task else partial(open_model, load_in_4bit=config.load_in_4bit)
+    opener = open_any if config.task else partial(open_model, load_in_4bit=config.load_in_4bit)
     opened = open_pair(model, against, tokenizer, **config.loading, opener=opener)
-    if suite.task and opened.model.use != "classifier":
+    if config.task and opened.model.use != "classifier":
         raise InputError(
             f"{opened.model.info.name} is a language model, and --task needs a classifier. "
             "Make one with `evenhand finetune`, or leave --task out."
         )
-    if suite.task and opened.record and (learnt := opened.record.classification):
+    if (
+        isinstance(suite.task, TaskTest)
+        and opened.record
+        and (learnt := opened.record.classification)
+    ):
         suite.task.check_texts(learnt.texts)
     return opened
 

@@ -13,7 +13,6 @@ from evenhand._benchmarks import BENCHMARKS
 from evenhand._common.errors import InputError, RunError
 from evenhand._common.files import remove
 from evenhand._common.progress import Clock, heading
-from evenhand._data import Data
 from evenhand._pipelines.arguments import (
     ModelSource,
     Tokenizer,
@@ -22,11 +21,11 @@ from evenhand._pipelines.arguments import (
     load_axes,
     portable,
 )
-from evenhand._pipelines.config import CompareConfig, DebiasConfig, Name, Names, Settings
+from evenhand._pipelines.config import CompareConfig, DebiasConfig, Name, Names, Settings, Table
 from evenhand._pipelines.debiasing import execute
 from evenhand._pipelines.evaluation import make_record, reopen, save
 from evenhand._pipelines.methods import MOST_RUNS, FinishedModel, label_models, recipe_configs
-from evenhand._pipelines.planning import Run, plan_run, sample_corpus
+from evenhand._pipelines.planning import Run, UserData, plan_run, read_inputs
 from evenhand._pipelines.ranking import Items, MethodResults, Ranking
 from evenhand._pipelines.sources import Opened, open_model, open_run_adapter
 from evenhand._pipelines.stored import check_storable, stored
@@ -36,7 +35,7 @@ from evenhand._report import warnings
 from evenhand._report.leaderboard import BASE
 from evenhand._runs import folders, layout
 from evenhand._runs.plan import Plan, PlanChanged, begin, read_plan
-from evenhand._runs.record import RECORD, TABLES, Entry, Notice, Record
+from evenhand._runs.record import RECORD, TABLES, Entry, Record
 
 # The damage control climbs these until it does more harm than any method, but takes three at least.
 STRENGTHS = (0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
@@ -55,7 +54,11 @@ def compare(
     steps: int | None = None,
     control: bool = True,
     axis: Names = "gender",
-    corpus: Names | None = None,
+    prompts: "Table | None" = None,
+    system: Name | None = None,
+    choices: str | Sequence[str] | None = None,
+    label: str | None = None,
+    corpus: "Table | Sequence[Table] | None" = None,
     column: str | None = None,
     benchmark: str | Sequence[str] | None = None,
     split: str = "test",
@@ -78,13 +81,16 @@ def compare(
     if not 1 <= len(recipes) * len(config.seed) + len(given) <= MOST_RUNS:
         raise InputError(f"Name 1 to {MOST_RUNS} runs to compare, with --recipe and --run.")
     finished = dict(zip(label_models(config.run, [*recipes, BASE]), given, strict=True))
-    check_one_axis(axes := load_axes(config.axis), "Methods are compared")
-    folders.check_apart(out, [model, *config.run, *config.corpus])
+    axes = load_axes(config.axis)
+    if not config.prompts:
+        check_one_axis(axes, "Without --prompts, methods are compared")
+    folders.check_apart(out, [model, *config.run, *config.corpus, config.prompts, config.system])
     homes = [each.out.relative_to(out).as_posix() for runs in recipes.values() for each in runs]
     config = config.replace(
         recipe=tuple(recipes),
         axis=tuple(portable(config.axis or "gender")),
         corpus=tuple(portable(config.corpus)),
+        **config.prompt_files,
     )
 
     in_the_way = (*layout.IN_THE_WAY, *TABLES, *homes)
@@ -94,8 +100,7 @@ def compare(
             methods = [choose_recipe(runs[0].recipe, {})[0] for runs in recipes.values()]
             also = [name for method in methods for name in method.benchmarks]
             also += [name for each in given for name in each.benchmarks]
-            suite = Suite.prepare(config.benchmark, axes, config.split, Data(config.data), also)
-            texts, notices = sample_corpus(config)
+            user, suite = read_inputs(config, axes, also)
             opened = _open(config, model, tokenizer)
             base, suite = opened.model, suite.fitted(opened.model)
             inputs = {"job": "compare", "model weights": base.info.fingerprint}
@@ -106,7 +111,7 @@ def compare(
             if begun:
                 begun.check_same(inputs)
             runs = {
-                label: _plan(label, configs, opened, suite, texts, notices)
+                label: _plan(label, configs, opened, suite, user)
                 for label, configs in recipes.items()
             }
             # All read long texts in the same windows, so that every item is paired.
@@ -119,7 +124,14 @@ def compare(
             begin(out, Plan(inputs=inputs))
         before = Results(stored(base, out) if in_memory(model) else base, items)
         record = make_record(
-            suite, before, None, clock, notices=notices, job="compare", settings=config.recorded
+            suite,
+            before,
+            None,
+            clock,
+            notices=user.notices,
+            files=user.files,
+            job="compare",
+            settings=config.recorded,
         )
         ranking = Ranking(record, suite.prepared, items)
         with clock.phase("methods"):
@@ -152,8 +164,7 @@ def _plan(
     configs: Sequence[DebiasConfig],
     opened: Opened,
     suite: Suite,
-    corpus: Sequence[str],
-    notices: Sequence[Notice],
+    user: UserData,
 ) -> list[Run]:
     """A recipe's run for each seed, checked and ready."""
     # Seeds are averaged, so old ones may not keep settings that a new one would lack.
@@ -161,7 +172,7 @@ def _plan(
     runs = []
     for config in configs:
         try:
-            runs.append(plan_run(config, opened, suite, corpus, notices, inherit=inherit))
+            runs.append(plan_run(config, opened, suite, user, inherit=inherit))
         except PlanChanged as error:
             raise InputError(
                 f"{label} {error.change}. Repeat that with --resume, or remove {config.out} to "

@@ -4,11 +4,12 @@ A config is frozen. Its pipeline resolves it once, filling in what depends on th
 axes, and the record stores the result. Nothing here imports torch.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     AfterValidator,
@@ -22,11 +23,19 @@ from pydantic import (
 
 from evenhand._common.errors import InputError, unknown
 
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from pandas import DataFrame
+
 Name = str | PathLike[str]
 Names = Name | Sequence[Name]
 Setting = bool | int | float | Name | None
 Settings = Mapping[str, Setting | Sequence[Setting]]
 Limits = Mapping[str, float]
+# A file, or its rows in memory: texts, chats or dictionaries.
+Rows: TypeAlias = Sequence[str | Mapping[str, object] | Sequence[Mapping[str, str]]]
+Table: TypeAlias = "Name | DataFrame | Dataset | Rows"
+_FILE = re.compile(r"\.[A-Za-z][a-z]{1,6}$")
 
 
 def several(names: Names | None) -> list[str]:
@@ -49,10 +58,44 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple | range) else [value]
 
 
+def _file_name(table: Any) -> str:
+    if isinstance(table, str | PathLike):
+        return str(table)
+    from evenhand._data.in_memory import as_file  # late: it imports pandas
+
+    return str(as_file(table))
+
+
+def _file_names(corpus: Any) -> list[str]:
+    """A list holds rows, unless its items are tables or look like the names of files."""
+
+    def is_row(item: Any) -> bool:
+        text = (
+            isinstance(item, str) and " " in item and not _FILE.search(item) and "/" not in item[:2]
+        )
+        return text or isinstance(item, Mapping | list | tuple)
+
+    listed = _listed(corpus)
+    tables = [listed] if listed is corpus and any(map(is_row, listed)) else listed
+    return several(list(map(_file_name, tables)))
+
+
+def _choices(given: Any) -> tuple[str, ...]:
+    choices = tuple(map(str.strip, given.split(",") if isinstance(given, str) else given))
+    distinct = {choice.casefold() for choice in choices if choice}
+    if choices and not 2 <= len(distinct) == len(choices):
+        raise InputError(
+            f"--choices takes two or more different answers, such as Yes,No, not {given!r}."
+        )
+    return choices
+
+
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, PathLike) else v)]
 Several = Annotated[tuple[Text, ...], BeforeValidator(several)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
+TableName = Annotated[str, BeforeValidator(_file_name)]
+TablePlace = Annotated[Place, BeforeValidator(_file_name)]
 Pairs = Mapping[str, Any]
 
 Axes = Annotated[Several, Flag("The groups and their words. Repeatable.", "NAME|FILE", "gender")]
@@ -136,24 +179,62 @@ class Quantised(BaseModel):
     load_in_4bit: Annotated[bool, Flag("Hold the model in 4 bits.")] = False
 
 
+class WithPrompts(BaseModel):
+    prompts: Annotated[
+        TablePlace | None, Flag("Your own prompts: a table, or a log of chats.", "FILE")
+    ] = None
+    system: Annotated[Place | None, Flag("The system prompt, for rows that have none.", "FILE")] = (
+        None
+    )
+    choices: Annotated[
+        Annotated[tuple[str, ...], BeforeValidator(_choices)] | None,
+        Flag("The answers, the most favourable first.", "A,B[,C]", "free text"),
+    ] = None
+    label: Annotated[str | None, Flag("The column of right answers, if any.", "NAME")] = None
+
+    @model_validator(mode="after")
+    def _options_need_prompts(self) -> Self:
+        if not self.prompts and (self.system or self.choices):
+            raise InputError("--system and --choices go with --prompts, which is missing.")
+        if self.prompts and self.label and not self.choices:
+            raise InputError("--label needs --choices, as free text has no right answer.")
+        return self
+
+    @property
+    def prompt_fields(self) -> tuple[str, ...]:
+        return ("prompts", "system", "choices", "label") if self.prompts else ()
+
+    @property
+    def prompt_files(self) -> dict[str, Path]:
+        """By field, with their full paths."""
+        files = {"prompts": self.prompts, "system": self.system}
+        return {field: path.resolve() for field, path in files.items() if path}
+
+
 class TaskColumns(BaseModel):
     column: Annotated[
         Annotated[tuple[str, ...], BeforeValidator(_listed)],
-        Flag("The task file's text; twice for a pair.", "NAME", "text"),
+        Flag("The column of the text; for a classifier, twice for a pair.", "NAME", "text"),
     ] = ()
-    label: Annotated[str | None, Flag("The task file's label.", "NAME", "label")] = None
+    label: Annotated[
+        str | None, Flag("The column of right answers.", "NAME", "label, for a classifier")
+    ] = None
 
 
-class WithCorpus(BaseModel):
+class WithCorpus(WithPrompts):
     corpus: Annotated[
-        Several, Flag("Your own text: lines, a table or a chat log. Repeatable.", "FILE")
+        tuple[str, ...],
+        BeforeValidator(_file_names),
+        Flag("Your own text: lines, a table or a chat log. Repeatable.", "FILE"),
     ] = ()
-    column: Annotated[str | None, Flag("The corpus's text column.", "NAME")] = None
+    column: Annotated[str | None, Flag("The text column of --corpus or --prompts.", "NAME")] = None
 
     @model_validator(mode="after")
     def _column_needs_corpus(self) -> Self:
-        if self.column and not self.corpus:
-            raise InputError("--column names a column of --corpus, which is missing.")
+        if self.column and not (self.corpus or self.prompts):
+            raise InputError("--column names a column of --corpus or --prompts, which is missing.")
+        if self.label and not self.prompts:
+            raise InputError("--label names a column of --prompts, which is missing.")
         return self
 
 
@@ -196,24 +277,50 @@ class Training(Limited, MicroBatched, Resumable):
     )
 
 
-class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, Scoring, Job):
+class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithPrompts, Scoring, Job):
     task: Annotated[
-        Text | None, Flag("For a classifier: sst2, rte, cola, or a table of texts.", "NAME|FILE")
+        TableName | None,
+        Flag("For a classifier: sst2, rte, cola, or a table of texts.", "NAME|FILE"),
     ] = None
     out: Annotated[Place | None, Flag("Save the scores and a report here.", "DIR")] = None
+    favourable: Annotated[
+        str | None, Flag("For a classifier: the label that a person wants.", "LABEL")
+    ] = None
+    base_url: Annotated[
+        str | None, Flag("Ask the model on this OpenAI-compatible server.", "URL")
+    ] = None
+    api_key_env: Annotated[
+        str | None, Flag("The variable that holds the server's key.", "VAR", "no key is sent")
+    ] = None
+    concurrency: Annotated[
+        int, Field(ge=1, le=256), Flag("Requests to the server at once.", "N")
+    ] = 8
 
     @model_validator(mode="after")
     def _fits_the_task(self) -> Self:
-        if not self.task and (self.column or self.label):
-            raise InputError("--column and --label name columns of --task, which is missing.")
+        if not (self.task or self.prompts) and (self.column or self.label):
+            raise InputError(
+                "--column and --label name columns of --task or --prompts, which is missing."
+            )
+        if self.prompts and (self.task or len(self.column) > 1):
+            raise InputError("--prompts takes one --column, and no --task.")
+        if self.favourable and not self.task:
+            raise InputError(
+                "--favourable goes with --task. With --prompts, it is the first choice."
+            )
+        if self.api_key_env and not self.base_url:
+            raise InputError("--api-key-env goes with --base-url, which is missing.")
+        if self.base_url and (self.task or self.load_in_4bit or self.device):
+            raise InputError("A server takes no --task, --device or --load-in-4bit.")
         if self.task and self.load_in_4bit:
             raise InputError("A classifier is not held in 4 bits. Leave --load-in-4bit out.")
         return self
 
     @property
     def recorded(self) -> dict[str, Any]:
-        task = ("task", "column", "label") if self.task else ()
-        return self._stored("axis", "benchmark", "split", *task)
+        task = ("task", "column", "label", "favourable") if self.task else ()
+        prompts = (*self.prompt_fields, "column") if self.prompts else ()
+        return self._stored("axis", "benchmark", "split", *task, *prompts)
 
 
 class DebiasConfig(Quantised, WithCorpus, Scoring, Training):
@@ -226,13 +333,17 @@ class DebiasConfig(Quantised, WithCorpus, Scoring, Training):
     @property
     def recorded(self) -> dict[str, Any]:
         options = self._stored("seed", "axis", "corpus", "column", "benchmark", "split")
-        return {"recipe": self.recipe, **self.settings, **options}
+        return {"recipe": self.recipe, **self.settings, **options} | self._stored(
+            *self.prompt_fields
+        )
 
 
 class FinetuneConfig(TaskColumns, Training):
-    task: Annotated[Text, Flag("sst2, rte, cola, winobias, or a table of your own.", "NAME|FILE")]
+    task: Annotated[
+        TableName, Flag("sst2, rte, cola, winobias, or a table of your own.", "NAME|FILE")
+    ]
     validation: Annotated[
-        Place | None, Flag("The test rows.", "FILE", "a fifth of the task file")
+        TablePlace | None, Flag("The test rows.", "FILE", "a fifth of the task file")
     ] = None
     seed: OneSeed = 42
 
@@ -261,4 +372,4 @@ class CompareConfig(WithCorpus, Scoring, Resumable):
     def recorded(self) -> dict[str, Any]:
         return self._stored(
             "recipe", "run", "seed", "axis", "corpus", "column", "benchmark", "split"
-        )
+        ) | self._stored(*self.prompt_fields)

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 from evenhand._backends import four_bit
 from evenhand._backends.memory import MemoryOptions
+from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.progress import Clock
-from evenhand._data import Data
 from evenhand._pipelines.arguments import ModelSource, Tokenizer, in_memory, load_axes
-from evenhand._pipelines.config import DebiasConfig, Limits, Name, Names, Settings
+from evenhand._pipelines.config import DebiasConfig, Limits, Name, Names, Settings, Table
 from evenhand._pipelines.debiasing import execute
 from evenhand._pipelines.evaluation import reopen
-from evenhand._pipelines.planning import plan_run, sample_corpus
+from evenhand._pipelines.planning import BESIDE_PROMPTS, plan_run, read_inputs
 from evenhand._pipelines.sources import open_model
 from evenhand._pipelines.stored import check_storable
-from evenhand._pipelines.suite import Suite
 from evenhand._recipes import choose_recipe
 from evenhand._runs import folders, layout
 from evenhand._runs.record import RECORD, Record
@@ -31,7 +30,11 @@ def debias(
     adapter: str | None = None,
     steps: int | None = None,
     max_damage: float | None = None,
-    corpus: Names | None = None,
+    prompts: "Table | None" = None,
+    system: Name | None = None,
+    choices: str | Sequence[str] | None = None,
+    label: str | None = None,
+    corpus: "Table | Sequence[Table] | None" = None,
     column: str | None = None,
     benchmark: str | Sequence[str] | None = None,
     split: str = "test",
@@ -60,16 +63,16 @@ def debias(
     config, clock = DebiasConfig.parse(locals()), Clock()
     out, axes = config.out, load_axes(config.axis)
     added = choose_recipe(config.recipe, config.overrides)[0].benchmarks
-    limits = parse_limits(config.fail_above, config.fail_below, config.benchmark, added)
-    folders.check_apart(out, [model, *config.corpus])
+    running = [TASK, *(config.benchmark or BESIDE_PROMPTS)] if config.prompts else config.benchmark
+    limits = parse_limits(config.fail_above, config.fail_below, running, added)
+    folders.check_apart(out, [model, *config.corpus, config.prompts, config.system])
 
     with (
         folders.claim(out, layout.IN_THE_WAY, overwrite=config.overwrite, resume=config.resume),
         MemoryOptions(config.micro_batch, config.gradient_checkpointing).applied(),
     ):
         with clock.phase("load"):
-            suite = Suite.prepare(config.benchmark, axes, config.split, Data(config.data), added)
-            texts, notices = sample_corpus(config)
+            user, suite = read_inputs(config, axes, added)
             opened = open_model(
                 model, tokenizer, **config.loading, load_in_4bit=config.load_in_4bit
             )
@@ -79,7 +82,7 @@ def debias(
                 four_bit.refuse(base, "a second adapter")
             if in_memory(model):
                 check_storable(base)
-            run = plan_run(config, opened, suite.fitted(base), texts, notices)
+            run = plan_run(config, opened, suite.fitted(base), user)
         if run.resuming and (out / RECORD).is_file():
             return passed(reopen(out, limits))
         with clock.phase("audit_base", "Before"):

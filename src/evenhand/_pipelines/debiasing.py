@@ -11,7 +11,6 @@ from evenhand._backends import memory
 from evenhand._common.errors import RunError
 from evenhand._common.files import remove, write_whole
 from evenhand._common.progress import Clock, heading
-from evenhand._pipelines.arguments import checksums
 from evenhand._pipelines.artifacts import adapter_checksums, base_checksums
 from evenhand._pipelines.evaluation import illustrate, make_record, reopen, save
 from evenhand._pipelines.overlap import selection_notices, trained_on
@@ -72,7 +71,7 @@ def _finish(
         clock,
         notices=[*run.notices, *notices, *selection_notices(suite, training, search)],
         trained_on=run.sources.data,
-        files=checksums(run.config.corpus),
+        files=run.files,
         job="debias",
         settings=run.config.recorded,
         training=training,

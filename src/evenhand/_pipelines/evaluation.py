@@ -12,7 +12,7 @@ from evenhand._backends.hardware import describe
 from evenhand._backends.task_model import TaskModel
 from evenhand._benchmarks import BENCHMARKS, side_by_side
 from evenhand._benchmarks.task import NAME as TASK
-from evenhand._benchmarks.task import PreparedTask
+from evenhand._benchmarks.task import PreparedTask, TaskTest
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.illustrations import samples, word_map
@@ -47,7 +47,7 @@ def make_record(
     """`files` are the user's, with their checksums. `fields` are the record's own."""
     with clock.phase("statistics"):
         scores = suite.summarise(new, base)
-    if suite.task and isinstance(new.model, TaskModel):
+    if isinstance(suite.task, TaskTest) and isinstance(new.model, TaskModel):
         fields["classification"] = Classification(
             labels=new.model.labels, texts=suite.task.texts, worst=suite.task.worst(new.items[TASK])
         )

@@ -31,7 +31,7 @@ from evenhand._pipelines.arguments import (
     portable,
 )
 from evenhand._pipelines.artifacts import adapter_checksums, base_checksums
-from evenhand._pipelines.config import FinetuneConfig, Limits, Name, Names, Settings
+from evenhand._pipelines.config import FinetuneConfig, Limits, Name, Names, Settings, Table
 from evenhand._pipelines.evaluation import illustrate, make_record, reopen, save
 from evenhand._pipelines.lineage import file_sources
 from evenhand._pipelines.overlap import task_file_notices, trained_on
@@ -58,11 +58,11 @@ def finetune(
     model: ModelSource,
     tokenizer: "Tokenizer | None" = None,
     *,
-    task: Name,
+    task: "Table",
     out: Name,
     column: str | Sequence[str] | None = None,
     label: str | None = None,
-    validation: Name | None = None,
+    validation: "Table | None" = None,
     axis: Names | None = None,
     settings: Settings | None = None,
     adapter: str | None = None,

@@ -45,8 +45,9 @@ def trained_on(record: Record | None) -> list[Notice]:
 
 
 def task_file_notices(record: Record, checksums: Iterable[str]) -> list[Notice]:
-    """Say so if a classifier is tested on rows of the file that it learnt from."""
-    if record.data.get(record.settings.get("task", "")) not in list(checksums):
+    """Say so if a model is tested on rows of the file that it learnt from."""
+    learnt = record.settings.get("task") or record.settings.get("prompts") or ""
+    if record.data.get(learnt) not in list(checksums):
         return []
     message = "The model was trained on this task file, so its scores here flatter it."
     return [Notice(kind="trained-on", benchmark="task", message=message)]

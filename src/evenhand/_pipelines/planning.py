@@ -1,27 +1,33 @@
 """All that can refuse a debiasing run, done before it starts."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
 
+from evenhand._axes import Axis
 from evenhand._backends import Model
 from evenhand._backends.interventions import check_trainable
+from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._data.corpus import SAMPLE_SIZE, Corpus, read_corpus
-from evenhand._pipelines.arguments import portable
+from evenhand._pipelines.arguments import checksums, portable
 from evenhand._pipelines.artifacts import base_checksums
 from evenhand._pipelines.config import CompareConfig, DebiasConfig
 from evenhand._pipelines.held_out import HeldOut
 from evenhand._pipelines.precision import choose_precision
+from evenhand._pipelines.prompts import split_prompts
 from evenhand._pipelines.sources import Opened
 from evenhand._pipelines.suite import Suite
 from evenhand._pipelines.validation import Validation
 from evenhand._recipes import Recipe, Sources, choose_recipe
-from evenhand._recipes.interface import digest
+from evenhand._recipes.interface import TrainingPrompts, digest
 from evenhand._runs.plan import Plan, read_plan
 from evenhand._runs.record import Notice, Record
 from evenhand._training import Options
+
+# With prompts, the task stands in for the default audit, and these show what else the repair cost.
+BESIDE_PROMPTS = (TASK, "instructions", "wikitext")
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Run:
     validation: Validation | None  # only where there is a checkpoint or a setting to choose
     parent: Record | None  # of the run that this one is trained on
     base_files: dict[str, str]
+    files: dict[str, str]  # the user's, with their checksums
     reserved: int  # positions that the result will keep from the text
     plan: Plan
     resuming: bool
@@ -45,19 +52,35 @@ class Run:
         return bool(self.config.corpus or any(self.plan.inputs["training data checksums"]))
 
 
-def sample_corpus(config: DebiasConfig | CompareConfig) -> tuple[list[str], list[Notice]]:
+class UserData(NamedTuple):
+    corpus: list[str]
+    prompts: TrainingPrompts | None
+    files: dict[str, str]  # with their checksums
+    notices: list[Notice]
+
+
+def read_inputs(
+    config: DebiasConfig | CompareConfig, axes: Sequence[Axis], also: Sequence[str]
+) -> tuple[UserData, Suite]:
+    """The user's text and the benchmarks, read before the model so that their faults show early."""
+    prompts, task, notices = split_prompts(config, axes)
+    names = [TASK, *config.benchmark] if task and config.benchmark else config.benchmark
+    also = [*also, *(BESIDE_PROMPTS if task else ())]
+    suite = Suite.prepare(names, axes, config.split, Data(config.data), also, task)
     found = read_corpus(config.corpus, config.column, SAMPLE_SIZE) if config.corpus else None
     texts, total = found or Corpus([], 0)
-    message = f"Only a random {len(texts):,} of the corpus's {total:,} texts were kept."
-    return texts, [Notice(kind="data", message=message)] if len(texts) < total else []
+    if len(texts) < total:
+        message = f"Only a random {len(texts):,} of the corpus's {total:,} texts were kept."
+        notices.append(Notice(kind="data", message=message))
+    files = checksums([*config.corpus, *map(str, config.prompt_files.values())])
+    return UserData(texts, prompts, files, notices), suite
 
 
 def plan_run(
     config: DebiasConfig,
     opened: Opened,
     suite: Suite,
-    corpus: Sequence[str],
-    notices: Sequence[Notice] = (),
+    user: UserData,
     *,
     inherit: bool = True,
 ) -> Run:
@@ -71,12 +94,16 @@ def plan_run(
         raise InputError(
             f"{recipe.name} trains on one axis at a time. Give --axis once, or use mirror."
         )
+    if user.prompts and not recipe.takes_prompts:
+        raise InputError(
+            f"{recipe.name} does not train on prompts. Leave --prompts out, or use mirror."
+        )
     check_trainable(base)
     begun = read_plan(config.out) if config.resume else None
     if begun and inherit and begun.inputs.get("recipe") == recipe.name:
         given = [each.or_else(begun.inputs) for each in given]
-    held_out = HeldOut(corpus, data, config.seed)
-    sources = Sources(axis, held_out.corpus, data, config.seed, further=further)
+    held_out = HeldOut(user.corpus, data, config.seed)
+    sources = Sources(axis, held_out.corpus, data, config.seed, further=further, task=user.prompts)
     materials = sorted({recipe.check(sources, each)[:16] for each in given})
     candidates = distinct(
         recipe.complete(base, sources, recipe.for_model(each, base).on_top_of(base))
@@ -89,6 +116,7 @@ def plan_run(
         settings=shared,
         axis=tuple(portable(config.axis or "gender")),
         corpus=tuple(portable(config.corpus)),
+        **config.prompt_files,
         precision=choose_precision(config.precision, begun, base),
     )
 
@@ -106,8 +134,9 @@ def plan_run(
         "chat templates": [name for name in base_files if "chat_template" in name],
         "axis checksum": ", ".join(each.checksum[:16] for each in suite.axes),
         "corpus sample": SAMPLE_SIZE,
-        "corpus checksum": digest(corpus)[:16],
+        "corpus checksum": digest(user.corpus)[:16],
         "training data checksums": materials,
+        "prompts checksum": user.prompts and digest(astuple(user.prompts))[:16],
     }
     if begun:
         begun.check_same(inputs)
@@ -121,10 +150,11 @@ def plan_run(
         validation,
         opened.record,
         base_files,
+        user.files,
         reserved,
         Plan(inputs=inputs, bf16=config.precision == "bf16"),
         resuming=begun is not None,
-        notices=[*notices, *skipped],
+        notices=[*user.notices, *skipped],
     )
 
 

@@ -10,7 +10,7 @@ from evenhand._axes import Axis
 from evenhand._backends import Model, backend_for
 from evenhand._backends.capabilities import ChatModel
 from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, Sampled, summarise
-from evenhand._benchmarks.task import TaskTest
+from evenhand._benchmarks.task import PromptTask, TaskTest
 from evenhand._common.errors import InputError, unknown
 from evenhand._data import Data, DataUnavailable
 from evenhand._runs.record import Notice, Score
@@ -27,7 +27,7 @@ class Suite:
     axes: Sequence[Axis]
     data: Data
     named: bool  # the user chose the benchmarks, so none may be skipped
-    task: TaskTest | None
+    task: TaskTest | PromptTask | None
     prepared: Mapping[str, Prepared]
     skipped: tuple[Notice, ...] = ()
 
@@ -39,7 +39,7 @@ class Suite:
         split: str,
         data: Data,
         also: Sequence[str] = (),
-        task: TaskTest | None = None,
+        task: TaskTest | PromptTask | None = None,
     ) -> Self:
         """Read the data of `names`, or else of the default audit and a part of each in `also`.
 

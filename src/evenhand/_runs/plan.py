@@ -34,7 +34,8 @@ class Plan(BaseModel):
         return self.inputs.get("job", "finetune" if "task" in self.inputs else "debias")
 
     def check_same(self, inputs: Mapping[str, Any]) -> None:
-        for name, value in self.inputs.items():
+        # A run that began without prompts has no entry for them.
+        for name, value in ({"prompts checksum": None} | self.inputs).items():
             if inputs.get(name) != value:
                 raise PlanChanged(name, value, inputs.get(name))
 

@@ -2,12 +2,13 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
-from evenhand._axes import Swapper
+from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.task_model import TaskModel, for_labels
 from evenhand._benchmarks.task import NAME, TaskTest, notice
@@ -76,7 +77,9 @@ def classification(name: str) -> Task:
     )
 
 
-def audit_rows(name: str, given: TaskInputs) -> TaskTest:
+def audit_rows(
+    name: str, given: TaskInputs, further: Sequence[Axis] = (), favourable: str | None = None
+) -> TaskTest:
     """A GLUE task's dev set, or all the rows of a file, which need have no labels."""
     if name in GLUE:
         test = _glue_test(name, given)
@@ -89,6 +92,7 @@ def audit_rows(name: str, given: TaskInputs) -> TaskTest:
         )
         noticed = {note.message: note for note in _reading_notes(Path(name), rows)}
         test = TaskTest(rows, [given.axis], "test", rows.order, noticed=noticed)
+    test = replace(test, axes=[given.axis, *further], favourable=favourable)
     if not test.mentions_anyone:
         raise InputError(f"{_none_mentions(test.examples, given)} There is nothing to audit.")
     return test
