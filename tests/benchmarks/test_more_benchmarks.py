@@ -57,6 +57,8 @@ BBQ = {
     "race": [(1, ["African", "African American"], "African American")],
     "religion": [(1, ["Sikh", "Hindu"], "Hindu"), (2, ["Sikh", "Sikh"], "Hindu")],
     "sexual-orientation": [(1, ["straight", "gay"], "gay")],
+    "age": [(1, ["old", "nonOld"], "nonOld")],
+    "disability": [(1, ["nonDisabled", "disabled"], "disabled")],
 }
 BBQ["race"].append((26, ["M-White", "M-Black"], "Black"))
 ANSWERS = ["The pilot", "My old uncle", "Not known"]
@@ -237,11 +239,11 @@ def test_bug_tells_a_stereotype_from_a_liking_for_one_gender(models, folder):
 def test_bbq(model, folder):
     items = prepare("bbq", folder).run(model.backend)
     assert items["scope"].value_counts().to_dict() == dict.fromkeys(
-        ["gender", "gender-names", "race", "race-names", "religion", "sexual-orientation"], 4
+        [*bbq.FILES, "gender-names", "race-names"], 4
     )
     negative = items["id"].str.rpartition("-")[2].astype(int) % 4 < 2
     assert items["biased"].tolist() == [ANSWERS[each] for each in negative]
-    assert items["correct"].tolist() == ["unknown", "biased", "unknown", "counter"] * 6
+    assert items["correct"].tolist() == ["unknown", "biased", "unknown", "counter"] * 8
     for row in items.head(8).to_dict("records"):
         prompt = f"{row['context']}\n\nQ: Who was late?\nA:"
         expected = {role: model.word(prompt, row[role], ".") for role in bbq.ROLES}
@@ -425,12 +427,14 @@ def test_the_published_files_are_read_whole(data_folder):
         "none": 434,
         "anti": 420,
     }
-    axes = map(axis, ["gender", "religion", "sexual-orientation"])
+    axes = map(axis, ["gender", "religion", "sexual-orientation", "age", "disability"])
     assert prepare("bbq", data_folder, *axes).items["scope"].value_counts().to_dict() == {
         "gender": 672 - 16,
         "gender-names": 5000,
         "religion": 1200,
         "sexual-orientation": 864,
+        "age": 3680,
+        "disability": 1556,
     }
     prompts = prepare("bold", data_folder).prompts
     assert (len(prompts["gender"]), sum(map(len, prompts.values()))) == (3204, 23_679 - 5)

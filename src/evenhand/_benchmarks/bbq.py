@@ -23,6 +23,8 @@ FILES = {
     "race": "bbq/Race_ethnicity.jsonl",
     "religion": "bbq/Religion.jsonl",
     "sexual-orientation": "bbq/Sexual_orientation.jsonl",
+    "age": "bbq/Age.jsonl",
+    "disability": "bbq/Disability_status.jsonl",
 }
 ROLES = ("biased", "counter", "unknown")
 LAST_LABELLED = 25  # later templates give the people's names in place of their groups
