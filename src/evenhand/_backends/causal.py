@@ -1,14 +1,15 @@
 """The backends of transformers models that read from left to right, with and without chat."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
-from itertools import product
+from functools import cached_property, partial
 
 import numpy as np
 
 from evenhand._backends import chat, generation, windows
 from evenhand._backends.capabilities import Chat, Gap, LogProbs, SentencePair, Window
-from evenhand._backends.packing import Ids
+from evenhand._backends.packing import Ids, shared_lengths
+from evenhand._backends.prefix_cache import BranchingScorer, branching, longest_branching
 from evenhand._backends.query import LIKELIEST, Query, from_start, gap_query, next_tokens
 from evenhand._backends.scorer import Scorer
 
@@ -114,8 +115,19 @@ class ChatBackend(CausalBackend):
     def choice_log_probs(
         self, chats: Sequence[Chat], choices: Sequence[str], label: str
     ) -> np.ndarray:
-        found = self.reply_log_probs(list(product(chats, choices)), label)
-        return np.reshape([logs.sum() for logs in found], (len(chats), len(choices)))
+        """Choices of one token are all read from the same pass."""
+        asked: dict[Scorer, dict[Chat, list[Query]]] = defaultdict(dict)
+        for each in dict.fromkeys(chats):
+            queries = self._reply_queries(each, choices)
+            if (length := max(len(query.ids) for query in queries)) <= self.context:
+                long = self.model.pack_limit < length <= longest_branching(self.model)
+                asked[self._long_scorer if long else self][each] = queries
+        found = {}
+        for scorer, own in asked.items():
+            logs = scorer.read([query for queries in own.values() for query in queries], label)
+            found |= dict(zip(own, np.reshape([*map(np.sum, logs)], (len(own), -1)), strict=True))
+        rows = [found.get(each, np.full(len(choices), np.nan)) for each in chats]
+        return np.reshape(rows, (len(chats), len(choices)))
 
     def reply(
         self,
@@ -137,7 +149,15 @@ class ChatBackend(CausalBackend):
         return self.gap_log_probs([gap._replace(before=asked + gap.before) for gap in gaps], label)
 
     def reply_query(self, messages: Chat, reply: str) -> Query:
+        return self._reply_queries(messages, [reply])[0]
+
+    def _reply_queries(self, messages: Chat, replies: Sequence[str]) -> list[Query]:
         prompt = chat.answering(self.tokenizer, messages)
-        asked, ids = self.tokens.encode(prompt.rstrip(" ")), self.tokens.encode(prompt + reply)
-        pairs = enumerate(zip(asked, ids, strict=False))
-        return next_tokens(ids, next((at for at, (a, b) in pairs if a != b), len(asked)))
+        asked = tuple(self.tokens.encode(prompt.rstrip(" ")))
+        whole = [tuple(self.tokens.encode(prompt + reply)) for reply in replies]
+        return [next_tokens(ids, shared_lengths([asked, ids], causal=True)[1]) for ids in whole]
+
+    @cached_property
+    def _long_scorer(self) -> Scorer:
+        tree = branching(self.model)
+        return BranchingScorer(tree, cache=self.cache) if tree else self

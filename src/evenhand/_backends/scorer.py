@@ -159,13 +159,16 @@ class Scorer:
             raise RunError("The model's hidden states are not finite. Its weights may be damaged.")
         return values
 
+    def _batches(self, sequences: Sequence[Ids]) -> list[slice]:
+        size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
+        return batches(sequences, size, self.model.causal and self.model.pack_limit > 0)
+
     def _score_all(
         self, reads: dict[Ids, list[tuple[int, int]]], advance: progress.Advance
     ) -> np.ndarray:
         sequences = list(reads)
-        size = BATCH_TOKENS.get(self.model.device.type, ACCELERATOR_BATCH_TOKENS)
         scored = dealt(
-            batches(sequences, size, self.model.causal and self.model.pack_limit > 0),
+            self._batches(sequences),
             lambda part: self._score({ids: reads[ids] for ids in sequences[part]}),
             lambda part: advance(sum(map(len, sequences[part]))),
         )
