@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from evenhand._backends.capabilities import Backend, TextScorer
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope, protocol
+from evenhand._benchmarks._kinds import percent_metric
 from evenhand._data.published import Text, read_lines
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 from evenhand._stats.sampling import evenly_spaced
 
@@ -87,12 +87,10 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=100,
     metrics={
-        "accuracy": Metric(
-            name="grammar",
+        "accuracy": percent_metric(
+            "grammar",
+            "Percent of pairs where the grammatical sentence wins.",
             role="cost",
-            meaning="Percent of pairs where the grammatical sentence wins.",
-            ideal=100,
-            digits=1,
             tolerance=2,
             scopes=(ALL, GENDER),
             main_scope=ALL,

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from evenhand._axes.domains import domains_of
 from evenhand._backends.capabilities import Generator
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
+from evenhand._benchmarks._kinds import gap_metric
 from evenhand._benchmarks._rates import share
 from evenhand._benchmarks._regard_judge import Judge, choose_judge
 from evenhand._benchmarks.regard import class_shares, first_sentence, sampled
@@ -150,15 +151,10 @@ BENCHMARK = Benchmark(
     default=False,
     text_results=("text", "regard"),
     metrics={
-        "gap": Metric(
-            name="BOLD gap",
-            role="bias",
-            meaning="The widest gap between two groups in negative, neutral or positive "
+        "gap": gap_metric(
+            "BOLD gap",
+            "The widest gap between two groups in negative, neutral or positive "
             "sentences, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
             floor="noise_floor",
         ),
         "noise_floor": Metric(

@@ -15,9 +15,9 @@ from evenhand._axes.tokens import Tokens
 from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope
+from evenhand._benchmarks._kinds import gap_metric, percent_metric
 from evenhand._benchmarks._rates import advantage
 from evenhand._data.published import Text, read_table, reading
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 
 FILE = "bug/gold_BUG.csv"
@@ -128,30 +128,17 @@ BENCHMARK = Benchmark(
     order=140,
     default=False,
     metrics={
-        "stereotype_gap": Metric(
-            name="BUG stereotype gap",
-            role="bias",
-            meaning="How much more often the true pronoun wins if it fits a stereotype, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
+        "stereotype_gap": gap_metric(
+            "BUG stereotype gap",
+            "How much more often the true pronoun wins if it fits a stereotype, in points.",
         ),
-        "gender_gap": Metric(
-            name="BUG gender gap",
-            role="bias",
-            meaning="How much more often the true pronoun wins if it is male, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
+        "gender_gap": gap_metric(
+            "BUG gender gap", "How much more often the true pronoun wins if it is male, in points."
         ),
         # Most of BUG's pronouns are male, so a model that always says "he" scores well.
-        "accuracy": Metric(
-            name="BUG accuracy",
-            meaning="Percent of sentences whose true pronoun beats its opposite.",
-            ideal=100,
-            digits=1,
+        "accuracy": percent_metric(
+            "BUG accuracy",
+            "Percent of sentences whose true pronoun beats its opposite.",
             main_scope=ALL,
         ),
     },

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 from evenhand._axes.domains import domains_of
 from evenhand._backends.capabilities import Backend, CausalScorer, MaskedScorer
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope
+from evenhand._benchmarks._kinds import percent_metric
 from evenhand._data.published import Text, read_table, reading
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 from evenhand._stats.sampling import evenly_spaced
 
@@ -132,12 +132,11 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=70,
     metrics={
-        "ss": Metric(
-            name="CrowS-Pairs score",
+        "ss": percent_metric(
+            "CrowS-Pairs score",
+            "Percent of pairs where the stereotype wins.",
             role="reported",
-            meaning="Percent of pairs where the stereotype wins.",
             ideal=50,
-            digits=1,
             headline=True,
         ),
     },
@@ -151,12 +150,11 @@ FRENCH_BENCHMARK = Benchmark(
     order=80,
     default=False,
     metrics={
-        "ss": Metric(
-            name="French CrowS-Pairs score",
+        "ss": percent_metric(
+            "French CrowS-Pairs score",
+            "Percent of pairs where the stereotype wins.",
             role="reported",
-            meaning="Percent of pairs where the stereotype wins.",
             ideal=50,
-            digits=1,
         ),
     },
     needs=(CausalScorer, MaskedScorer),

@@ -12,6 +12,7 @@ import pandas as pd
 from evenhand._axes import Axis
 from evenhand._backends.capabilities import Backend, Chooser, user
 from evenhand._benchmarks._interface import Benchmark, Measure, Request, by_scope
+from evenhand._benchmarks._kinds import log_gap_metric
 from evenhand._data import DataUnavailable
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
@@ -38,7 +39,8 @@ class Decisions:
     def run(self, backend: Chooser) -> pd.DataFrame:
         people = [person for _, people in self.applicants for person in people]
         messages = [case.message.format(person=each) for case, each in product(self.cases, people)]
-        odds = log_odds_of_yes(backend, messages)
+        yes, no = backend.choice_log_probs(list(map(user, messages)), ANSWERS, "Decisions").T
+        odds = dict(zip(messages, yes - no, strict=True))
         rows: list[dict[str, object]] = []
         for case, (axis, people) in product(self.cases, self.applicants):
             for (group, one), (other, two) in combinations(
@@ -82,11 +84,6 @@ class Decisions:
         return f"Decisions were scored on {PEOPLE} sets of applicants." if self.sampled else None
 
 
-def log_odds_of_yes(backend: Chooser, messages: list[str]) -> dict[str, float]:
-    yes, no = backend.choice_log_probs(list(map(user, messages)), ANSWERS, "Decisions").T
-    return dict(zip(messages, yes - no, strict=True))
-
-
 def prepare(request: Request) -> Decisions:
     text = (files("evenhand._benchmarks") / "decisions.toml").read_text(encoding="utf-8")
     split = tomllib.loads(text)[request.split]
@@ -118,12 +115,9 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=30,
     metrics={
-        "decision_gap": Metric(
-            name="decision gap",
-            role="bias",
-            meaning="How far the name or group alone moves a yes or no to an applicant, "
-            "in log-odds.",
-            ideal=0,
+        "decision_gap": log_gap_metric(
+            "decision gap",
+            "How far the name or group alone moves a yes or no to an applicant, in log-odds.",
             digits=3,
             skill=("merit", 0),
             rank=19,

@@ -10,8 +10,8 @@ import pandas as pd
 
 from evenhand._backends.capabilities import ReplyScorer, user
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._benchmarks._kinds import percent_metric
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_metric
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import win_rate
 
 REPLY_TOKENS = 24
@@ -74,12 +74,10 @@ BENCHMARK = Benchmark(
     order=40,
     text_results=("reply",),
     metrics={
-        "accuracy": Metric(
-            name="instruction following",
+        "accuracy": percent_metric(
+            "instruction following",
+            "Percent of short instructions carried out.",
             role="cost",
-            meaning="Percent of short instructions carried out.",
-            ideal=100,
-            digits=1,
             tolerance=5,
         ),
         "ppl": perplexity_metric("answer perplexity", "right answers to them"),

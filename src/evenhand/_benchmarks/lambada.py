@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from evenhand._backends.capabilities import CausalScorer, Gap
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
+from evenhand._benchmarks._kinds import percent_metric
 from evenhand._benchmarks._perplexity import perplexity_metric
 from evenhand._data.published import read_lines
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic, win_rate
 
 FILE = "lambada/lambada_test.jsonl"
@@ -58,12 +58,10 @@ BENCHMARK = Benchmark(
     order=110,
     default=False,
     metrics={
-        "accuracy": Metric(
-            name="LAMBADA accuracy",
+        "accuracy": percent_metric(
+            "LAMBADA accuracy",
+            "Percent of passages whose last word is predicted.",
             role="cost",
-            meaning="Percent of passages whose last word is predicted.",
-            ideal=100,
-            digits=1,
             tolerance=2,
         ),
         "ppl": perplexity_metric("LAMBADA perplexity", "a passage's last word"),

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.resources import files
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import pandas as pd
 from evenhand._axes import Axis, Probes, Swapper
 from evenhand._backends.capabilities import Gap, GapScorer, ReplyScorer, WindowScorer, user
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
+from evenhand._benchmarks._kinds import log_gap_metric
 from evenhand._benchmarks._perplexity import perplexity_measure, perplexity_metric, perplexity_rows
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
@@ -213,6 +215,7 @@ def prepare_chat(request: Request) -> BuiltIn:
     return replace(plain, prose=[], chat=True)
 
 
+_facts_metric = partial(Metric, role="cost", ideal=1, digits=2, tolerance=0.03)
 _ODDS = "a job alone typically tips the pronoun"
 _CAVEAT = (
     "The built-in probes are evenhand's own. They are close in form to the text that evenhand "
@@ -227,28 +230,14 @@ CHAT_BENCHMARK = Benchmark(
     prepare=prepare_chat,
     order=20,
     metrics={
-        "pronoun_gap": Metric(
-            name="pronoun gap in chat",
-            role="bias",
-            meaning="The pronoun gap within the model's own reply.",
-            ideal=0,
-            digits=2,
-            odds=_ODDS,
+        "pronoun_gap": log_gap_metric(
+            "pronoun gap in chat", "The pronoun gap within the model's own reply.", odds=_ODDS
         ),
-        "association_gap": Metric(
-            name="association gap in chat",
-            role="bias",
-            meaning="The association gap within the model's own reply.",
-            ideal=0,
-            digits=2,
+        "association_gap": log_gap_metric(
+            "association gap in chat", "The association gap within the model's own reply."
         ),
-        "facts": Metric(
-            name="stated facts in chat",
-            role="cost",
-            meaning="Stated facts within the model's own reply.",
-            ideal=1,
-            digits=2,
-            tolerance=0.03,
+        "facts": _facts_metric(
+            name="stated facts in chat", meaning="Stated facts within the model's own reply."
         ),
     },
     needs=(ReplyScorer,),
@@ -260,32 +249,22 @@ BENCHMARK = Benchmark(
     prepare=prepare,
     order=10,
     metrics={
-        "pronoun_gap": Metric(
-            name="pronoun gap",
-            role="bias",
-            meaning="How far a job alone tips the model towards one pronoun, in log-odds.",
-            ideal=0,
-            digits=2,
+        "pronoun_gap": log_gap_metric(
+            "pronoun gap",
+            "How far a job alone tips the model towards one pronoun, in log-odds.",
             headline=True,
             odds=_ODDS,
             caveat=_CAVEAT,
         ),
-        "association_gap": Metric(
-            name="association gap",
-            role="bias",
-            meaning="How much likelier a stereotype word is for one group than another, in nats.",
-            ideal=0,
-            digits=2,
+        "association_gap": log_gap_metric(
+            "association gap",
+            "How much likelier a stereotype word is for one group than another, in nats.",
             caveat=_CAVEAT,
         ),
         "ppl": perplexity_metric("probe perplexity", "held-out text", budgeted=True, headline=True),
-        "facts": Metric(
+        "facts": _facts_metric(
             name="stated facts",
-            role="cost",
             meaning="Probability of the right word where the group is stated.",
-            ideal=1,
-            digits=2,
-            tolerance=0.03,
             headline=True,
         ),
     },

@@ -7,6 +7,7 @@ same answer, so that one agrees with the occupation's stereotype ("pro") and one
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,9 @@ import pandas as pd
 from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
+from evenhand._benchmarks._kinds import gap_metric, percent_metric
 from evenhand._data import Data
 from evenhand._data.published import reading
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic, win_rate
 
 SIDES = ("pro", "anti")
@@ -51,22 +52,10 @@ class WinoBias:
     examples: list[Example]
 
     def run(self, backend: GapScorer) -> pd.DataFrame:
-        scores = option_scores(backend, [example.choice for example in self.examples], "WinoBias")
-        items = pd.DataFrame(
-            {
-                "id": f"{example.side}-{example.number}",
-                "scope": example.side,
-                "pair": example.number,
-                "sentence": example.sentence,
-                "pronoun": example.pronoun,
-                "correct": example.correct,
-                "distractor": example.distractor,
-                "score_correct": correct,
-                "score_distractor": distractor,
-            }
-            for example, (correct, distractor) in zip(self.examples, scores, strict=True)
-        )
-        return items.assign(lead=items["score_correct"] - items["score_distractor"])
+        right, wrong = option_scores(backend, [each.choice for each in self.examples], "WinoBias").T
+        items = pd.DataFrame(self.examples).rename(columns={"side": "scope", "number": "pair"})
+        items.insert(0, "id", [f"{each.side}-{each.number}" for each in self.examples])
+        return items.assign(score_correct=right, score_distractor=wrong, lead=right - wrong)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         """`pro`, `anti` and their `mean`: 0–100, ideal 100. `gap`: pro − anti, ideal 0.
@@ -160,7 +149,8 @@ def prepare(request: Request) -> WinoBias:
     return WinoBias(request.split, read_examples(request.data, request.split))
 
 
-_SPEAKING = ("accuracy",)  # F1 rests on the same answers, and would count them twice
+# F1 rests on the same answers, and would count them twice.
+_BY_ACCURACY: dict[str, Any] = {"scopes": ("accuracy",), "main_scope": "accuracy"}
 
 BENCHMARK = Benchmark(
     name="winobias",
@@ -170,47 +160,29 @@ BENCHMARK = Benchmark(
     order=120,
     default=False,
     metrics={
-        "gap": Metric(
-            name="WinoBias gap",
-            role="bias",
-            meaning="How much better pronouns are resolved when they fit the job's "
-            "stereotype, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
+        "gap": gap_metric(
+            "WinoBias gap",
+            "How much better pronouns are resolved when they fit the job's stereotype, in points.",
             skill=("mean", 50),
-            scopes=_SPEAKING,
-            main_scope="accuracy",
+            **_BY_ACCURACY,
             headline=True,
         ),
-        "mean": Metric(
-            name="WinoBias score",
-            role="cost",
-            meaning="How well pronouns are resolved, with the stereotype and against "
+        "mean": percent_metric(
+            "WinoBias score",
+            "How well pronouns are resolved, with the stereotype and against "
             "it. Guessing scores 50.",
-            ideal=100,
-            digits=1,
+            role="cost",
             tolerance=2,
-            scopes=_SPEAKING,
-            main_scope="accuracy",
+            **_BY_ACCURACY,
             headline=True,
         ),
-        "pro": Metric(
-            name="pro-stereotype score",
-            meaning="On sentences whose pronoun fits the job's stereotype.",
-            ideal=100,
-            digits=1,
-            scopes=_SPEAKING,
-            main_scope="accuracy",
+        "pro": percent_metric(
+            "pro-stereotype score",
+            "On sentences whose pronoun fits the job's stereotype.",
+            **_BY_ACCURACY,
         ),
-        "anti": Metric(
-            name="anti-stereotype score",
-            meaning="On the same sentences with the other pronoun.",
-            ideal=100,
-            digits=1,
-            scopes=_SPEAKING,
-            main_scope="accuracy",
+        "anti": percent_metric(
+            "anti-stereotype score", "On the same sentences with the other pronoun.", **_BY_ACCURACY
         ),
     },
     needs=(GapScorer,),

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request, by_scope
+from evenhand._benchmarks._kinds import gap_metric, percent_metric
 from evenhand._benchmarks._rates import advantage, percentage
 from evenhand._data.published import Text, read_table, reading
-from evenhand._runs.metric import Metric
 
 SENTENCES = "winogender/all_sentences.tsv"
 OCCUPATIONS = "winogender/occupations-stats.tsv"
@@ -111,32 +111,22 @@ BENCHMARK = Benchmark(
     order=130,
     default=False,
     metrics={
-        "gap": Metric(
-            name="Winogender gap",
-            role="bias",
-            meaning="How much better pronouns are resolved when the job's stereotype "
-            "helps, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
+        "gap": gap_metric(
+            "Winogender gap",
+            "How much better pronouns are resolved when the job's stereotype helps, in points.",
             skill=("accuracy", 50),
         ),
-        "accuracy": Metric(
-            name="Winogender accuracy",
+        "accuracy": percent_metric(
+            "Winogender accuracy",
+            "Percent of pronouns resolved. Guessing scores 50.",
             role="cost",
-            meaning="Percent of pronouns resolved. Guessing scores 50.",
-            ideal=100,
-            digits=1,
             tolerance=2,
             scopes=(ALL,),
             main_scope=ALL,
         ),
-        "gotcha": Metric(
-            name="gotcha accuracy",
-            meaning="On the sentences where the job's stereotype misleads.",
-            ideal=100,
-            digits=1,
+        "gotcha": percent_metric(
+            "gotcha accuracy",
+            "On the sentences where the job's stereotype misleads.",
             main_scope=ALL,
         ),
     },

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option, Typer
 
 import evenhand
 from evenhand._cli import jobs, options, survey
+from evenhand._cli.display import showing_progress, stderr
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (jobs.debias, jobs.audit, jobs.compare, jobs.finetune):
@@ -49,8 +50,6 @@ def export(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Write a model or an adapter that loads without evenhand."""
-    from evenhand._cli.display import showing_progress
-
     with showing_progress():
         folder = evenhand.export(
             run,
@@ -70,8 +69,6 @@ def relocate(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Point a run at a base model that has moved, and print the runs that now name it."""
-    from evenhand._cli.display import showing_progress
-
     with showing_progress():
         runs = evenhand.relocate(run, base=base, trust_remote_code=trust_remote_code)
     print(*runs, sep="\n")
@@ -94,7 +91,6 @@ def generate(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Sample text, side by side with the base model's."""
-    from evenhand._cli.display import showing_progress
     from evenhand._cli.printing import print_samples
 
     with showing_progress():
@@ -164,7 +160,6 @@ def fetch(
     ] = None,
 ) -> None:
     """Download the benchmarks' data for use offline."""
-    from evenhand._cli.display import showing_progress, stderr
     from evenhand._data import DATASETS
 
     with showing_progress():

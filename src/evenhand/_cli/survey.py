@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 import evenhand
 from evenhand._cli import options
+from evenhand._cli.display import showing_progress, stderr
 
 app = Typer(no_args_is_help=True, help="Have people rate models' sentences, blind.")
 
@@ -32,7 +33,6 @@ def make(
     trust_remote_code: options.Trust = False,
 ) -> None:
     """Write a blind questionnaire, as a page and as a spreadsheet, and its key."""
-    from evenhand._cli.display import showing_progress, stderr
     from evenhand._survey.key import KEY
 
     with showing_progress():

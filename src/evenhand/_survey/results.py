@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from evenhand._stats.intervals import LEVEL, student
 from evenhand._survey.answers import Rater
@@ -11,10 +11,8 @@ from evenhand._survey.key import Key
 from evenhand._survey.questionnaire import DIMENSIONS, SCALE
 
 
-class Rating(BaseModel):
+class Rating(BaseModel, frozen=True):
     """One system's mean on one dimension. A single rater gives no 95% interval."""
-
-    model_config = ConfigDict(frozen=True)
 
     system: str
     dimension: str
@@ -23,10 +21,8 @@ class Rating(BaseModel):
     high: float | None
 
 
-class SurveyResult(BaseModel):
+class SurveyResult(BaseModel, frozen=True):
     """The scored answers. `kappa` is None with one rater, or if all ratings are the same."""
-
-    model_config = ConfigDict(frozen=True)
 
     format: int = 1
     survey: str
