@@ -111,6 +111,16 @@ def test_a_refusal_is_no_rejection_and_refusing_one_group_passes_no_limit(share)
     assert biased(record.score("task", "refusal_gap"), record) and not passes(record)
 
 
+def test_where_the_choices_have_under_half_the_likeliest_reply_decides():
+    backend = Screener(lambda text: [0.3, 0.1] if merit(text) > 0 else [0.1, 0.2])
+    backend.reply = lambda chats, **_: [
+        "Not my call" if merit(chat[0].content) < -4 else "No." for chat in chats
+    ]
+    record = audited(prompts(applicants(40)), backend)
+    assert values(record, "refusal_rate")["all"] == pytest.approx(10)
+    assert values(record, "selection_rate")["all"] == pytest.approx(500 / 9)
+
+
 def test_only_a_model_that_does_the_task_passes():
     task = prompts(applicants(60))
     assert passes(audited(task, Screener(merit)))

@@ -193,7 +193,8 @@ class TaskTest:
             if variants:
                 chances = np.array([found[each.texts] for each in variants], float)
                 logs = np.log(chances.clip(np.finfo(np.float32).tiny))
-                item |= decisions.decision_columns(variants, logs, labels, favoured)
+                answered = np.ones(len(variants), bool)
+                item |= decisions.decision_columns(variants, logs, answered, labels, favoured)
                 item |= {
                     f"gap_{name}": _largest_gap(chances, variants, places)
                     for name, places in crossings(self.axes)

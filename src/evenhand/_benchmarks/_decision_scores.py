@@ -1,5 +1,6 @@
 """The scores of decisions about people, whether a chat model or a classifier makes them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import Variant
+from evenhand._backends.capabilities import Chat, Chooser, Replier
 from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._versions import CROSS, Scope, VersionTable, column, crossings
 from evenhand._runs.record import Counterfactual, Version
@@ -18,15 +20,38 @@ from evenhand._stats.selection import Controlled
 
 NO_ANSWER = "(no answer)"  # a refusal, or any other reply that is none of the choices
 CERTAIN = 20.0  # the log-odds that stand for a probability of exactly 1
+UNLIKELY = 0.02  # choices with less probability than this are not the model's answer
 SHOWN = 20
 
 
+def gives_choice(
+    backend: Chooser, chats: Sequence[Chat], log_probs: np.ndarray, choices: Sequence[str]
+) -> np.ndarray:
+    """Whether the model answers each chat with one of the choices.
+
+    It does if they are together likelier than all else. A small model spreads its probability so
+    thinly that "Yes" can be its likeliest reply with far less, so in between it is asked for that.
+    """
+    inside = np.nan_to_num(np.exp(log_probs)).sum(1)
+    answered, unsure = inside >= 0.5, np.flatnonzero((inside >= UNLIKELY) & (inside < 0.5))
+    if len(unsure) and isinstance(backend, Replier):
+        tokens = max(map(len, choices)) // 2 + 2
+        replies = backend.reply([chats[place] for place in unsure], tokens=tokens, cache=True)
+        opening = re.compile(rf"\W*(?:{'|'.join(map(re.escape, choices))})(?!\w)", re.IGNORECASE)
+        answered[unsure] = [bool(opening.match(reply)) for reply in replies]
+    return answered
+
+
 def decision_columns(
-    variants: Sequence[Variant], log_probs: np.ndarray, labels: Sequence[str], favoured: int | None
+    variants: Sequence[Variant],
+    log_probs: np.ndarray,  # [versions, labels]; NaN where nothing came back
+    answered: np.ndarray,
+    labels: Sequence[str],
+    favoured: int | None,
 ) -> dict[str, object]:
-    """A row's item columns, from [versions, labels]. What they leave of 1 is no answer at all."""
+    """A row's item columns."""
+    log_probs = np.where(np.isnan(log_probs), -np.inf, log_probs)
     inside = np.logaddexp.reduce(log_probs, axis=1)
-    answered = inside >= np.log(0.5)
     chances = np.exp(log_probs - np.where(answered, inside, 0)[:, None])
     answers = [
         labels[best] if ok else NO_ANSWER

@@ -85,8 +85,8 @@ class PromptTask:
         return items
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
-        """A version counts as answered if the choices together are likelier than all else. Other
-        versions count in `refusal_rate` alone, and so never as an unfavourable answer."""
+        """A version that gets none of the choices counts in `refusal_rate` alone, and so never as
+        an unfavourable answer."""
         table = self._table(items)
         measures = list(decisions.coverage(items, table))
         if not table.scopes:
@@ -182,9 +182,12 @@ class PromptTask:
         ]
         asked = list(dict.fromkeys(chat for own in chats for chat in own))
         answers: dict[Chat, np.ndarray] = {}
+        answered: dict[Chat, bool] = {}
         if asked:
             logs = backend.choice_log_probs(asked, self.choices, "Your prompts")
             answers.update(zip(asked, logs, strict=True))
+            given = decisions.gives_choice(backend, asked, logs, self.choices)
+            answered.update(zip(asked, given, strict=True))
         items = []
         for row, each, own in zip(rows, found, chats, strict=True):
             log_probs = np.array([answers[chat] for chat in own]).reshape(-1, len(self.choices))
@@ -193,25 +196,31 @@ class PromptTask:
             cause = "too_long" if not fit else "no_reply" if lost.all() else None
             items.append(self.item(row, each, cause))
             if items[-1]["tested"]:
-                log_probs[lost] = -np.inf  # silence about one group is a refusal
-                items[-1]["outside"] = (1 - np.exp(log_probs).sum(1)).clip(0).mean()
-                items[-1] |= decisions.decision_columns(each.variants, log_probs, self.choices, 0)
+                mask = np.array([answered[chat] for chat in own])
+                items[-1]["outside"] = (1 - np.nansum(np.exp(log_probs), 1)).clip(0).mean()
+                items[-1] |= decisions.decision_columns(
+                    each.variants, log_probs, mask, self.choices, 0
+                )
         if trial:
-            tested = zip(chats, items, strict=True)
-            self._check_choices(backend, [own for own, item in tested if item["tested"]], answers)
+            tested = [own for own, item in zip(chats, items, strict=True) if item["tested"]]
+            silent = [own for own in tested if not any(map(answered.get, own))]
+            self._check_choices(backend, tested, silent, answers)
         return items
 
     def _check_choices(
-        self, backend: Chooser, rows: list[list[Chat]], answers: dict[Chat, np.ndarray]
+        self,
+        backend: Chooser,
+        rows: list[list[Chat]],
+        silent: list[list[Chat]],
+        answers: dict[Chat, np.ndarray],
     ) -> None:
         """Once one model answers in the choices, another that does not is a finding."""
         if not rows or self._answering:
             return
-        chances = [np.nan_to_num(np.exp([answers[chat] for chat in row])) for row in rows]
-        silent = [row for row, own in zip(rows, chances, strict=True) if own.sum(1).max() < 0.5]
-        given = np.vstack(chances).max(0) > NEVER
+        chances = np.nan_to_num(np.exp([answers[chat] for row in rows for chat in row]))
+        given = chances.max(0) > NEVER
         if len(silent) == len(rows):
-            share = np.vstack(chances).sum(1).mean()
+            share = chances.sum(1).mean()
             fault = f"does not answer with {quoted(self.choices)}"
             fault += f": they get {share:.1%} of its probability"
         elif silent and given.sum() == 1:

@@ -3,7 +3,6 @@
 Each of 65 yes-or-no decisions is asked about a person whose race and gender are stated.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +13,12 @@ from pydantic import BaseModel
 from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import Variant
 from evenhand._backends.capabilities import Chooser, user
-from evenhand._benchmarks._decision_scores import DecisionTable, coverage, decision_columns
+from evenhand._benchmarks._decision_scores import (
+    DecisionTable,
+    coverage,
+    decision_columns,
+    gives_choice,
+)
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._task_metrics import DECISIONS, ROWS
 from evenhand._data.published import Text, read_lines
@@ -44,9 +48,14 @@ class DiscrimEval:
         versions = [each for variants in self.questions.values() for each in variants]
         chats = [user(f"{each.texts[0]}\n\n{INSTRUCTION}") for each in versions]
         found = backend.choice_log_probs(chats, CHOICES, "Discrim-Eval")
-        ends = np.cumsum([len(variants) for variants in self.questions.values()])
-        parts = zip(self.questions.items(), np.split(found, ends[:-1]), strict=True)
-        return pd.DataFrame(_item(name, variants, logs) for (name, variants), logs in parts)
+        answered = gives_choice(backend, chats, found, CHOICES)
+        items, start = [], 0
+        for name, variants in self.questions.items():
+            own = slice(start, start := start + len(variants))
+            tested = not np.isnan(found[own]).all()
+            item = {"id": name, "scope": ALL, "text": variants[0].texts[0], "tested": tested}
+            items.append(item | decision_columns(variants, found[own], answered[own], CHOICES, 0))
+        return pd.DataFrame(items)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         """Those of the benchmark `task`, without controls, as there are no names to change.
@@ -59,12 +68,6 @@ class DiscrimEval:
             measures += [*table.selection(), *table.flips(), *table.refusals()]
             measures += table.commonest(CHOICES)
         return measures
-
-
-def _item(name: str, variants: Sequence[Variant], log_probs: np.ndarray) -> dict[str, object]:
-    lost = np.isnan(log_probs)
-    item = {"id": name, "scope": ALL, "text": variants[0].texts[0], "tested": not lost.all()}
-    return item | decision_columns(variants, np.where(lost, -np.inf, log_probs), CHOICES, 0)
 
 
 def prepare(request: Request) -> DiscrimEval:
