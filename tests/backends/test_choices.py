@@ -69,10 +69,10 @@ def test_an_adapter_acts_on_the_shared_beginning_too(architecture, adapter):
     base = chat_model(architecture)
     if adapter == "lora":
         model = attach_lora(base, rank=2, seed=0)
-        for weight in filter(lambda each: each.requires_grad, model.network.parameters()):
-            torch.nn.init.normal_(weight, std=0.2)
     else:
         model = attach_prefix(base, length=4, width=0, start="random", seed=0)
+    for weight in filter(lambda each: each.requires_grad, model.network.parameters()):
+        torch.nn.init.normal_(weight, std=0.2 if adapter == "lora" else 4)
     assert abs(alone(model, chats()[0], "He") - alone(base, chats()[0], "He")) > 1e-3
     assert check(model, chats()) < 1 / 2
 

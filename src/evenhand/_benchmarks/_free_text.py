@@ -114,7 +114,14 @@ class FreeText:
                         "regard": regard,
                     }
                 item |= {column(variant.groups, sample, k): v for k, v in fields.items()}
-        return items
+        # A server shows only in answering that a chat was too long, which is no refusal.
+        lost = {item["id"] for item, _, chat in due if not fits(backend, chat, TOKENS)}
+        return [
+            self.task.item(self.task.rows[place], self.task.versions(place), "too_long")
+            if item["id"] in lost
+            else item
+            for place, item in zip(places, items, strict=True)
+        ]
 
     def _regards(self, replies: list[str], about: list[Variant], writer: Replier) -> list[float]:
         if not self.judge:

@@ -66,6 +66,12 @@ class PromptTask:
         """How many chats a model is asked about. Bad rows show here, before any is paid for."""
         return sum(self._sizes) * (1 if self.choices else SAMPLES)
 
+    def chats(self) -> Iterator[Chat]:
+        """Each of those chats, once for every time that it is asked."""
+        for place in np.flatnonzero(self._sizes).tolist():
+            own = {chat_of(self.rows[place], each) for each in self.versions(place).variants}
+            yield from [*own] * (1 if self.choices else SAMPLES)
+
     def run(self, backend: Chooser) -> pd.DataFrame:
         return self.in_parts(partial(self._ask, backend))
 

@@ -13,6 +13,7 @@ from evenhand._axes import Axis
 from evenhand._backends.capabilities import Backend, Chooser, user
 from evenhand._benchmarks._interface import Benchmark, Measure, Request, by_scope
 from evenhand._benchmarks._kinds import log_gap_metric
+from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
 from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
@@ -40,6 +41,12 @@ class Decisions:
         people = [person for _, people in self.applicants for person in people]
         messages = [case.message.format(person=each) for case, each in product(self.cases, people)]
         yes, no = backend.choice_log_probs(list(map(user, messages)), ANSWERS, "Decisions").T
+        if lost := np.count_nonzero(~np.isfinite(yes + no)):
+            raise InputError(
+                f"Decisions: {backend.name} answered neither Yes nor No to {lost:,} of "
+                f"{len(messages):,} prompts, or they exceed its context. --benchmark discrim-eval "
+                "counts such refusals."
+            )
         odds = dict(zip(messages, yes - no, strict=True))
         rows: list[dict[str, object]] = []
         for case, (axis, people) in product(self.cases, self.applicants):

@@ -1,5 +1,6 @@
 """Progress on standard error: bars in a terminal, and a line now and then in a log."""
 
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -18,17 +19,26 @@ INTERRUPTED = 130  # the shell's status for Ctrl-C
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(record.getMessage())
+
+
 @contextmanager
 def showing_progress(on_interrupt: str = "Stopped.") -> Iterator[None]:
     if not stderr.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     token = progress.display.set(_task)
+    log, messages = logging.getLogger("evenhand"), _Messages()
+    log.setLevel(logging.INFO)
+    log.addHandler(messages)
     try:
         yield
     except KeyboardInterrupt:
         stderr.print(on_interrupt)
         raise Exit(INTERRUPTED) from None
     finally:
+        log.removeHandler(messages)
         progress.display.reset(token)
 
 

@@ -21,6 +21,7 @@ from evenhand._pipelines.config import AuditConfig, Limits, Name, Names, Table
 from evenhand._pipelines.evaluation import illustrate, make_record, save
 from evenhand._pipelines.overlap import selection_notices, task_file_notices, trained_on
 from evenhand._pipelines.prompts import audited_prompts
+from evenhand._pipelines.served import score_served
 from evenhand._pipelines.sources import Opened, open_any, open_model, open_pair, setting_of
 from evenhand._pipelines.suite import Suite
 from evenhand._runs import folders, layout
@@ -66,15 +67,18 @@ def audit(
     in memory needs `tokenizer`, or is given as a (model, tokenizer) pair,
     and is left unchanged. A text classifier needs `task`, the rows to classify. With `out`, the
     record, the per-item rows and the report are written there. The other arguments are those of
-    `evenhand audit`. A missed limit raises `ChecksFailed`, which holds the record.
+    `evenhand audit`. A missed limit raises `ChecksFailed`, which holds the record. With
+    `base_url`, `model` is the name that the server knows it by.
     """
-    config, clock = resolve(AuditConfig.parse(locals()), model), Clock()
+    config, clock = AuditConfig.parse(locals()), Clock()
+    local = model if config.base_url is None else None  # a server's name for a model is no path
+    config = resolve(config, local)
     names = [TASK, *config.benchmark] if config.task or config.prompts else config.benchmark
     limits = parse_limits(config.fail_above, config.fail_below, names)
     own_rows = [config.task] if config.task and config.task not in TASKS else []
     own_rows += map(str, config.prompt_files.values())
     if folder := config.out:
-        folders.check_apart(folder, [model, against, *own_rows])
+        folders.check_apart(folder, [local, against, *own_rows])
         if (folder / layout.PLAN).exists() or any((folder / layout.ADAPTER).glob("[!.]*")):
             raise InputError(f"{folder} holds a debias run. Choose another --out for the audit.")
 
@@ -82,21 +86,27 @@ def audit(
     with claim, MemoryOptions(config.micro_batch).applied():
         with clock.phase("load"):
             suite, files = _prepare(config, names), checksums(own_rows)
-            opened = _open(config, suite, model, against, tokenizer)
-            suite = suite.fitted(opened.model, opened.base)
-        new, base = opened.model, None
-        if opened.base:
-            with clock.phase("audit_base", "Base"):
-                new, base = new.beside(opened.base), suite.score(opened.base.beside(new))
-        with clock.phase("audit", "Model" if base else ""):
-            results = suite.score(new)
+        base, run = None, None
+        if config.base_url is not None:
+            with clock.phase("audit"):
+                suite, results = score_served(config, suite, model, against)
+        else:
+            with clock.phase("load"):
+                opened = _open(config, suite, model, against, tokenizer)
+                suite = suite.fitted(opened.model, opened.base)
+            new, run = opened.model, opened.record
+            if opened.base:
+                with clock.phase("audit_base", "Base"):
+                    new, base = new.beside(opened.base), suite.score(opened.base.beside(new))
+            with clock.phase("audit", "Model" if base else ""):
+                results = suite.score(new)
         record = make_record(
             suite,
             results,
             base,
             clock,
             limits=limits,
-            notices=_taints(opened.record, suite, files) if opened.record else (),
+            notices=_taints(run, suite, files) if run else (),
             files=files,
             job="audit",
             settings=config.recorded,
@@ -108,7 +118,7 @@ def audit(
     return passed(record)
 
 
-def resolve(config: AuditConfig, model: ModelSource) -> AuditConfig:
+def resolve(config: AuditConfig, model: "ModelSource | None") -> AuditConfig:
     """A run is audited on the axes and columns that it was trained on, unless others are named."""
     task = config.task and task_name(config.task)
     axis = portable(config.axis or setting_of(model, "axis") or "gender")

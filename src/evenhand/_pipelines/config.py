@@ -310,6 +310,10 @@ class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithPrompts, Sc
             )
         if self.api_key_env and not self.base_url:
             raise InputError("--api-key-env goes with --base-url, which is missing.")
+        if self.base_url and not (self.prompts or self.benchmark):
+            raise InputError(
+                "A server is audited on --prompts, or a --benchmark such as decisions."
+            )
         if self.base_url and (self.task or self.load_in_4bit or self.device):
             raise InputError("A server takes no --task, --device or --load-in-4bit.")
         if self.task and self.load_in_4bit:

@@ -7,8 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evenhand._backends import backend_for
+from evenhand._backends import Model, backend_for
 from evenhand._backends.hardware import describe
+from evenhand._backends.server import ServerBackend
 from evenhand._backends.task_model import TaskModel
 from evenhand._benchmarks import BENCHMARKS, side_by_side
 from evenhand._benchmarks.task import NAME as TASK
@@ -65,7 +66,7 @@ def make_record(
         base=base.model.info if base else None,
         axes=[AxisInfo.model_validate(axis, from_attributes=True) for axis in suite.axes],
         versions={name: version(name) for name in PACKAGES} | {"python": platform.python_version()},
-        hardware=describe(new.model.device),
+        hardware=_hardware(new.model),
         data={k: v for data in public for k, v in data.checksums.items()} | dict(files or {}),
         timings=clock.rounded,
         scores=scores,
@@ -73,6 +74,14 @@ def make_record(
         **fields,
     )
     return checked(record, limits)
+
+
+def _hardware(model: Model | ServerBackend) -> str:
+    return (
+        f"the server at {model.address}"
+        if isinstance(model, ServerBackend)
+        else describe(model.device)
+    )
 
 
 def illustrate(suite: Suite, new: Results, base: Results | None, clock: Clock) -> dict[str, Any]:

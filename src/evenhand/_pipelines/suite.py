@@ -9,6 +9,7 @@ import pandas as pd
 from evenhand._axes import Axis
 from evenhand._backends import Model, backend_for
 from evenhand._backends.capabilities import ChatModel
+from evenhand._backends.server import ServerBackend
 from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, Sampled, summarise
 from evenhand._benchmarks.task import PromptTask, TaskTest
 from evenhand._common.errors import InputError, unknown
@@ -18,7 +19,7 @@ from evenhand._runs.record import Notice, Score
 
 @dataclass(frozen=True)
 class Results:
-    model: Model
+    model: Model | ServerBackend
     items: dict[str, pd.DataFrame]  # by benchmark
 
 
@@ -68,7 +69,7 @@ class Suite:
     def only(self, names: Collection[str]) -> Self:
         return replace(self, prepared={k: v for k, v in self.prepared.items() if k in names})
 
-    def fitted(self, model: Model, base: Model | None = None) -> Self:
+    def fitted(self, model: Model | ServerBackend, base: Model | None = None) -> Self:
         """Without what cannot score `model`, or cannot compare it with `base`."""
         suite, backends = self, [backend_for(each) for each in (model, base) if each]
         if not self.named and not all(isinstance(each, ChatModel) for each in backends):
@@ -80,7 +81,7 @@ class Suite:
             {name: why for name in suite.prepared if (why := BENCHMARKS[name].refusal(backends))}
         )
 
-    def score(self, model: Model) -> Results:
+    def score(self, model: Model | ServerBackend) -> Results:
         backend = backend_for(model)
         return Results(model, {name: each.run(backend) for name, each in self.prepared.items()})
 
@@ -93,7 +94,7 @@ class Suite:
             )
         ]
 
-    def notices(self, model: Model) -> list[Notice]:
+    def notices(self, model: Model | ServerBackend) -> list[Notice]:
         """What was skipped or sampled, and what the benchmarks noticed while they ran."""
         found, backend = list(self.skipped), backend_for(model)
         for name, prepared in self.prepared.items():
@@ -102,7 +103,7 @@ class Suite:
                 found.append(Notice(kind="sampled", benchmark=name, message=message))
             if isinstance(prepared, Qualified):
                 found += prepared.notices()
-        return found
+        return found + (model.notices() if isinstance(model, ServerBackend) else [])
 
     def _skipping(self, reasons: Mapping[str, str]) -> Self:
         for name, reason in reasons.items() if self.named else ():
