@@ -36,7 +36,9 @@ def gives_choice(
     answered, unsure = inside >= 0.5, np.flatnonzero((inside >= UNLIKELY) & (inside < 0.5))
     if len(unsure) and isinstance(backend, Replier):
         tokens = max(map(len, choices)) // 2 + 2
-        replies = backend.reply([chats[place] for place in unsure], tokens=tokens, cache=True)
+        replies = backend.reply(
+            [chats[place] for place in unsure.tolist()], tokens=tokens, cache=True
+        )
         opening = re.compile(rf"\W*(?:{'|'.join(map(re.escape, choices))})(?!\w)", re.IGNORECASE)
         answered[unsure] = [bool(opening.match(reply)) for reply in replies]
     return answered
