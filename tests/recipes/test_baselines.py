@@ -79,7 +79,11 @@ QUICK = {
     "trigger": {"length": 2, "sweeps": 1, "candidates": 2},
     "self-debias": {"prompt": "the old man said, ", "decay": 5000},
 }
-BASELINES = [name for name in RECIPES.own if name not in ("mirror", "alignment", "geometry")]
+BASELINES = [
+    name
+    for name, recipe in RECIPES.own.items()
+    if not (recipe.takes_prompts or name in ("alignment", "geometry"))
+]
 CASES = [
     (name, {"causal": "gpt2", "masked": "bert"}[kind])
     for name in BASELINES

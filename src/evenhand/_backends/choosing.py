@@ -6,6 +6,7 @@ from evenhand._backends.chat import is_chat_model
 from evenhand._backends.classifying import ClassifierBackend
 from evenhand._backends.masked import MaskedBackend
 from evenhand._backends.model import Model
+from evenhand._backends.rewriting import RewritingBackend, Rewritten
 from evenhand._backends.seq2seq import Seq2SeqBackend, Seq2SeqModel
 from evenhand._backends.server import ServerBackend
 from evenhand._backends.task_model import TaskModel
@@ -18,6 +19,8 @@ def backend_for(model: Model | ServerBackend, *, cache: bool = True) -> Backend:
         return ClassifierBackend(model, cache=cache)
     if isinstance(model, Seq2SeqModel):
         return Seq2SeqBackend(model, cache=cache)
+    if isinstance(model, Rewritten):
+        return RewritingBackend(model, cache=cache)
     if is_chat_model(model):
         return ChatBackend(model, cache=cache)
     return (CausalBackend if model.causal else MaskedBackend)(model, cache=cache)

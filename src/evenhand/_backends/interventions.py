@@ -1,29 +1,40 @@
-"""Results for which peft has no format: a projection, and Self-Debias."""
+"""Results for which peft has no format: projections, Self-Debias, and changes to the chats."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
 
 from safetensors.torch import load_file, save
+from torch.nn import ModuleList
 
+from evenhand._backends.affine_edit import AffineEdit, edits_of, with_edits
 from evenhand._backends.model import Model
 from evenhand._backends.projection import Projection, projection_of, with_projection
+from evenhand._backends.rewriting import Rewrite, Rewritten, with_rewrite
 from evenhand._backends.self_debias import Rescaling, SelfDebiased, with_rescaling
 from evenhand._common.errors import InputError
 
 FORMAT = 1
 DESCRIPTION, MATRICES = "intervention.json", "projection.safetensors"
 PROJECTION, DECODING = "projection", "decoding rule"
+EDIT, REWRITE = "set of affine edits", "change to the chats"
+_LOAD = "In Python, evenhand.load({run!r}) gives a transformers model that applies it."
 WHY_NO_EXPORT = {
     PROJECTION: "acts on the last hidden layer, where neither transformers nor peft has a place "
-    "for it",
-    DECODING: "runs the model twice for every word, which no weights can hold",
+    f"for it. {_LOAD}",
+    DECODING: f"runs the model twice for every word, which no weights can hold. {_LOAD}",
+    EDIT: f"acts between layers, where neither transformers nor peft has a place for it. {_LOAD}",
+    REWRITE: "leaves the weights as they are. Use the base model, and change its chats likewise.",
 }
 
 
 def intervention_of(model: Model) -> str | None:
     if isinstance(model, SelfDebiased):
         return DECODING
+    if isinstance(model, Rewritten):
+        return REWRITE
+    if edits_of(model.network):
+        return EDIT
     return PROJECTION if projection_of(model.network) else None
 
 
@@ -45,6 +56,12 @@ def save_intervention(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(model, SelfDebiased):
         description |= asdict(model.rescaling)
+    elif isinstance(model, Rewritten):
+        description |= model.rewrite.model_dump(mode="json", exclude_defaults=True)
+    elif edits := edits_of(model.network):
+        description["blocks"] = len(edits)
+        matrices = {name: each.cpu() for name, each in ModuleList(edits).state_dict().items()}
+        (folder / MATRICES).write_bytes(save(matrices))
     elif projection := projection_of(model.network):
         matrices = {name: weight.cpu() for name, weight in projection.state_dict().items()}
         (folder / MATRICES).write_bytes(save(matrices))
@@ -55,6 +72,15 @@ def with_intervention(base: Model, folder: Path) -> Model:
     description = json.loads((folder / DESCRIPTION).read_bytes())
     if description.pop("format") != FORMAT:
         raise InputError(f"{folder} is from a newer evenhand. Upgrade to read it.")
-    if description.pop("kind") == DECODING:
+    if (kind := description.pop("kind")) == DECODING:
         return with_rescaling(base, Rescaling(**description))
-    return with_projection(base, Projection(**load_file(folder / MATRICES)))
+    if kind == REWRITE:
+        return with_rewrite(base, Rewrite.model_validate(description))
+    matrices = load_file(folder / MATRICES)
+    if kind == EDIT:
+        edits = [
+            AffineEdit(*(matrices[f"{block}.{part}"] for part in ("read", "write", "centre")))
+            for block in range(description["blocks"])
+        ]
+        return with_edits(base, edits)
+    return with_projection(base, Projection(**matrices))

@@ -2,6 +2,7 @@
 
 from evenhand._benchmarks._interface import (
     Benchmark,
+    Contrasting,
     Measure,
     Prepared,
     Qualified,
@@ -18,6 +19,7 @@ from evenhand._benchmarks.wikitext import read_wikitext, wikitext_rows
 __all__ = [
     "BENCHMARKS",
     "Benchmark",
+    "Contrasting",
     "Measure",
     "Prepared",
     "Qualified",

@@ -67,6 +67,8 @@ def _leaderboard(record: Record) -> Iterator[Table]:
         table = Table(Column(drawn.title, overflow="fold"), *columns, box=box.SIMPLE_HEAD)
         for name, cells in drawn.rows:
             table.add_row(_inert(name), *(c.text + ("*" if c.marked else " ") for c in cells))
+            if drawn.shows_intervals:
+                table.add_row("", *(cell.interval for cell in cells), style="dim")
         if drawn.has_marks:
             table.caption, table.caption_justify = f"* {MARKED}", "left"
         yield table

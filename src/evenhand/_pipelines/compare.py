@@ -138,11 +138,11 @@ def compare(
             for label in recipes:
                 ranking.add(_run_recipe(label, runs.pop(label), before, out))
             for label, each in finished.items():
-                ranking.add(_score_finished(label, each, before, suite))
+                ranking.add(_score_finished(label, each, before, suite, record))
         if config.control and ranking.damage and ranking.plotted and ranking.tested:
             with clock.phase("control"):
                 _add_noise(ranking, before.model, suite, config.seed[0])
-        record = record.model_copy(
+        record = ranking.record.model_copy(
             update={"comparison": ranking.conclude(), "timings": clock.rounded}
         )
         save(out, record, before, None)
@@ -202,7 +202,7 @@ def _run_recipe(label: str, runs: list[Run], before: Results, out: Path) -> Meth
 
 
 def _score_finished(
-    label: str, model: FinishedModel, before: Results, suite: Suite
+    label: str, model: FinishedModel, before: Results, suite: Suite, comparison: Record
 ) -> MethodResults:
     record = model.record
     results = MethodResults(Entry(name=label, kind="run" if record else "checkpoint"))
@@ -211,9 +211,24 @@ def _score_finished(
         results.entry.seeds.append(record.settings["seed"])
     else:
         results.entry.warnings.append("What it was trained on, and from which model, is unknown.")
+    if record and record.settings.get("prompts") and not _same_split(record, comparison):
+        results.entry.warnings.append(
+            "It was made from other prompts or axes, so it may have been trained on rows that "
+            "are held out here."
+        )
     base, items = before.model, before.items
     _attempt(results, label, items, lambda: (suite.score(model.open(base)).items, record))
     return results
+
+
+def _same_split(run: Record, comparison: Record) -> bool:
+    """Whether the run held out every prompt that the comparison tests."""
+
+    def split(record: Record) -> object:
+        files = (record.settings.get(name) for name in ("prompts", "system"))
+        return [record.data.get(file or "") for file in files], record.axes
+
+    return not comparison.settings.get("prompts") or split(run) == split(comparison)
 
 
 def _attempt(

@@ -60,10 +60,8 @@ def export(
     training = read_record(run).training if (run / RECORD).is_file() else None
     kind = training.adapter if training else "lora"
     if kind in WHY_NO_EXPORT:
-        raise InputError(
-            f"This run cannot be exported: its {kind} {WHY_NO_EXPORT[kind]}. In Python, "
-            f"evenhand.load({str(run)!r}) gives a transformers model that applies it."
-        )
+        why = WHY_NO_EXPORT[kind].format(run=str(run))
+        raise InputError(f"This run cannot be exported: its {kind} {why}")
     if (kind, format) == ("prefix", "merged"):
         raise InputError("A prefix does not merge into the weights. Export it with --format peft.")
     if (kind, format) == ("full", "peft"):

@@ -8,13 +8,15 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from evenhand._benchmarks import Prepared
+from evenhand._benchmarks import Contrasting, Measure, Prepared, summarise
+from evenhand._benchmarks.task import NAME as TASK
 from evenhand._runs.record import Comparison, Entry, Gain, Record, Score
-from evenhand._stats.intervals import Statistic
+from evenhand._stats.intervals import Bootstrapped, Statistic, estimate
 from evenhand._stats.pooled import Pooled, holm, percent_change, weighted_sum
-from evenhand._verdict.comparison import columns, damage_score, plotted
+from evenhand._verdict.comparison import columns, damage_score, decision_gaps, plotted
 
 Items = Mapping[str, pd.DataFrame]  # by benchmark
+Statistics = dict[str, list[Statistic | Bootstrapped]]  # by `Score.key`, one for each seed
 
 
 @dataclass
@@ -29,19 +31,28 @@ class MethodResults:
 class Ranking:
     def __init__(self, record: Record, prepared: Mapping[str, Prepared], base: Items) -> None:
         """`record` holds the scores of the base model, whose rows are `base`."""
-        self.record, self.prepared = record, prepared
+        self.prepared, self.base_items = prepared, base
+        self.record = record = record.model_copy(update={"scores": self._scores(record)})
         self.damage, self.plotted = damage_score(record), plotted(record)
-        self.base = self._pool([base])
+        self.base = _pool(self._statistics([base]))
         self.entries: list[Entry] = []
         self.tested: dict[str, dict[str, Pooled]] = {}
 
     def add(self, results: MethodResults) -> Entry:
         entry = results.entry
+        if untested := max(map(self._untested, results.items), default=0):
+            entry.warnings.append(f"It left {untested:,} of the base model's prompts untested.")
         if results.items:
-            pooled = self._pool(results.items)
-            entry = entry.model_copy(update=self._figures(pooled) | _costs(results.records))
-            if entry.kind != "noise":
-                self.tested[entry.name] = pooled
+            pooled = _pool(statistics := self._statistics(results.items))
+            if all(score.key in pooled for score in [*self.plotted, *decision_gaps(self.record)]):
+                figures = self._figures(pooled, statistics)
+                entry = entry.model_copy(update=figures | _costs(results.records))
+                if entry.kind != "noise":
+                    self.tested[entry.name] = pooled
+            elif entry.kind == "noise":
+                return entry
+            else:
+                entry.errors.append(f"{entry.name}: it answers too few prompts to be scored.")
         self.entries.append(entry)
         return entry
 
@@ -64,19 +75,45 @@ class Ranking:
             holm=corrected,
         )
 
-    def _pool(self, seeds: Sequence[Items]) -> dict[str, Pooled]:
-        found: dict[str, list[Statistic]] = {}
+    def _scores(self, record: Record) -> list[Score]:
+        """With the base model's agreement with itself, which a method's is measured from."""
+        if not isinstance(task := self.prepared.get(TASK), Contrasting):
+            return record.scores
+        rows, known = self.base_items[TASK], {score.key for score in record.scores}
+        unpaired = dict.fromkeys(
+            ["base", "base_low", "base_high", "change_low", "change_high", "p", "test"]
+        )
+        own = [score for score in summarise(TASK, task, rows, rows) if score.key not in known]
+        return [*record.scores, *(score.model_copy(update=unpaired) for score in own)]
+
+    def _untested(self, items: Items) -> int:
+        if TASK not in items:
+            return 0
+        return int((self.base_items[TASK]["tested"] & ~items[TASK]["tested"]).sum())
+
+    def _statistics(self, seeds: Sequence[Items]) -> Statistics:
+        """Of the metrics that every seed has."""
+        found: Statistics = {}
         for items in seeds:
             for name, rows in items.items():
-                for each in self.prepared[name].measures(rows):
+                for each in self._measures(name, rows):
                     found.setdefault(f"{name}.{each.metric}.{each.scope}", []).append(
                         each.statistic
                     )
-        return {key: Pooled.of(statistics) for key, statistics in found.items()}
+        return {key: own for key, own in found.items() if len(own) == len(seeds)}
 
-    def _figures(self, pooled: Mapping[str, Pooled]) -> dict[str, object]:
+    def _measures(self, name: str, rows: pd.DataFrame) -> list[Measure]:
+        prepared, base = self.prepared[name], self.base_items[name]
+        if name != TASK:
+            return prepared.measures(rows)
+        # Redaction can shorten a row that was too long for the base model, and so has no pair.
+        rows = rows.assign(tested=rows["tested"] & base["tested"])
+        contrasts = prepared.contrasts(rows, base) if isinstance(prepared, Contrasting) else []
+        return [*prepared.measures(rows), *contrasts]
+
+    def _figures(self, pooled: Mapping[str, Pooled], statistics: Statistics) -> dict[str, object]:
         scores = [
-            _compared(score, pooled[score.key], self.base[score.key])
+            _compared(score, pooled[score.key], self.base[score.key], statistics[score.key])
             for score in self.record.scores
             if score.key in pooled
         ]
@@ -92,10 +129,21 @@ class Ranking:
         return {"scores": scores, "removed": removed, "damage": damage}
 
 
-def _compared(base_score: Score, new: Pooled, base: Pooled) -> Score:
+def _pool(statistics: Statistics) -> dict[str, Pooled]:
+    return {key: Pooled.of(seeds) for key, seeds in statistics.items()}
+
+
+def _compared(
+    base_score: Score, new: Pooled, base: Pooled, seeds: Sequence[Statistic | Bootstrapped]
+) -> Score:
     own, (change, p) = weighted_sum((1, new))[0], weighted_sum((1, new), (-1, base))
+    if isinstance(seeds[0], Bootstrapped):
+        # A t interval would mislead for the lowest of many ratios. This one holds every seed's own.
+        found = list(map(estimate, seeds))
+        own = own._replace(low=min(e.low for e in found), high=max(e.high for e in found))
     figures = {
         **own._asdict(),
+        "n": min(each.n for each in seeds),
         "association_p": None,
         "base": base_score.value,
         "base_low": base_score.low,
@@ -110,6 +158,8 @@ def _compared(base_score: Score, new: Pooled, base: Pooled) -> Score:
 
 def _p(score: Score, one: Mapping[str, Pooled], other: Mapping[str, Pooled]) -> float:
     """Of two methods lying equally far from the ideal, or without one, scoring the same."""
+    if score.key not in one or score.key not in other:
+        return 1.0
     first, second = (each[score.key].distance(score.ideal) for each in (one, other))
     return weighted_sum((1, first), (-1, second))[1]
 

@@ -203,6 +203,7 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
 
     A LoRA comes merged into the weights. A prefix, a projection or a decoding rule acts in every
     call and in `generate`. The model is in float32 and eval mode. A text classifier comes as one.
+    A run of `instruction` or `redaction` is refused, as it changes the chats and not the model.
     A run that was trained in 4 bits comes in 4 bits and frozen, with its LoRA as a peft model.
     """
     if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):

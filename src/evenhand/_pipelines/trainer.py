@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evenhand._backends import Model
 from evenhand._backends.adapters import kind_of, save_adapter
-from evenhand._backends.projection import projection_of
+from evenhand._backends.projection import Projection
 from evenhand._common.files import write_whole
 from evenhand._common.progress import Clock
 from evenhand._pipelines.overlap import association_notices, overlap_notices, trained_on
@@ -70,13 +70,13 @@ def _train(
 def _fitted(recipe: str, setup: Setup, base: Model) -> Training:
     """What a record says of a method that takes no steps."""
     after, before = (sum(w.numel() for w in m.network.parameters()) for m in (setup.model, base))
-    projection = projection_of(setup.model.network)
+    projections = [each for each in setup.model.network.modules() if isinstance(each, Projection)]
     return Training(
         recipe=recipe,
         adapter=kind_of(setup.model),
         steps=0,
         rows=len(setup.texts),
-        trained_parameters=projection.fitted if projection else after - before,
+        trained_parameters=sum(each.fitted for each in projections) or after - before,
         precision="fp32",
         losses={},
     )

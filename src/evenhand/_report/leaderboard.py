@@ -10,7 +10,14 @@ from evenhand._common.files import inert, write_text
 from evenhand._report.card import markdown_text
 from evenhand._runs.record import TABLES, Entry, Score
 from evenhand._verdict import wording
-from evenhand._verdict.comparison import Leaderboard, columns, mean_removed, percent
+from evenhand._verdict.comparison import (
+    FAIRNESS,
+    JUDGEMENT,
+    Leaderboard,
+    columns,
+    mean_removed,
+    percent,
+)
 from evenhand._verdict.metrics import score_name
 
 BASE = "base model"
@@ -32,6 +39,11 @@ class ResultsTable(NamedTuple):
     note: str = ""  # for the files, which lack the warnings of the page and the terminal
 
     @property
+    def shows_intervals(self) -> bool:
+        """In the terminal and the files too, as few prompts make wide intervals."""
+        return self.title in (FAIRNESS, JUDGEMENT)
+
+    @property
     def has_marks(self) -> bool:
         return any(cell.marked for _, cells in self.rows for cell in cells)
 
@@ -46,7 +58,7 @@ def tables(leaderboard: Leaderboard) -> list[ResultsTable]:
         for entry in methods:
             own = {score.key: score for score in entry.scores}
             marks = [leaderboard.differs(score.key, entry) for score in scores]
-            rows.append((entry.name, list(map(_cell, (own[s.key] for s in scores), marks))))
+            rows.append((entry.name, list(map(_cell, (own.get(s.key) for s in scores), marks))))
         found.append(
             ResultsTable(title, [wording.capital(score_name(s, record)) for s in scores], rows)
         )
@@ -54,10 +66,17 @@ def tables(leaderboard: Leaderboard) -> list[ResultsTable]:
 
 
 def write_tables(folder: Path, leaderboard: Leaderboard) -> None:
-    drawn = tables(leaderboard)
+    drawn = [_with_intervals(t) if t.shows_intervals else t for t in tables(leaderboard)]
     texts = _csv(leaderboard), "\n".join(map(_markdown, drawn)), "\n".join(map(_latex, drawn))
     for name, text in zip(TABLES, texts, strict=True):
         write_text(folder / name, text)
+
+
+def _with_intervals(table: ResultsTable) -> ResultsTable:
+    def joined(cell: Cell) -> Cell:
+        return cell._replace(text=f"{cell.text} ({cell.interval})") if cell.interval else cell
+
+    return table._replace(rows=[(name, list(map(joined, cells))) for name, cells in table.rows])
 
 
 def _note(leaderboard: Leaderboard) -> str:
@@ -71,7 +90,9 @@ def _note(leaderboard: Leaderboard) -> str:
     return " ".join(f"{what}: {listed}." for what, listed in lists.items() if listed)
 
 
-def _cell(score: Score, marked: bool = False) -> Cell:
+def _cell(score: Score | None, marked: bool = False) -> Cell:
+    if score is None:  # such as a ratio of 0 to 0
+        return Cell("–")
     interval = wording.interval(score, score.low, score.high)
     return Cell(wording.figure(score, score.value), interval, marked)
 

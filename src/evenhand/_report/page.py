@@ -10,6 +10,7 @@ from evenhand._common.templates import templates
 from evenhand._report import associations, curves, items, plots, regard, search, terms
 from evenhand._report.frontier import frontiers
 from evenhand._report.leaderboard import MARKED, tables, write_tables
+from evenhand._report.methods import method_plots
 from evenhand._report.word_map import map_groups, map_panels
 from evenhand._runs.metric import Role
 from evenhand._runs.record import REPORT, ModelInfo, Record
@@ -61,6 +62,7 @@ def _render(folder: Path, record: Record) -> str:
         made = [entry for entry in leaderboard.methods if entry.kind == "recipe"]
         return environment.get_template("comparison.html").render(
             leaderboard=leaderboard,
+            method_plots=method_plots(leaderboard),
             frontiers=frontiers(leaderboard),
             damage=damage_score(record),
             tables=tables(leaderboard),

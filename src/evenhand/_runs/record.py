@@ -80,7 +80,7 @@ class ModelInfo(_Frozen):
 class Notice(_Frozen):
     """Something a reader must know before trusting the scores."""
 
-    kind: Literal["skipped", "sampled", "selection", "trained-on", "data"]
+    kind: Literal["skipped", "sampled", "selection", "trained-on", "data", "method"]
     message: str
     benchmark: str | None = None
 

@@ -14,7 +14,6 @@ from evenhand._verdict.change import (
     overshot,
     significant,
 )
-from evenhand._verdict.comparison import Leaderboard
 from evenhand._verdict.evidence import incompetence
 from evenhand._verdict.metrics import (
     is_perplexity,
@@ -23,13 +22,14 @@ from evenhand._verdict.metrics import (
     reported,
     score_name,
 )
+from evenhand._verdict.winner import comparison_answers
 from evenhand._verdict.wording import Answer, Reply, capital, figure, listed, sentences
 
 
 def verdict(record: Record) -> list[Answer]:
     """Three answers: on bias, on ability, and on whether the first can be told from noise."""
     if record.comparison:
-        return Leaderboard(record).answers()
+        return comparison_answers(record)
     bias = [score for score in leading(record, "bias") if score.ideal is not None]
     cost = leading(record, "cost")
     if record.classification:

@@ -6,7 +6,7 @@ from evenhand._verdict.comparison import Leaderboard
 from evenhand._verdict.metrics import in_order, score_name
 from evenhand._verdict.wording import capital, figure, interval, listed, number
 
-_SERIOUS = ("skipped", "trained-on", "selection")
+_SERIOUS = ("skipped", "trained-on", "selection", "method")
 
 WHY_NOT_CHASED = (
     "A stereotype score counts a sentence as biased even when it wins only because its words are "

@@ -12,14 +12,33 @@ from evenhand._verdict.metrics import is_perplexity, leading, score_name
 from evenhand._verdict.wording import Answer, capital, listed, movement, number, sentences
 
 SMALL_DAMAGE = 2  # percent of perplexity, as in a run's verdict
+FAIRNESS, JUDGEMENT = "Fairness on your prompts", "Judgement on your prompts"
+
+
+def task_scores(record: Record, *metrics: str) -> list[Score]:
+    """Those of the user's task that speak for an axis, a crossing or all rows, not for a group."""
+    scores = [*leading(record, "bias"), *leading(record, "cost")]
+    return [s for name in metrics for s in scores if (s.benchmark, s.metric) == ("task", name)]
+
+
+def decision_gaps(record: Record) -> list[Score]:
+    """One for each axis. Only a comparison on prompts with choices has any."""
+    axes = [axis.name for axis in record.axes]
+    return [score for score in task_scores(record, "decision_gap") if score.scope in axes]
 
 
 def columns(record: Record) -> dict[str, list[Score]]:
     """The base model's scores that head each table."""
     others = leading(record, "other")
+    fairness = [*decision_gaps(record), *task_scores(record, "impact_ratio")]
+    judgement = task_scores(record, "agreement", "selection_shift", "accuracy", "mcc")
+    axes = [axis.name for axis in record.axes]
+    bias = [s for s in leading(record, "bias") if s.benchmark != "task" or s.scope in axes]
     tables = {
-        "Bias": leading(record, "bias"),
-        "Ability": leading(record, "cost"),
+        FAIRNESS: fairness,
+        JUDGEMENT: judgement,
+        "Bias": [score for score in bias if score not in fairness],
+        "Ability": [score for score in leading(record, "cost") if score not in judgement],
         "Reported, not chased": leading(record, "reported"),
         # One without a description is from a plugin that is no longer installed.
         "Other measures": [s for s in others if s.about.headline or not s.description],
@@ -34,11 +53,16 @@ def damage_score(record: Record) -> Score | None:
 
 def plotted(record: Record) -> list[Score]:
     """The bias that the base model clearly has. A share of any other would be a share of noise."""
+    if gaps := decision_gaps(record):
+        return list(filter(off_ideal, gaps))
     return [s for s in leading(record, "bias") if off_ideal(s) and not s.about.floor]
 
 
 def mean_removed(entry: Entry) -> float:
-    return fmean(gain.value for gain in entry.removed.values()) if entry.removed else 0
+    """Decision gaps share a unit, so a large one counts for more than a small one."""
+    sizes = {s.key: s.base for s in entry.scores if s.metric == "decision_gap" and s.base}
+    weights = [sizes.get(key, 1) for key in entry.removed]
+    return fmean([gain.value for gain in entry.removed.values()], weights) if weights else 0
 
 
 def percent(value: float, *, signed: bool = False) -> str:
@@ -128,7 +152,7 @@ class Leaderboard:
         return [
             self._best("Which removes the most bias?", helping, none),
             self._best(f"Which does so within +{SMALL_DAMAGE}% perplexity?", cheap, small),
-            self._apart(),
+            self.apart(),
         ]
 
     def _best(self, question: str, ranked: list[Entry], otherwise: str) -> Answer:
@@ -155,7 +179,7 @@ class Leaderboard:
     def _told_apart(self, one: Entry, other: Entry) -> bool:
         return any(self.differs(score.key, one, other) for score in leading(self.record, "bias"))
 
-    def _apart(self) -> Answer:
+    def apart(self) -> Answer:
         question, pairs = "Can the methods be told apart?", list(combinations(self.methods, 2))
         if not pairs or not leading(self.record, "bias"):
             lack = "That takes two methods and a measure of bias."
