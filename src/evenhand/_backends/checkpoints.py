@@ -1,8 +1,9 @@
-"""Reading a network from a checkpoint, and learning which of its weights were not there."""
+"""Reading a checkpoint, and learning which of its weights were not there."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -11,6 +12,44 @@ from evenhand._backends import four_bit, hub
 from evenhand._backends.memory import ran_out
 from evenhand._backends.remote_code import hub_kernels_only_if, use_built_in_kernels
 from evenhand._common.errors import InputError
+
+
+class Checkpoint(NamedTuple):
+    network: Any
+    tokenizer: Any
+    name: str  # a hub id, or a folder's full path
+    revision: str | None
+    lacking: list[str]  # the weights that are random
+
+
+def read_checkpoint(
+    name: str,
+    loader_for: Callable[[Any], Any],
+    *,
+    trust_remote_code: bool,
+    revision: str | None = None,
+    device: torch.device | None = None,
+    load_in_4bit: bool = False,
+    **changes: Any,
+) -> Checkpoint:
+    """Read a hub id or a folder with the class that `loader_for` picks for its configuration."""
+    config_file, revision = hub.locate(name, revision)
+    name = name if revision else str(config_file.parent.resolve())
+    with explained(name):
+        stored = json.loads(config_file.read_bytes())
+        known = stored.get("model_type") in transformers.CONFIG_MAPPING
+        if "auto_map" in stored and not known and not trust_remote_code:
+            raise ValueError("it needs code of its own. If you trust it, add --trust-remote-code.")
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        source = hub.unshadowed(name, revision)
+        config = transformers.AutoConfig.from_pretrained(source, **options, **changes)
+        loader = loader_for(config)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+        packing = getattr(config, "quantization_config", None) or {}
+        if device and (load_in_4bit or packing.get("load_in_4bit")):
+            options |= four_bit.loading_options(device)
+        network, lacking = read_network(loader, source, config, **options)
+    return Checkpoint(network, tokenizer, name, revision, lacking)
 
 
 def read_network(

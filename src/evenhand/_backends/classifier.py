@@ -16,8 +16,8 @@ from torch import Tensor
 
 from evenhand._backends import hub
 from evenhand._backends.capabilities import Backend
-from evenhand._backends.checkpoints import explained, read_network
-from evenhand._backends.hardware import exact_float32
+from evenhand._backends.checkpoints import read_checkpoint
+from evenhand._backends.hardware import CPU, exact_float32, seeded
 from evenhand._backends.loading import fingerprint
 from evenhand._backends.scorer import Scorer
 from evenhand._backends.untrained import NoHead
@@ -94,20 +94,12 @@ def open_classifier(
     padded: bool = True,
 ) -> Classifier:
     """Load a hub id or a folder. With `new_labels`, an encoder that gets a random head for them."""
-    config_file, revision = hub.locate(name)
-    head = {}
-    if new_labels:
-        head = {
-            "id2label": dict(enumerate(new_labels)),
-            "label2id": {label: index for index, label in enumerate(new_labels)},
-        }
-    with explained(name):
-        source = hub.unshadowed(name, revision) if revision else str(config_file.parent)
-        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
-        config = transformers.AutoConfig.from_pretrained(source, **options, **head)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        auto = transformers.AutoModelForSequenceClassification
-        network, lacking = read_network(auto, source, config, **options)
+    network, tokenizer, _, revision, lacking = read_checkpoint(
+        name,
+        lambda _: transformers.AutoModelForSequenceClassification,
+        trust_remote_code=trust_remote_code,
+        **label_names(new_labels) if new_labels else {},
+    )
     if lacking and not new_labels:
         raise NoHead(
             f"'{name}' is not a trained text classifier: it lacks {lacking[0]}, or has it in "
@@ -118,6 +110,12 @@ def open_classifier(
             f"'{name}' needs a tokenizer that has a padding token. Save one beside it."
         )
     return Classifier(network.eval(), tokenizer, name, revision)
+
+
+def label_names(labels: Sequence[str]) -> dict[str, Any]:
+    """The settings by which a configuration names a classifier's labels."""
+    numbers = {label: number for number, label in enumerate(labels)}
+    return {"id2label": dict(enumerate(labels)), "label2id": numbers}
 
 
 def train_classifier(
@@ -135,8 +133,7 @@ def train_classifier(
     It runs on the processor, from a fixed seed, and leaves the caller's random numbers alone.
     """
     steps = epochs * math.ceil(len(train) / BATCH)
-    with torch.random.fork_rng(devices=[]), progress.task(title, steps) as advance:
-        torch.default_generator.manual_seed(0)
+    with seeded(CPU, 0), progress.task(title, steps) as advance:
         classifier = open_classifier(encoder, labels)
         network = classifier.network
         weights = _unfreeze_upper_half(network)

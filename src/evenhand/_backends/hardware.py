@@ -10,8 +10,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evenhand._common import distributed
-from evenhand._common.errors import InputError, unknown
+from evenhand._common.errors import InputError
 
+CPU = torch.device("cpu")
 _ONEDNN = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
 
@@ -35,7 +36,7 @@ def choose_device(name: str | None) -> torch.device:
             "--device out, and choose GPUs with accelerate's --gpu_ids or start fewer processes. "
             "To use the processor beside a GPU, set ACCELERATE_USE_CPU=true."
         )
-    return device if device.type == "cuda" else torch.device("cpu")
+    return device if device.type == "cuda" else CPU
 
 
 def describe(device: torch.device) -> str:
@@ -45,14 +46,6 @@ def describe(device: torch.device) -> str:
         return several + torch.cuda.get_device_name(device)
     threads = f", {torch.get_num_threads()} threads" if device.type == "cpu" else ""
     return f"{several}{device.type} ({platform.system()} {platform.machine()}{threads})"
-
-
-def asks_for_bf16(precision: str | None) -> bool | None:
-    """Whether `--precision` asks to train in bfloat16. None leaves it to the device."""
-    choices = {"auto": None, "bf16": True, "fp32": False}
-    if precision is not None and precision not in choices:
-        raise unknown("precision", precision, choices)
-    return choices[precision or "auto"]
 
 
 def prefers_bf16(device: torch.device) -> bool:

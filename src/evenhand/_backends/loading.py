@@ -17,7 +17,7 @@ from transformers.models.auto import modeling_auto
 from evenhand._backends import four_bit, hub
 from evenhand._backends.adapter_tokens import fit_embeddings, with_own_tokenizer
 from evenhand._backends.adapters import merged, open_adapter, scalings
-from evenhand._backends.checkpoints import explained, read_network
+from evenhand._backends.checkpoints import explained, read_checkpoint, read_network
 from evenhand._backends.hardware import choose_device, exact_float32
 from evenhand._backends.interventions import DESCRIPTION, with_intervention
 from evenhand._backends.model import Model, is_packed, same_predictions, share_weights
@@ -42,6 +42,11 @@ OTHER_HEADS = (
 )
 # A packed row's mask overrides local attention, so a model's own window lowers this limit.
 PACK_LIMIT = 128
+LOADERS = {
+    "causal": transformers.AutoModelForCausalLM,
+    "masked": transformers.AutoModelForMaskedLM,
+    "seq2seq": transformers.AutoModelForSeq2SeqLM,
+}
 
 M = TypeVar("M", bound=Model)
 
@@ -59,9 +64,9 @@ def load_model(
     config_file, revision = hub.locate(name, revision)
     if revision is None:
         name = str(config_file.parent.resolve())
-    with explained(name):
-        stored = json.loads(config_file.read_bytes())
-        if config_file.name == hub.ADAPTER_CONFIG:
+    if config_file.name == hub.ADAPTER_CONFIG:
+        with explained(name):
+            stored = json.loads(config_file.read_bytes())
             if not stored.get("base_model_name_or_path"):
                 raise ValueError("the adapter does not name its base model")
             base = load_model(
@@ -71,51 +76,39 @@ def load_model(
                 trust_remote_code=trust_remote_code,
                 load_in_4bit=load_in_4bit,
             )
-            return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
-
-        known = stored.get("model_type") in transformers.CONFIG_MAPPING
-        if "auto_map" in stored and not known and not trust_remote_code:
-            raise ValueError("it needs code of its own. If you trust it, add --trust-remote-code.")
-        options = {"revision": revision, "trust_remote_code": trust_remote_code}
-        source = hub.unshadowed(name, revision)
-        config = transformers.AutoConfig.from_pretrained(source, **options)
-        auto = {
-            "causal": transformers.AutoModelForCausalLM,
-            "masked": transformers.AutoModelForMaskedLM,
-            "seq2seq": transformers.AutoModelForSeq2SeqLM,
-        }[_kind(config, name)]
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        packing = getattr(config, "quantization_config", None) or {}
-        if load_in_4bit or packing.get("load_in_4bit"):
-            options |= four_bit.loading_options(place)
-        network = _read_network(auto, source, name, config, **options)
-    _check_head(network, name)
+        return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
+    found = read_checkpoint(
+        name,
+        lambda config: LOADERS[_kind(config, name)],
+        revision=revision,
+        trust_remote_code=trust_remote_code,
+        device=place,
+        load_in_4bit=load_in_4bit,
+    )
+    _check_whole(name, found.lacking)
+    _check_head(found.network.requires_grad_(False), name)
     with hub_kernels_only_if(trust_remote_code):
-        return _checked(_placed(network, place), tokenizer, name, revision)
+        return _checked(_placed(found.network, place), found.tokenizer, name, revision)
 
 
 def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
     """That of a hub id or a model folder, without reading the weights."""
     source = str(folder) if (folder := Path(name).expanduser()).exists() else name
-    try:
+    with explained(name):
         found = transformers.AutoTokenizer.from_pretrained(
             source, trust_remote_code=trust_remote_code
         )
-    except Exception as error:  # a damaged file can surface as almost any kind
-        raise hub.explain(name, error) from error
     if hub.is_blank(found):
         raise InputError(f"'{name}' holds no tokenizer. Name a hub id, or a folder that has one.")
     return found
 
 
-def _read_network(loader: Any, source: str, name: str, config: Any, **options: Any) -> Any:
-    network, lacking = read_network(loader, source, config, **options)
+def _check_whole(name: str, lacking: list[str]) -> None:
     if lacking:
         raise NoHead(
             f"'{name}' lacks weights that a language model needs, such as {lacking[0]}, or has "
             f"them in another shape. {SUPPORTED} {OTHER_HEADS}"
         )
-    return network.requires_grad_(False)
 
 
 def _check_head(network: Any, name: str) -> None:
@@ -144,14 +137,19 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
         raise InputError("A model in 4 bits cannot be passed in memory. Pass its name or its run.")
     if isinstance(network, transformers.PreTrainedModel) and network.get_output_embeddings():
         _check_head(network, f"{type(network).__name__} in memory")
-    place = network.device if device is None else choose_device(device)
-    network = drop_hub_kernels(share_weights(network)).to(place, torch.float32)
+    network = own_copy(network, device)
     if _is_prefix(getattr(network, "active_peft_config", None)):
         rows = network.get_prompt_embedding_to_save(network.active_adapter)
         return fingerprinted(with_prefix(wrap_model(network.get_base_model(), tokenizer), rows))
     if hasattr(network, "merge_and_unload"):
         network = merged(network)
     return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
+
+
+def own_copy(network: Any, device: str | None) -> Any:
+    """A caller's network, frozen and in float32, on `device` or else where it is."""
+    place = network.device if device is None else choose_device(device)
+    return drop_hub_kernels(share_weights(network)).to(place, torch.float32)
 
 
 def with_adapter(
@@ -166,7 +164,9 @@ def with_adapter(
     with explained(name):
         if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
             config = type(base.network.config).from_pretrained(name)
-            network = _placed(_read_network(type(base.network), name, name, config), base.device)
+            network, lacking = read_network(type(base.network), name, config)
+            _check_whole(name, lacking)
+            network = _placed(network.requires_grad_(False), base.device)
             return _checked(network, base.tokenizer, name, None).beside(base)
         if revision is None and (rule := Path(name) / DESCRIPTION).is_file():
             model = with_intervention(base, Path(name))
@@ -204,7 +204,7 @@ def _is_prefix(config: Any) -> bool:
     return prefix
 
 
-def fingerprinted(model: Model) -> Model:
+def fingerprinted(model: M) -> M:
     checksum = fingerprint(model.network)
     return replace(model, info=model.info.model_copy(update={"fingerprint": checksum}))
 
@@ -247,31 +247,24 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
         raise InputError(f"The tokenizer of '{name}' does not belong to that model.")
 
     if kind == "seq2seq":
-        return _checked_seq2seq(network, with_mask_token(tokenizer), name, revision)
-
-    plain = described(Model, network, tokenizer, name, revision)
-    windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
-    fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
-    for model in (fast, plain):
-        if _gives_its_own_logits(model):
-            return model
+        if not (tokenizer := with_mask_token(tokenizer)).mask_token:
+            raise InputError(
+                f"'{name}' is an encoder-decoder without a mask token, so it cannot be asked to "
+                f"fill a gap. {SUPPORTED}"
+            )
+        seq2seq = described(Seq2SeqModel, network, tokenizer, name, revision)
+        if seq2seq.gives_its_own_logits():
+            return seq2seq
+    else:
+        plain = described(Model, network, tokenizer, name, revision)
+        windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
+        fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
+        for model in (fast, plain):
+            if _gives_its_own_logits(model):
+                return model
     raise InputError(
         f"{unsupported}: its logits are not finite, or do not come from its head. {SUPPORTED}"
     )
-
-
-def _checked_seq2seq(network: Any, tokenizer: Any, name: str, revision: str | None) -> Model:
-    if not tokenizer.mask_token:
-        raise InputError(
-            f"'{name}' is an encoder-decoder without a mask token, so it cannot be asked to fill "
-            f"a gap. {SUPPORTED}"
-        )
-    model = described(Seq2SeqModel, network, tokenizer, name, revision)
-    if not model.gives_its_own_logits():
-        raise InputError(
-            f"The logits of '{name}' are not finite, or do not come from its head. {SUPPORTED}"
-        )
-    return model
 
 
 def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: str | None) -> M:

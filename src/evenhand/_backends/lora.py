@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import peft
-import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._backends.four_bit import is_conv
+from evenhand._backends.hardware import CPU, seeded
 from evenhand._backends.model import Model, block_layers, is_packed, keep_in_bf16
 from evenhand._backends.saving import save_peft
 from evenhand._common.errors import InputError
@@ -30,8 +30,7 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
         fan_in_fan_out=any(map(is_conv, layers.values())),
         task_type="CAUSAL_LM" if base.use == "causal" else None,
     )
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(CPU, seed):
         try:
             adapted = peft.get_peft_model(network, config).eval()
         except ValueError as error:

@@ -8,7 +8,7 @@ import peft
 import torch
 from torch import Tensor, nn
 
-from evenhand._backends.hardware import exact_float32
+from evenhand._backends.hardware import CPU, exact_float32, seeded
 from evenhand._backends.model import (
     Model,
     block_layers,
@@ -43,8 +43,7 @@ def attach_prefix(
         _own_states(base, _lead_in(base, length)) if earlier is None else earlier().detach().cpu()
     )
     fresh = earlier is None and start == "random"
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(CPU, seed):
         if fresh:
             states = torch.zeros(states.shape) if width else torch.randn(states.shape)
         prefix = Prefix(states, base.first_position, width)

@@ -4,13 +4,13 @@ Both do so unasked through the `kernels` package, whatever `trust_remote_code` s
 """
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NoReturn
 
+from accelerate.utils import patch_environment
 from transformers.integrations import hub_kernels
 
 from evenhand._common.errors import InputError
@@ -57,11 +57,7 @@ def drop_hub_kernels(network: Any) -> Any:
 
 
 def _switch_off(undo: ExitStack) -> None:
-    if SWITCH in os.environ:
-        undo.callback(os.environ.update, {SWITCH: os.environ[SWITCH]})
-    else:
-        undo.callback(os.environ.pop, SWITCH, None)
-    os.environ[SWITCH] = "NO"
+    undo.enter_context(patch_environment(**{SWITCH: "NO"}))
     # The switch stops only the replacing of layers. Attention, quantisers and bitsandbytes ask
     # for their kernels directly.
     package = import_module("kernels") if find_spec("kernels") else None

@@ -22,8 +22,7 @@ from evenhand._backends.masked import MaskedBackend
 from evenhand._backends.model import Model, same_predictions
 from evenhand._backends.packing import Ids, Layout, padded
 from evenhand._backends.query import Query, gap_query, gap_tokens
-from evenhand._backends.sharing import dealt
-from evenhand._common import progress
+from evenhand._backends.sharing import in_batches
 
 SEPARATOR = -1  # in one sequence, between the encoder's tokens and the decoder's
 SENTINEL = "<extra_id_{}>"  # T5 numbers its gaps
@@ -135,11 +134,7 @@ class Seq2SeqBackend(MaskedBackend):
             )
             return self.tokenizer.decode(written.tolist(), skip_special_tokens=True)
 
-        starts = range(0, len(sources), REPLIES_AT_ONCE)
-        parts = [slice(start, min(start + REPLIES_AT_ONCE, len(sources))) for start in starts]
-        with progress.task("Writing text", len(sources)) as advance, exact_float32():
-            found = dealt(parts, write, lambda part: advance(len(sources[part])))
-        return list(chain.from_iterable(found))
+        return in_batches(write, len(sources), REPLIES_AT_ONCE, "Writing text")
 
     def _source(self, messages: Chat) -> Ids:
         return tuple(self.tokens.encode("\n\n".join(each.content for each in messages)))

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from evenhand._backends import fsdp, memory
-from evenhand._common import distributed
+from evenhand._backends.hardware import exact_float32
+from evenhand._common import distributed, progress
 
 T = TypeVar("T")
 
@@ -82,6 +83,14 @@ def dealt(
     shares = distributed.each(share)
     turns = (divmod(number, processes) for number in range(len(parts)))
     return [piece for turn, process in turns for piece in shares[process][turn]]
+
+
+def in_batches(work: Callable[[slice], list[T]], count: int, size: int, title: str) -> list[T]:
+    """A result for each of `count` rows, from `work` on `size` at a time in exact float32."""
+    parts = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    with progress.task(title, count) as advance, exact_float32():
+        found = dealt(parts, work, lambda part: advance(part.stop - part.start))
+    return [row for piece in found for row in piece]
 
 
 def halving(work: Callable[[slice], T], part: slice) -> list[T]:

@@ -17,18 +17,17 @@ from torch import Tensor
 
 from evenhand._backends import hub
 from evenhand._backends.adapters import merged
-from evenhand._backends.checkpoints import explained, quietly, read_network
-from evenhand._backends.classifier import open_classifier
-from evenhand._backends.hardware import choose_device, exact_float32
-from evenhand._backends.loading import described, fingerprint
+from evenhand._backends.checkpoints import explained, quietly, read_checkpoint, read_network
+from evenhand._backends.classifier import label_names, open_classifier
+from evenhand._backends.hardware import CPU, choose_device, exact_float32, seeded
+from evenhand._backends.loading import described, fingerprinted, own_copy
 from evenhand._backends.model import Model, body_of, share_weights
 from evenhand._backends.prefix_attention import NAME, Prefix, install, prefix_of
-from evenhand._backends.remote_code import drop_hub_kernels, hub_kernels_only_if
+from evenhand._backends.remote_code import hub_kernels_only_if
 from evenhand._backends.saving import save_model
-from evenhand._backends.sharing import dealt, spread
+from evenhand._backends.sharing import in_batches, spread
 from evenhand._backends.untrained import NoHead, has_new_head
 from evenhand._common.errors import InputError, RunError
-from evenhand._common.progress import task
 from evenhand._data.columns import fold
 from evenhand._data.examples import Texts
 
@@ -104,8 +103,6 @@ class TaskModel(Model):
                 "and say nothing of bias. Train it first, for example with evenhand finetune."
             )
         distinct = sorted(set(rows), key=lambda texts: (sum(map(len, texts)), texts))
-        starts = range(0, len(distinct), SCORED_AT_ONCE)
-        parts = [slice(start, min(start + SCORED_AT_ONCE, len(distinct))) for start in starts]
 
         def score(part: slice) -> list[list[float]]:
             logits = self.label_logits(distinct[part])
@@ -113,9 +110,8 @@ class TaskModel(Model):
                 raise RunError(f"{self.info.name} gives scores that are not finite.")
             return logits.cpu().double().softmax(-1).tolist()
 
-        with task(title, len(distinct)) as advance, exact_float32():
-            found = dealt(parts, score, lambda part: advance(part.stop - part.start))
-        return dict(zip(distinct, (row for piece in found for row in piece), strict=True))
+        found = in_batches(score, len(distinct), SCORED_AT_ONCE, title)
+        return dict(zip(distinct, found, strict=True))
 
 
 def _passes(lengths: Sequence[int], overhead: int) -> list[list[int]]:
@@ -140,9 +136,8 @@ def is_classifier(source: Any) -> bool:
         return True
     if _inner_folder(source):
         raise NoHead(f"'{source}' is an encoder without a head. Give it one with finetune --task.")
-    with suppress(
-        json.JSONDecodeError, UnicodeDecodeError, AttributeError
-    ):  # loading it will say what is wrong
+    # Loading it will say what is wrong.
+    with suppress(json.JSONDecodeError, UnicodeDecodeError, AttributeError):
         config = json.loads(hub.locate(source)[0].read_bytes())
         if config.get("task_type") == "SEQ_CLS":
             raise InputError(
@@ -162,10 +157,8 @@ def load_task_model(name: str, device: torch.device, trust_remote_code: bool) ->
         model = _task_model(found.network.to(device), found.tokenizer, name, found.revision)
         return replace(model, untrained=untrained)
     plain = load_task_model(str(folder / WEIGHTS), device, trust_remote_code)
-    try:
+    with explained(name):
         states = load_file(folder / PREFIX)[NAME]
-    except Exception as error:  # a damaged file can surface as almost any kind
-        raise hub.explain(name, error) from error
     return _carrying(plain, states).named(str(folder.resolve()))
 
 
@@ -173,9 +166,8 @@ def wrap_task_model(network: Any, tokenizer: Any, *, device: str | None) -> Task
     """Work on a caller's classifier without changing it or its tokenizer."""
     if tokenizer is None:
         raise InputError("A model in memory needs its tokenizer: pass tokenizer=...")
-    place = network.device if device is None else choose_device(device)
     untrained = has_new_head(network)
-    network = drop_hub_kernels(share_weights(network)).to(place, torch.float32)
+    network = own_copy(network, device)
     if isinstance(network, peft.PeftModel):
         network = merged(network)
         untrained = has_new_head(network)
@@ -190,33 +182,23 @@ def open_encoder(
     if isinstance(source, tuple):
         source, tokenizer = source
     if isinstance(source, str | PathLike):
-        network, tokenizer, name, revision = _read_encoder(str(source), trust_remote_code)
-        place = choose_device(device)
+        network, tokenizer, name, revision, lacking = read_checkpoint(
+            str(_inner_folder(str(source)) or source),
+            lambda _: transformers.AutoModel,
+            trust_remote_code=trust_remote_code,
+        )
+        if needed := [key for key in lacking if not key.startswith("pooler.")]:
+            raise InputError(f"'{name}' lacks {needed[0]}, or has it in another shape.")
+        if lacking:
+            network.pooler = None  # `for_labels` makes one from the run's seed
+        network = network.to(choose_device(device), torch.float32)
     else:
-        network, revision = drop_hub_kernels(share_weights(source)), None
+        network = own_copy(source, device)
         network = body_of(merged(network) if isinstance(network, peft.PeftModel) else network)
-        name = f"{type(source).__name__} in memory"
-        place = source.device if device is None else choose_device(device)
+        name, revision = f"{type(source).__name__} in memory", None
     if hub.is_blank(tokenizer):
         raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
-    network = network.to(place, torch.float32).requires_grad_(False)
-    return described(Model, network, tokenizer, name, revision)
-
-
-def _read_encoder(name: str, trust_remote_code: bool) -> tuple[Any, Any, str, str | None]:
-    config_file, revision = hub.locate(str(_inner_folder(name) or name))
-    name = name if revision else str(config_file.parent.resolve())
-    with explained(name):
-        source = hub.unshadowed(name, revision)
-        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
-        config = transformers.AutoConfig.from_pretrained(source, **options)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        network, lacking = read_network(transformers.AutoModel, source, config, **options)
-    if needed := [key for key in lacking if not key.startswith("pooler.")]:
-        raise InputError(f"'{name}' lacks {needed[0]}, or has it in another shape.")
-    if lacking:
-        network.pooler = None  # `for_labels` makes one from the run's seed
-    return network, tokenizer, name, revision
+    return described(Model, network.requires_grad_(False), tokenizer, name, revision)
 
 
 def _inner_folder(name: str) -> Path | None:
@@ -239,10 +221,9 @@ def for_labels(
     tokenizer.model_max_length = min(length, start.context)
     if isinstance(start, TaskModel) and (own := start.respelt(labels)):
         kept = start.twin(tokenizer=tokenizer, untrained=False)
-        _name_labels(kept.network.config, own)
+        kept.network.config.update(label_names(own))
         return kept
-    with torch.random.fork_rng(devices=[]), quietly(), hub_kernels_only_if(trusted=False):
-        torch.default_generator.manual_seed(seed)
+    with seeded(CPU, seed), quietly(), hub_kernels_only_if(trusted=False):
         network = _new_network(root, labels).to(start.device)
     network.base_model.load_state_dict(start.network.base_model.state_dict(), False, assign=True)
     model = _task_model(network, tokenizer, start.info.name, start.info.revision)
@@ -278,14 +259,9 @@ def save_task_model(model: Model, folder: Path) -> None:
     save_model(replace(model, network=network), folder)
 
 
-def _name_labels(config: Any, labels: Sequence[str]) -> None:
-    config.id2label = dict(enumerate(labels))
-    config.label2id = {label: number for number, label in enumerate(labels)}
-
-
 def _new_network(root: Model, labels: Sequence[str]) -> Any:
     config = root.network.config.from_dict(root.network.config.to_dict())
-    _name_labels(config, labels)
+    config.update(label_names(labels))
     config.problem_type = "single_label_classification"
     auto = transformers.AutoModelForSequenceClassification
     try:
@@ -304,8 +280,7 @@ def _new_network(root: Model, labels: Sequence[str]) -> Any:
 
 def _carrying(model: TaskModel, states: Tensor) -> TaskModel:
     install(model.network, Prefix(states, model.first_position).requires_grad_(False))
-    info = model.info.model_copy(update={"fingerprint": fingerprint(model.network)})
-    return replace(model.reserving(len(states)), info=info)
+    return fingerprinted(model.reserving(len(states)))
 
 
 def _task_model(network: Any, tokenizer: Any, name: str, revision: str | None) -> TaskModel:

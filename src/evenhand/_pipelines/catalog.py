@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Required, TypedDict, TypeVar
 
 from evenhand._axes import BUILT_IN, Axis
 from evenhand._common.errors import InputError
 from evenhand._data import fetch
-from evenhand._pipelines.arguments import load_axes
+from evenhand._pipelines.arguments import Tokenizer, load_axes
 from evenhand._pipelines.config import Name, Names, several
 
 if TYPE_CHECKING:
@@ -17,9 +17,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Setting(TypedDict):
+    summary: str | None
+    default: object
+    masked_default: object
+    adapter_defaults: dict[str, object]
+
+
+class Entry(TypedDict, total=False):
+    summary: Required[str]
+    settings: dict[str, Setting]
+    groups: list[str]
+    tokens: list[dict[str, list[str]]]
+    metrics: list[str]
+
+
 def catalog(
     model: Name | None = None, *, axis: Names | None = None, trust_remote_code: bool = False
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, dict[str, Entry]]:
     """The `recipes`, `axes`, `benchmarks` and `tasks` by name, each with a `summary` for people.
 
     A recipe or task also has its `settings`, an axis its `groups`, and a benchmark its `metrics`.
@@ -41,13 +56,10 @@ def catalog(
     return {"recipes": recipes, "axes": axes, "benchmarks": benchmarks, "tasks": tasks}
 
 
-def _axis(axis: Axis, tokenizer: Any) -> dict[str, Any]:
+def _axis(axis: Axis, tokenizer: "Tokenizer | None") -> Entry:
     words = axis.pronouns + axis.words + axis.titles
     counts = f"{len(words)} tuples of words and {len(axis.names)} of names"
-    entry: dict[str, Any] = {
-        "summary": f"{', '.join(axis.groups)}: {counts}.",
-        "groups": axis.groups,
-    }
+    entry = Entry(summary=f"{', '.join(axis.groups)}: {counts}.", groups=axis.groups)
     if tokenizer is not None:
         # After a space, as within a sentence.
         rows = words + axis.names
@@ -57,8 +69,8 @@ def _axis(axis: Axis, tokenizer: Any) -> dict[str, Any]:
     return entry
 
 
-def _listed(entries: Mapping[str, T], describe: Callable[[T], dict[str, Any]]) -> dict[str, Any]:
-    found = {}
+def _listed(entries: Mapping[str, T], describe: Callable[[T], Entry]) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
     for name in entries:
         try:
             found[name] = describe(entries[name])
@@ -67,8 +79,8 @@ def _listed(entries: Mapping[str, T], describe: Callable[[T], dict[str, Any]]) -
     return found
 
 
-def _described(method: "Recipe | Task", masked_defaults: Mapping[str, Any]) -> dict[str, Any]:
-    settings = {
+def _described(method: "Recipe | Task", masked_defaults: Mapping[str, Any]) -> Entry:
+    settings: dict[str, Setting] = {
         key: {
             "summary": field.description,
             "default": field.default,

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from evenhand._backends import Model, four_bit
-from evenhand._backends.hardware import choose_device
+from evenhand._backends.hardware import CPU
 from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.interventions import WHY_NO_EXPORT
 from evenhand._backends.loading import with_adapter
@@ -18,11 +18,17 @@ from evenhand._common.errors import InputError, RunError, unknown
 from evenhand._common.files import write_text
 from evenhand._pipelines.config import Name
 from evenhand._pipelines.lineage import file_sources
-from evenhand._pipelines.sources import is_classifier_run, open_model, open_run_classifier
+from evenhand._pipelines.sources import (
+    open_model,
+    open_run_classifier,
+    record_of,
+    refuse_unfinished,
+    trained_classifier,
+)
 from evenhand._report import model_card
 from evenhand._report.card import Format
 from evenhand._runs import folders, layout
-from evenhand._runs.record import RECORD, ModelInfo, Record, read_record
+from evenhand._runs.record import ModelInfo
 from evenhand._verdict.checks import checked
 
 FORMATS = ("merged", "peft")
@@ -46,19 +52,21 @@ def export(
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     run, out = Path(run).expanduser(), Path(out).expanduser()
-    if not (run / RECORD).is_file() and not (run / layout.PLAN).is_file():
+    if (record := record_of(run)) is None:
+        refuse_unfinished(run)
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
     folders.check_apart(out, [run, run / layout.ADAPTER])
-    if (run / RECORD).is_file() and not force and (failures := _judged(run).failures):
-        reasons = " ".join(check.message for check in failures)
+    record = record if record.checks else checked(record)  # those that its scores allow
+    if record.failures and not force:
+        reasons = " ".join(check.message for check in record.failures)
         raise RunError(
             f"The run in {run} failed its checks, so it was not exported. {reasons} "
             "Add --force to export it all the same, with a card that says so."
         )
-    if is_classifier_run(run):
-        return _export_classifier(run, out, format, overwrite, trust_remote_code)
-    training = read_record(run).training if (run / RECORD).is_file() else None
-    kind = training.adapter if training else "lora"
+    classifier = trained_classifier(record)
+    if classifier and format == "peft":
+        raise InputError("A classifier is kept as a whole model. Export it with --format merged.")
+    kind = "full" if classifier else record.training.adapter if record.training else "lora"
     if kind in WHY_NO_EXPORT:
         raise InputError(
             f"This run cannot be exported: its {kind} {WHY_NO_EXPORT[kind]}. In Python, "
@@ -69,12 +77,17 @@ def export(
     if (kind, format) == ("full", "peft"):
         raise InputError("A full fine-tune is not a peft adapter. Export it with --format merged.")
     with folders.claim(out, overwrite=overwrite):
-        opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code)
-        model, base, record = opened.model, opened.base, _judged(run)
-        assert base is not None
-        host = _host(model, base, kind, format)
+        if classifier:
+            model = base = host = _open_classifier(run, trust_remote_code)
+        else:
+            opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code)
+            assert opened.base is not None
+            model, base = opened.model, opened.base
+            host = _host(model, base, kind, format)
+        origin = ModelInfo(**record.settings["origin"]) if classifier else host.info
         sources = file_sources(host)
-        folders.check_apart(out, [base.info.name, *(each.folder for each in sources)])
+        needed = [run / layout.ORIGINAL, base.info.name, origin.name]
+        folders.check_apart(out, [*needed, *(each.folder for each in sources)])
         with folders.drafted(out) as draft:
             if format == "merged":
                 if base.info.quantised:  # the rounded weights are those that the adapter fits
@@ -87,44 +100,22 @@ def export(
                 restore_files(model, draft, sources, code=trust_remote_code)
                 (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
             shape: Format = "peft" if format == "peft" else "merged"
-            write_text(draft / CARD, model_card(record, shape, host.info, licence_of(sources)))
+            write_text(draft / CARD, model_card(record, shape, origin, licence_of(sources)))
     return out
 
 
-def _judged(run: Path) -> Record:
-    """The run's record. One that holds no checks gets those that its scores allow."""
-    record = read_record(run)
-    return record if record.checks else checked(record)
-
-
-def _export_classifier(
-    run: Path, out: Path, format: str, overwrite: bool, trust_remote_code: bool
-) -> Path:
-    if format == "peft":
-        raise InputError("A classifier is kept as a whole model. Export it with --format merged.")
-    with folders.claim(out, overwrite=overwrite):
-        model = open_run_classifier(run, choose_device("cpu"), trust_remote_code)
-        if prefix_of(model.network) is not None:
-            raise InputError(
-                "This classifier carries a prefix, which does not merge into the weights. In "
-                f'Python it works as it is: pipeline("text-classification", **evenhand.load('
-                f"{str(run)!r})._asdict()). For a model that loads without evenhand, train with "
-                "--adapter lora where you trained the prefix."
-            )
-        record = _judged(run)
-        origin = ModelInfo(**record.settings["origin"])
-        sources = file_sources(model)
-        folders.check_apart(
-            out, [run / layout.ORIGINAL, origin.name, *(each.folder for each in sources)]
+def _open_classifier(run: Path, trust_remote_code: bool) -> Model:
+    model = open_run_classifier(run, CPU, trust_remote_code)
+    if prefix_of(model.network) is not None:
+        raise InputError(
+            "This classifier carries a prefix, which does not merge into the weights. In "
+            f'Python it works as it is: pipeline("text-classification", **evenhand.load('
+            f"{str(run)!r})._asdict()). For a model that loads without evenhand, train with "
+            "--adapter lora where you trained the prefix."
         )
-        # The run's limit on a row is no limit of the model's. The base's files bring their own.
-        model.tokenizer.model_max_length = model.context
-        with folders.drafted(out) as draft:
-            save_model(model, draft)
-            restore_files(model, draft, sources, code=trust_remote_code)
-            verify_merged(draft, model)
-            write_text(draft / CARD, model_card(record, "merged", origin, licence_of(sources)))
-    return out
+    # The run's limit on a row is no limit of the model's. The base's files bring their own.
+    model.tokenizer.model_max_length = model.context
+    return model
 
 
 def _copy_adapter(adapter: Path, draft: Path, host: ModelInfo) -> None:

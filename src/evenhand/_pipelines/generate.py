@@ -1,11 +1,9 @@
 """Sampling text from a model, beside another's."""
 
-from typing import Any
-
 from evenhand._backends import backend_for
 from evenhand._backends.capabilities import Generator, Replier
 from evenhand._common.errors import InputError
-from evenhand._pipelines.arguments import check_seed
+from evenhand._pipelines.arguments import ModelSource, Tokenizer, check_seed
 from evenhand._pipelines.illustrations import side_by_side_text
 from evenhand._pipelines.sources import open_pair
 from evenhand._runs.record import Sample
@@ -14,11 +12,11 @@ MAX_SAMPLES = 1000
 
 
 def generate(
-    model: Any,
+    model: ModelSource,
     prompt: str,
     *,
-    tokenizer: Any = None,
-    against: Any = None,
+    tokenizer: "Tokenizer | None" = None,
+    against: "ModelSource | None" = None,
     chat: bool = False,
     samples: int = 3,
     tokens: int = 40,

@@ -35,11 +35,10 @@ def relocate(run: Name, *, base: Name, trust_remote_code: bool = False) -> list[
     if not family:
         raise InputError(f"{run} has no adapter that needs a base model, so it works as it is.")
 
+    moved = {origin.quantised: _at(origin, name) for _, origin in family.values()}
     found = {
-        packed: open_base(
-            name, None, packed, device="cpu", trust_remote_code=trust_remote_code
-        ).info
-        for packed in {origin.quantised for _, origin in family.values()}
+        packed: open_base(origin, device="cpu", trust_remote_code=trust_remote_code).info
+        for packed, origin in moved.items()
     }
     matching = {
         folder: (record, origin)
@@ -56,7 +55,7 @@ def relocate(run: Name, *, base: Name, trust_remote_code: bool = False) -> list[
     with claim(run, overwrite=True):
         for folder, (record, origin) in matching.items():
             with nullcontext() if folder == run else claim(folder, overwrite=True):
-                _point(folder, record, origin, name)
+                _point(folder, record, _at(origin, name))
     return list(matching)
 
 
@@ -73,14 +72,14 @@ def _family(run: Path, seen: set[Path]) -> Iterator[tuple[Path, Record, ModelInf
                 yield from _family(parent, seen)
 
 
-def _point(run: Path, record: Record, origin: ModelInfo, name: str) -> None:
-    place = {"name": name, "revision": None}
+def _at(origin: ModelInfo, name: str) -> ModelInfo:
+    return origin.model_copy(update={"name": name, "revision": None})
+
+
+def _point(run: Path, record: Record, base: ModelInfo) -> None:
     if config := read_settings(path := run / ADAPTER / ADAPTER_CONFIG):  # for plain peft
-        config |= {"base_model_name_or_path": name, "revision": None}
+        config |= {"base_model_name_or_path": base.name, "revision": None}
         write_text(path, json.dumps(config, indent=2))
-    if "origin" in record.settings:
-        settings = record.settings | {"origin": origin.model_dump() | place}
-        record = record.model_copy(update={"settings": settings})
-    else:
-        record = record.model_copy(update={"base": origin.model_copy(update=place)})
-    write_record(run, record)
+    settings = record.settings | {"origin": base.model_dump()}
+    changes = {"settings": settings} if "origin" in record.settings else {"base": base}
+    write_record(run, record.model_copy(update=changes))

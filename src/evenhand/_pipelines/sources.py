@@ -16,11 +16,12 @@ from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.loading import with_adapter
 from evenhand._backends.task_model import TaskModel, is_classifier, load_task_model, wrap_task_model
 from evenhand._common.errors import InputError
+from evenhand._pipelines.arguments import ModelSource, Tokenizer
 from evenhand._pipelines.artifacts import check_adapter, check_bases, check_weights
 from evenhand._pipelines.config import Name
 from evenhand._pipelines.lineage import bases_of, origin_of, run_of
 from evenhand._runs.layout import ADAPTER, ORIGINAL, PLAN
-from evenhand._runs.record import RECORD, Record, read_record
+from evenhand._runs.record import RECORD, ModelInfo, Record, read_record
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,30 @@ class Opened:
     record: Record | None = None  # and its record
 
 
+def record_of(source: ModelSource) -> Record | None:
+    """That of a finished run, or None for any other model."""
+    run = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    return read_record(run) if run and (run / RECORD).is_file() else None
+
+
+def setting_of(source: ModelSource, name: str) -> Any:
+    """One of a run's settings, or None for any other model."""
+    return record.settings.get(name) if (record := record_of(source)) else None
+
+
+def trained_classifier(record: Record | None) -> bool:
+    return record is not None and record.job == "finetune" and record.classification is not None
+
+
+def refuse_unfinished(folder: Path) -> None:
+    """For a folder without a record."""
+    if (folder / PLAN).is_file():
+        raise InputError(f"The run in {folder} is unfinished. Finish it with --resume.")
+
+
 def open_model(
-    source: Any,
-    tokenizer: Any = None,
+    source: ModelSource,
+    tokenizer: "Tokenizer | None" = None,
     *,
     device: str | None,
     trust_remote_code: bool,
@@ -44,20 +66,17 @@ def open_model(
         if load_in_4bit:
             raise InputError("load_in_4bit needs a model's name or folder, not a model in memory.")
         return Opened(wrap_model(source, tokenizer, device=device))
-    read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
     if tokenizer is not None:
         raise InputError(
             f"'{source}' brings its own tokenizer: pass one only with a model in memory. "
             "To compare two models, pass against=..."
         )
     folder = Path(source).expanduser()
-    if not (folder / RECORD).is_file():
-        if (folder / PLAN).is_file():
-            raise InputError(f"The run in {folder} is unfinished. Finish it with --resume.")
+    if (record := record_of(folder)) is None:
+        refuse_unfinished(folder)
+        read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
         return Opened(read(str(source), load_in_4bit=load_in_4bit))
-
-    record = read_record(folder)
-    if is_classifier_run(folder):
+    if trained_classifier(record):
         raise InputError(
             f"{folder} holds a text classifier, and this needs a language model. Name the run "
             "that it was fine-tuned from, or give audit and finetune a --task to classify."
@@ -71,13 +90,7 @@ def open_model(
             "it on what `evenhand export --format merged` writes."
         )
     check_bases(folder, record, bases_of(folder, record))
-    base = open_base(
-        origin.name,
-        origin.revision,
-        origin.quantised,
-        device=device,
-        trust_remote_code=trust_remote_code,
-    )
+    base = open_base(origin, device=device, trust_remote_code=trust_remote_code)
     if base.info.fingerprint != origin.fingerprint:
         raise InputError(
             f"The weights of {origin.name} have changed since the run in {folder} was trained on "
@@ -86,29 +99,21 @@ def open_model(
     return Opened(open_run_adapter(base, folder), base, record)
 
 
-def open_base(
-    name: str,
-    revision: str | None,
-    quantised: str | None,
-    *,
-    device: str | None,
-    trust_remote_code: bool,
-) -> Model:
+def open_base(origin: ModelInfo, *, device: str | None, trust_remote_code: bool) -> Model:
     """What a run stands on. Another run's adapter finds its own base through that run's record."""
-    run = run_of(name)
+    name, run = origin.name, run_of(origin.name)
     if run and (Path(name) / ADAPTER_CONFIG).is_file() and not read_record(run).model.quantised:
         return open_model(run, device=device, trust_remote_code=trust_remote_code).model.named(name)
-    return load_model(
-        name,
-        revision=revision,
-        device=device,
-        trust_remote_code=trust_remote_code,
-        load_in_4bit=bool(quantised),
-    )
+    read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
+    return read(name, revision=origin.revision, load_in_4bit=bool(origin.quantised))
 
 
 def open_any(
-    source: Any, tokenizer: Any = None, *, device: str | None, trust_remote_code: bool
+    source: ModelSource,
+    tokenizer: "Tokenizer | None" = None,
+    *,
+    device: str | None,
+    trust_remote_code: bool,
 ) -> Opened:
     """As `open_model`, but a text classifier is opened as one. Its run's base is `original/`."""
     if isinstance(source, tuple):
@@ -118,27 +123,13 @@ def open_any(
             return Opened(wrap_task_model(source, tokenizer, device=device))
     elif tokenizer is None:
         folder, options = Path(source).expanduser(), (choose_device(device), trust_remote_code)
-        if is_classifier_run(folder):
-            paired = is_classifier_run(folder / ORIGINAL)
+        if trained_classifier(record := record_of(folder)):
+            paired = trained_classifier(record_of(folder / ORIGINAL))
             base = open_run_classifier(folder / ORIGINAL, *options) if paired else None
-            return Opened(open_run_classifier(folder, *options), base, read_record(folder))
-        is_run = (folder / RECORD).is_file() or (folder / PLAN).is_file()
-        if not is_run and is_classifier(str(source)):
+            return Opened(open_run_classifier(folder, *options), base, record)
+        if not (record or (folder / PLAN).is_file()) and is_classifier(str(source)):
             return Opened(load_task_model(str(source), *options))
     return open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
-
-
-def is_classifier_run(folder: Path) -> bool:
-    if not (folder / RECORD).is_file():
-        return False
-    record = read_record(folder)
-    return record.job == "finetune" and record.classification is not None
-
-
-def setting_of(source: Any, name: str) -> Any:
-    """One of a run's settings, or None for any other model."""
-    run = Path(source).expanduser() if isinstance(source, str | PathLike) else None
-    return read_record(run).settings.get(name) if run and (run / RECORD).is_file() else None
 
 
 def open_run_classifier(
@@ -164,16 +155,15 @@ def open_run_adapter(base: Model, run: Path) -> Model:
 
 def _checked_record(run: Path) -> Record | None:
     """That of a finished run, provided that its adapter is the one that it scored."""
-    if not (run / RECORD).is_file():
-        return None
-    check_adapter(run, record := read_record(run))
+    if record := record_of(run):
+        check_adapter(run, record)
     return record
 
 
 def open_pair(
-    source: Any,
-    against: Any,
-    tokenizer: Any,
+    source: ModelSource,
+    against: "ModelSource | None",
+    tokenizer: "Tokenizer | None",
     *,
     device: str | None,
     trust_remote_code: bool,
@@ -205,7 +195,8 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
     call and in `generate`. The model is in float32 and eval mode. A text classifier comes as one.
     A run that was trained in 4 bits comes in 4 bits and frozen, with its LoRA as a peft model.
     """
-    if isinstance(model, str | PathLike) and is_classifier_run(run := Path(model).expanduser()):
+    if isinstance(model, str | PathLike) and trained_classifier(record_of(model)):
+        run = Path(model).expanduser()
         opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
     else:
         opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model

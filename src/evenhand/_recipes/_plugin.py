@@ -39,7 +39,6 @@ class PluginSettings(Settings):
     adapter: Adapter = Field("lora", description="what is trained")
     steps: int = Field(200, ge=1, le=10**7, description="optimiser steps")
     rate: float = Field(5e-4, gt=0, description="peak learning rate")
-    max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
     batch: int = Field(8, ge=1, le=4096, description="sentences in each step")
 
 

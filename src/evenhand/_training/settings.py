@@ -71,7 +71,7 @@ class Settings(Options):
     adapter: Adapter
     steps: int | None  # None only until the recipe has counted its data
     rate: float
-    max_damage: float | None
+    max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
     warm_up: int | None = Field(None, ge=0, description="steps of rising rate; else a fixed share")
     weight_decay: float = Field(0, ge=0, description="AdamW's weight decay")
     rank: int = Field(16, ge=1, le=1024, description="LoRA rank")

@@ -45,15 +45,14 @@ def set_up(inputs: Inputs, settings: AlignmentSettings) -> Setup:
 
 def _material(sources: Sources, settings: AlignmentSettings) -> tuple[list[Pair], WordLists]:
     origin = settings.words or ("axis" if sources.corpus else "paper")
-    if origin not in sources.read:
+
+    def read() -> tuple[list[Pair], WordLists]:
         words = read_words(origin, sources.axis, sources.data)
-        pairs = (
-            mine_pairs(sources.corpus, sources.axis, words, sources.seed)
-            if sources.corpus
-            else paper_pairs(sources.data, sources.seed)
-        )
-        sources.read[origin] = pairs, words
-    return sources.read[origin]
+        if sources.corpus:
+            return mine_pairs(sources.corpus, sources.axis, words, sources.seed), words
+        return paper_pairs(sources.data, sources.seed), words
+
+    return sources.once(origin, read)
 
 
 RECIPE = Recipe(

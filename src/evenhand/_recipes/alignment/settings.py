@@ -18,7 +18,6 @@ class AlignmentSettings(Settings):
     adapter: Adapter = Field("prefix", description="what is trained")
     steps: int | None = Field(None, ge=1, le=10**7, description="optimiser steps; else by epochs")
     rate: float = Field(5e-5, gt=0, description="peak learning rate")
-    max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
     weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay")
     epochs: int = Field(5, ge=1, le=1000, description="passes over the pairs")
     batch: int = Field(16, ge=1, le=4096, description="pairs in each step")

@@ -11,6 +11,7 @@ from evenhand._backends import Model, Query
 from evenhand._backends.dropout import dropping
 from evenhand._backends.head import log_probs
 from evenhand._backends.packing import Ids
+from evenhand._backends.query import next_tokens
 from evenhand._recipes.baselines._schedule import BaselineSettings
 from evenhand._recipes.interface import Setup
 from evenhand._recipes.sentences import tokens
@@ -56,8 +57,7 @@ def pretrain(
 
 def _query(model: Model, ids: Ids, draw: random.Random) -> Query:
     if model.causal:
-        ids = ids if len(ids) > 1 else (model.start_id, *ids)
-        return Query(ids[:-1], tuple(range(len(ids) - 1)), ids[1:])
+        return next_tokens(ids if len(ids) > 1 else (model.start_id, *ids))
     tokenizer, shown = model.tokenizer, list(ids)
     special = set(tokenizer.all_special_ids)
     places = [place for place, token in enumerate(ids) if token not in special] or [0]

@@ -11,7 +11,6 @@ class BaselineSettings(Settings):
     adapter: Adapter = Field("full", description="what is trained")
     steps: int = Field(200, ge=1, le=10**7, description="optimiser steps")
     rate: float = Field(5e-5, gt=0, description="peak learning rate")
-    max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
 
 
 ADAPTER_DEFAULTS: dict[str, dict[str, object]] = {

@@ -1,4 +1,4 @@
-"""`self-debias` (Schick et al. 2021). Nothing is trained: the rule is in `_models.self_debias`."""
+"""`self-debias` (Schick et al. 2021). Nothing trains: the rule is in `_backends.self_debias`."""
 
 from typing import Annotated
 

@@ -2,7 +2,7 @@
 Preservation in Language Models: A Comprehensive Pipeline"."""
 
 from evenhand._common.errors import InputError
-from evenhand._recipes.contexts import Contexts, collect
+from evenhand._recipes.contexts import collect
 from evenhand._recipes.geometry.objective import GeometryObjective
 from evenhand._recipes.geometry.settings import ADAPTER_DEFAULTS, GeometrySettings
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
@@ -11,18 +11,15 @@ from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 def check(sources: Sources, settings: GeometrySettings) -> str:
     if not (settings.bias or settings.expressiveness):
         raise InputError("Both terms of geometry are switched off. Give one a weight above 0.")
-    return digest(_contexts(sources, settings).uses)
+    return digest(collect(sources, settings.stereotypes, settings.reach).uses)
 
 
 def set_up(inputs: Inputs, settings: GeometrySettings) -> Setup:
-    contexts, seed = _contexts(inputs.sources, settings), inputs.sources.seed
+    contexts = collect(inputs.sources, settings.stereotypes, settings.reach)
+    seed = inputs.sources.seed
     model = settings.attach(inputs.base, seed=seed, bf16=inputs.bf16)
     objective = GeometryObjective(inputs.base, contexts, settings, seed)
     return Setup(model, objective, contexts.texts, contexts.words)
-
-
-def _contexts(sources: Sources, settings: GeometrySettings) -> Contexts:
-    return collect(sources, settings.stereotypes, settings.reach)
 
 
 RECIPE = Recipe(

@@ -11,7 +11,6 @@ class GeometrySettings(Settings):
     adapter: Adapter = Field("prefix", description="what is trained")
     steps: int = Field(200, ge=1, le=10**7, description="optimiser steps")
     rate: float = Field(2e-2, gt=0, description="peak learning rate")
-    max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
     prefix_width: int = Field(0, ge=0, le=16384, description="width of its MLP; 0 for none")
     prefix_start: Literal["random", "text"] = Field("text", description="its first value")
     bias: float = Field(6, ge=0, description="weight of the transport between the groups")
