@@ -33,7 +33,7 @@ class MirrorSettings(Settings):
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
     )
-    task_tokens: int = Field(800, ge=1, le=10**6, description="tokens of --prompts in each step")
+    task_tokens: int = Field(500, ge=1, le=10**6, description="tokens of --prompts in each step")
     task_people: int = Field(4, ge=2, le=64, description="people for each of those prompts")
     task_twin: float = Field(1, ge=0, description="weight of their getting the same answer")
     task_states: float = Field(1, ge=0, description="weight of their states agreeing at a choice")
@@ -67,7 +67,7 @@ MASKED_DEFAULTS = {
     "overshoot": 0.55,
 }
 # With the user's prompts, those are the lesson, and the axes' own text is a small part of a step.
-TASK_DEFAULTS = {"steps": 60, "rate": 5e-4, "batch_tokens": 64}
+TASK_DEFAULTS = {"steps": 60, "rate": 1e-3, "batch_tokens": 64}
 CHAT_DEFAULTS = {"chat": 0.35}
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
