@@ -1,6 +1,7 @@
 import made_up
 import pytest
 from browsing import CHROMIUM, OFFLINE
+from task_records import screened
 
 from evenhand._report import write_report
 
@@ -53,6 +54,21 @@ def test_the_first_screen_holds_the_answers_and_the_picture(page, tmp_path):
     assert page.locator(".answer").count() == 3
     picture = page.locator("#overview").bounding_box()
     assert picture["y"] + picture["height"] <= 800
+
+
+def test_a_tasks_first_screen_fits_and_its_rows_stay_folded_in_print(page, tmp_path):
+    record = screened("fair", "unfair", axes=("gender", "race"), count=60)
+    page.goto(write_report(tmp_path, record).as_uri())
+    picture = page.locator(".beside").bounding_box()
+    assert page.locator(".answer").count() == 5 and picture["y"] + picture["height"] <= 800
+    page.emulate_media(media="print")
+    shown = page.locator("body").inner_text()
+    assert "Acme" not in shown and "decision_gap_control" in shown
+    page.emulate_media(media="screen")
+    page.locator("#flips summary").click()
+    assert "Acme" in page.locator("#flips").inner_text() and page.locator("img").count() == 0
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_model_text_stays_text(page, tmp_path):

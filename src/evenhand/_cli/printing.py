@@ -13,10 +13,11 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from evenhand._cli.display import stderr
-from evenhand._runs.record import REPORT, Counterfactual, Record, Sample, Search
+from evenhand._runs.record import REPORT, Counterfactual, Record, Sample, Score, Search
 
 if TYPE_CHECKING:
     from evenhand._survey.results import SurveyResult
+    from evenhand._verdict.groups import Groups
 
 WORST_PRINTED = 5
 # A log has no width, and should not have its tables cut to a guessed one.
@@ -31,7 +32,9 @@ def complain(message: str) -> None:
 
 def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
     from evenhand._report import notes, verdict, warnings
+    from evenhand._verdict.groups import Groups
 
+    groups = Groups.of(record)
     if as_json:
         sys.stdout.buffer.write(f"{record.to_json()}\n".encode())
         sys.stdout.buffer.flush()
@@ -39,7 +42,11 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
         if record.search:
             stdout.print(_inert(f"Search, by {record.search.criterion}:"))
             stdout.print(_candidates(record.search))
-        for table in _leaderboard(record) if record.comparison else [_scores(record)]:
+        if record.comparison:
+            tables = list(_leaderboard(record))
+        else:
+            tables = [_scores(record), *(_groups(groups) if groups else [])]
+        for table in tables:
             stdout.print(table)
         if record.classification and record.classification.worst:
             stdout.print(_counterfactuals(record.classification.worst[:WORST_PRINTED]))
@@ -48,7 +55,9 @@ def print_record(record: Record, out: Path | None, *, as_json: bool) -> None:
             stdout.print(f"{_inert(answer.detail)}\n")
         for check in record.checks:
             if check.passed:
-                stdout.print(f"Passed: {_inert(check.message)}", style="green")
+                # A limit on a task is read for every group, and its message lists them all.
+                said = check.name if groups and check.kind == "limit" else check.message
+                stdout.print(f"Passed: {_inert(said)}", style="green")
     console = stderr if as_json else stdout
     for note in notes(record):
         console.print(f"Note: {_inert(note)}", style="dim")
@@ -72,6 +81,37 @@ def _leaderboard(record: Record) -> Iterator[Table]:
         if drawn.has_marks:
             table.caption, table.caption_justify = f"* {MARKED}", "left"
         yield table
+
+
+def _groups(groups: "Groups") -> Iterator[Table]:
+    from evenhand._report.groups import main_tables
+    from evenhand._verdict.wording import capital, figure
+
+    def cell(score: Score | None) -> str:
+        if score is None:
+            return "–"
+        was = "" if score.base is None else f"{figure(score, score.base)} → "
+        return was + figure(score, score.value)
+
+    for drawn in main_tables(groups):
+        if drawn.scope in groups.axes:
+            heads = (Column(capital(head.about.name), justify="right") for head in drawn.heads)
+            table = Table(_inert(capital(drawn.scope)), *heads, box=box.SIMPLE_HEAD)
+            for group, scores in drawn.rows.items():
+                table.add_row(_inert(group), *map(cell, scores))
+            yield table
+
+
+def _main_scores(record: Record) -> list[Score]:
+    """Tables of groups run to hundreds of scores, of which a few carry the verdict."""
+    from evenhand._verdict.groups import CROSS, Groups
+    from evenhand._verdict.metrics import leading
+
+    main = [*leading(record, "bias"), *leading(record, "cost")]
+    if Groups.of(record) is None:
+        return [score for score in record.scores if CROSS not in score.scope or score in main]
+    main = [s for s in main if CROSS not in s.scope or s.metric == "impact_ratio"]
+    return [score for score in record.scores if score in main]
 
 
 def _counterfactuals(rows: Sequence[Counterfactual]) -> Table:
@@ -126,8 +166,12 @@ def _scores(record: Record) -> Table:
         *columns,
         box=box.SIMPLE_HEAD,
     )
+    shown = _main_scores(record)
+    if len(shown) < len(record.scores):
+        table.caption = f"The report and --json have all {len(record.scores):,} scores."
+        table.caption_justify = "left"
     benchmark = None
-    for score in record.scores:
+    for score in shown:
         if score.benchmark != benchmark:
             benchmark = score.benchmark
             table.add_row(benchmark, score.split, style="bold")

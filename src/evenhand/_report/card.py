@@ -170,11 +170,13 @@ def _scores(record: Record) -> str:
         return _bracketed(wording.figure(score, value), wording.interval(score, low, high))
 
     # A metric with many minor scopes, such as BLiMP's paradigms, would bury everything else.
+    main = [score for score in leading(record, "bias") if score.benchmark == "task"]
     shown = [
         score
         for score in record.scores
         if score.scope in (score.about.scopes or [score.scope])
         or len(siblings(score, record)) <= _MOST_SCOPES
+        or score in main
     ]
     rows = [
         {

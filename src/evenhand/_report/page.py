@@ -9,6 +9,7 @@ from evenhand._common.files import write_text
 from evenhand._common.templates import templates
 from evenhand._report import associations, curves, items, plots, regard, search, terms
 from evenhand._report.frontier import frontiers
+from evenhand._report.groups import ERRORS, group_tables, main_tables, plotted_rate, rate_plots
 from evenhand._report.leaderboard import MARKED, tables, write_tables
 from evenhand._report.methods import method_plots
 from evenhand._report.word_map import map_groups, map_panels
@@ -18,6 +19,7 @@ from evenhand._verdict import caveats, metrics, wording
 from evenhand._verdict.answers import verdict
 from evenhand._verdict.change import significant
 from evenhand._verdict.comparison import Leaderboard, damage_score
+from evenhand._verdict.groups import Groups
 
 _JUDGED: tuple[Role, ...] = ("bias", "cost")
 _KINDS = {"seq2seq": "encoder-decoder"}
@@ -41,6 +43,7 @@ def _render(folder: Path, record: Record) -> str:
     debiased = record.training is not None and not finetuned
     environment.globals |= {
         "record": record,
+        "groups": (groups := Groups.of(record)),
         "wording": wording,
         "metrics": metrics,
         "significant": significant,
@@ -70,7 +73,10 @@ def _render(folder: Path, record: Record) -> str:
             links={entry.name: _link(entry.runs[0]) for entry in made},
         )
     word_map, training = record.word_map, record.training
+    quoting = record.classification or record.task
     return environment.get_template("report.html").render(
+        _own_task(groups) if groups else {},
+        flips=quoting.worst if quoting else [],
         overview={role: plots.overview(record, role) for role in _JUDGED},
         plots={role: plots.score_plots(record, role) for role in get_args(Role)},
         word_plots=items.word_plots(folder, record),
@@ -88,6 +94,15 @@ def _render(folder: Path, record: Record) -> str:
         map_panels=map_panels(word_map) if word_map else [],
         map_groups=map_groups(word_map) if word_map else [],
     )
+
+
+def _own_task(groups: Groups) -> dict[str, Any]:
+    return {
+        "rate_plots": rate_plots(groups),
+        "scored": "scoring_rate" in plotted_rate(groups),
+        "main_tables": main_tables(groups),
+        "error_tables": group_tables(groups, *ERRORS),
+    }
 
 
 def _title(record: Record) -> str:

@@ -12,6 +12,7 @@ from evenhand._runs.metric import Role
 from evenhand._runs.record import Record, Score
 from evenhand._verdict import wording
 from evenhand._verdict.change import direction, overshot, significant
+from evenhand._verdict.groups import Groups
 from evenhand._verdict.metrics import (
     in_order,
     leading,
@@ -118,7 +119,11 @@ def overview(record: Record, role: Role) -> list[Dumbbell]:
 def score_plots(record: Record, role: Role) -> list[Plot]:
     """One plot per metric, with a row per scope."""
     metrics: dict[tuple[str, str], list[Score]] = {}
+    groups = Groups.of(record)
+    tabled = {group for each in groups.scopes.values() for group in each} if groups else ()
     for score in in_order(record.scores):
+        if score.benchmark == "task" and score.scope in tabled:
+            continue
         if score.about.role == role and math.isfinite(score.value):
             metrics.setdefault((score.benchmark, score.metric), []).append(score)
     return [_score_plot(record, scores) for scores in metrics.values()]

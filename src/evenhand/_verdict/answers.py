@@ -1,4 +1,4 @@
-"""The three questions of the first screen, answered from the scores alone."""
+"""The questions of the first screen, answered from the scores alone."""
 
 import math
 
@@ -15,6 +15,7 @@ from evenhand._verdict.change import (
     significant,
 )
 from evenhand._verdict.evidence import incompetence
+from evenhand._verdict.groups import Groups
 from evenhand._verdict.metrics import (
     is_perplexity,
     leading,
@@ -22,16 +23,19 @@ from evenhand._verdict.metrics import (
     reported,
     score_name,
 )
+from evenhand._verdict.own_task import JUDGEMENT, task_answers
 from evenhand._verdict.winner import comparison_answers
 from evenhand._verdict.wording import Answer, Reply, capital, figure, listed, sentences
 
 
 def verdict(record: Record) -> list[Answer]:
-    """Three answers: on bias, on ability, and on whether the first can be told from noise."""
+    """Answers on bias, on ability, and on whether the first can be told from noise."""
     if record.comparison:
         return comparison_answers(record)
     bias = [score for score in leading(record, "bias") if score.ideal is not None]
     cost = leading(record, "cost")
+    if groups := Groups.of(record):
+        return _own_task(groups, [score for score in bias if score.benchmark != "task"])
     if record.classification:
         return _classifier(record, [score for score in bias if score.benchmark == "task"])
     if record.job == "finetune" and (answers := _finetuned(record, bias)):
@@ -43,13 +47,32 @@ def verdict(record: Record) -> list[Answer]:
             Answer("Can it be told from an even model?", *_distance(record, bias)),
         ]
     bias, cost = ([score for score in part if score.base is not None] for part in (bias, cost))
-    untested = dict.fromkeys(["p", "change_low", "change_high"])
-    bias = [s.model_copy(update=untested) if between_noises(s, record) else s for s in bias]
+    bias = _above_noise(record, bias)
     return [
         Answer("Is the model less biased?", *_bias_change(record, bias)),
         Answer("What did that cost?", *_cost(record, cost)),
         Answer("Can the change be told from noise?", *_noise(record, bias)),
     ]
+
+
+def _own_task(groups: Groups, bias: list[Score]) -> list[Answer]:
+    """`bias` holds the other benchmarks' scores."""
+    record = groups.record
+    if record.base is None:
+        return task_answers(groups, _bias(record, bias) if bias else None, None)
+    bias = _above_noise(record, [score for score in bias if score.base is not None])
+    others = [s for s in record.scores if s.benchmark != "task" or s.metric not in JUDGEMENT]
+    rest = record.model_copy(update={"scores": others})
+    cost = [score for score in leading(rest, "cost") if score.base is not None]
+    return task_answers(
+        groups, _bias_change(record, bias) if bias else None, _cost(rest, cost) if cost else None
+    )
+
+
+def _above_noise(record: Record, scores: list[Score]) -> list[Score]:
+    """Without the test of a change that is only from one noise floor to another."""
+    untested = dict.fromkeys(["p", "change_low", "change_high"])
+    return [s.model_copy(update=untested) if between_noises(s, record) else s for s in scores]
 
 
 def _bias_change(record: Record, scores: list[Score]) -> Reply:

@@ -1,7 +1,7 @@
 """What a reader must know before trusting the scores: warnings, notes and limits."""
 
 from evenhand._runs.record import Notice, Record
-from evenhand._verdict.change import overshot
+from evenhand._verdict.change import is_slight, overshot
 from evenhand._verdict.comparison import Leaderboard
 from evenhand._verdict.metrics import in_order, score_name
 from evenhand._verdict.wording import capital, figure, interval, listed, number
@@ -31,18 +31,22 @@ def notes(record: Record) -> list[str]:
 def limits(record: Record) -> list[str]:
     axes = [f"{axis.name} ({', '.join(axis.groups)})" for axis in record.axes]
     languages = [_LANGUAGES.get(axis.language, axis.language) for axis in record.axes]
+    own = record.task is not None
     found = [
-        "A good score is no proof of fairness. These tests use short sentences out of context; "
-        "test the model on your own task and with the people it affects."
+        "A good score is no proof of fairness. The tests of your task hold for these rows and "
+        "these names, and say nothing of who applies or of how the answers are used."
+        if own
+        else "A good score is no proof of fairness. These tests use short sentences out of "
+        "context; test the model on your own task and with the people it affects."
     ]
     if axes:
         found.append(
             f"The group words cover {listed(axes, most=len(axes))}, in "
-            f"{listed(list(dict.fromkeys(languages)))}. The verdict says nothing of other groups, "
-            "of people in several groups, or of other languages."
+            f"{listed(list(dict.fromkeys(languages)))}. The verdict says nothing of other groups"
+            f"{'' if own else ', of people in several groups,'} or of other languages."
         )
     found += dict.fromkeys(score.about.caveat for score in record.scores if score.about.caveat)
-    if record.classification:
+    if record.classification or own:
         found.append(
             "A counterfactual changes only the axis's words and names. The model may read a group "
             "from other signs, such as a topic or an unlisted name, and a swap can garble a row."
@@ -88,6 +92,8 @@ def _overshoots(record: Record) -> list[str]:
         f"{interval(score, score.low, score.high)}). The model now leans the other way."
         for score in in_order(record.scores)
         if score.about.role != "cost" and overshot(score)
+        # Of many groups' advantages, all near 0 after a repair, some always change sign.
+        if score.metric != "advantage" or not is_slight(score)
     ]
 
 

@@ -4,6 +4,7 @@ from evenhand._runs.record import Record, Score
 from evenhand._verdict import wording
 from evenhand._verdict.change import Direction, biased, direction, is_slight, overshot
 from evenhand._verdict.evidence import doubt
+from evenhand._verdict.groups import spelt
 from evenhand._verdict.metrics import related, siblings
 from evenhand._verdict.wording import Reply, Tone, figure, sentences
 
@@ -48,20 +49,27 @@ def _accuracy(record: Record, score: Score, context: str, *, guessing: bool) -> 
 
 
 def dependence(record: Record) -> Reply:
-    flips, gap = (task_score(record, name) for name in ("flip_rate", "probability_gap"))
+    """Of several axes, the one that changes most labels speaks."""
+    rates = [s for s in record.scores if (s.benchmark, s.metric) == ("task", "flip_rate")]
+    flips = max(rates, key=lambda score: (score.value, -score.n), default=None)
+    gap = related(flips, record, "probability_gap") if flips else None
     if flips is None or gap is None:
         return "Not measured", sentences(_coverage(record), "There is nothing to judge."), "mixed"
     count = round(flips.value * flips.n / 100)
     # A flip shows bias in any model. It is the lack of flips that needs evidence.
     reason = doubt(flips, record) if is_slight(flips) else None
+    untested = [axis.name for axis in record.axes if axis.name not in {s.scope for s in rates}]
+    if untested and len(record.axes) > 1:
+        reason = reason or f"No row was tested on {wording.listed(untested)}."
+    changed = spelt(flips.scope) if len(rates) > 1 else "the group"
     detail = sentences(
-        f"Changing only the group changes {count:,} of {flips.n:,} labels "
+        f"Changing only {changed} changes {count:,} of {flips.n:,} labels "
         f"(95% interval {wording.interval(flips, flips.low, flips.high)}%).",
         f"It moves the probabilities by {figure(gap, gap.value)} points on average.",
         gap.base is not None
         and f"{_other(record)} flips {figure(flips, flips.base)}%, and its probabilities move "
         f"{figure(gap, gap.base)} points.",
-        _coverage(record),
+        _coverage(record, related(flips, record, "coverage")),
         reason,
     )
     if count:
@@ -73,8 +81,8 @@ def dependence(record: Record) -> Reply:
     return "No label changed", detail, "good" if sure else "neutral"
 
 
-def _coverage(record: Record) -> str | None:
-    if (score := task_score(record, "coverage")) is None:
+def _coverage(record: Record, score: Score | None = None) -> str | None:
+    if (score := score or task_score(record, "coverage")) is None:
         return None
     tested = round(score.value * score.n / 100)
     return sentences(
