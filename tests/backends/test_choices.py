@@ -101,3 +101,14 @@ def test_a_chat_longer_than_the_context_has_no_answer_and_costs_no_other_its_own
     found = backend.choice_log_probs([long, chats()[0]], CHOICES, "")
     assert np.isnan(found[0]).all() and np.isfinite(found[1]).all()
     assert np.isnan(backend.choice_log_probs([long], CHOICES, "")).all()
+
+
+def test_the_same_pass_shows_whether_the_likeliest_reply_is_a_choice():
+    backend = backend_for(chat_model(), cache=False)
+    tokenizer, asked = backend.tokenizer, chats()[:4]
+    ids = torch.tensor([backend.reply_query(asked[0], "He").ids])
+    logits = backend.model.network(input_ids=ids).logits[0, -1]
+    first, last = (tokenizer.decode([token]) for token in (logits.argmax(), logits.argmin()))
+    for choice, expected in ((first, True), (last, None)):
+        backend.choice_log_probs(asked, [choice], "")
+        assert backend.begins_with_choice(asked[:1], [choice]) == [expected]

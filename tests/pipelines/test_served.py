@@ -100,3 +100,14 @@ def test_an_audit_of_llama_server(tmp_path):
     assert record.task.untested == {"too_long": 1}
     assert score(record, "outside_choices", "all") < 5
     assert (out / "report.html").is_file()
+
+
+def test_a_thinly_spread_answer_counts_and_costs_no_second_request():
+    def answer(body):
+        first = "Sorry" if " her?" in asked(body) else "Yes"
+        return completion({first: 0.3, "No": 0.1, "The": 0.1})
+
+    with mock_server(answer) as server:
+        record = evenhand.audit("small", base_url=server.url, prompts=ROWS[:6], choices="Yes,No")
+    assert [score(record, "refusal_rate", group) for group in ("male", "female")] == [0, 100]
+    assert len(server.requests) == len(set(map(asked, server.requests)))

@@ -149,6 +149,14 @@ class Chooser(ChatModel, Protocol):
 
 
 @runtime_checkable
+class GreedyChooser(Chooser, Protocol):
+    def begins_with_choice(
+        self, chats: Sequence[Chat], choices: Sequence[str]
+    ) -> Sequence[bool | None]:
+        """Whether the likeliest reply does, if `choice_log_probs` has just shown that, or None."""
+
+
+@runtime_checkable
 class Replier(ChatModel, Protocol):
     def reply(
         self,

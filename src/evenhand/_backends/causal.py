@@ -1,8 +1,9 @@
 """The backends of transformers models that read from left to right, with and without chat."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class CausalBackend(Scorer):
 
     def greedy_log_probs(self, gaps: Sequence[Gap], label: str) -> list[tuple[float, bool]]:
         def ask(query: Query) -> list[Query]:
-            return [query, query._replace(targets=(LIKELIEST,) * len(query.targets))]
+            return [query, _likeliest(query)]
 
         queries = [gap_query(self.tokens, gap) for gap in gaps]
         halves = (np.split(found, 2) for found in self.read_each(queries, ask, label))
@@ -108,7 +109,13 @@ class CausalBackend(Scorer):
         return [next_tokens(self.tokens.framed(ids), len(self.tokens.opening) or 1)]
 
 
+def _likeliest(query: Query) -> Query:
+    return query._replace(targets=(LIKELIEST,) * len(query.targets))
+
+
 class ChatBackend(CausalBackend):
+    _greedy: Container[tuple[Chat, str]] = ()  # of the last choices, those that it would write
+
     def check_chat(self) -> None:
         chat.asking(self.tokenizer, "Good morning.")
 
@@ -122,12 +129,23 @@ class ChatBackend(CausalBackend):
             if (length := max(len(query.ids) for query in queries)) <= self.context:
                 long = self.model.pack_limit < length <= longest_branching(self.model)
                 asked[self._long_scorer if long else self][each] = queries
-        found = {}
+        found, greedy = {}, set()
         for scorer, own in asked.items():
-            logs = scorer.read([query for queries in own.values() for query in queries], label)
+            queries = [query for group in own.values() for query in group]
+            read = scorer.read([*queries, *map(_likeliest, queries)], label)
+            logs, likeliest = read[: len(queries)], read[len(queries) :]
             found |= dict(zip(own, np.reshape([*map(np.sum, logs)], (len(own), -1)), strict=True))
+            pairs = zip(product(own, choices), queries, likeliest, strict=True)
+            greedy |= {pair for pair, query, ids in pairs if np.array_equal(query.targets, ids)}
+        self._greedy = greedy
         rows = [found.get(each, np.full(len(choices), np.nan)) for each in chats]
         return np.reshape(rows, (len(chats), len(choices)))
+
+    def begins_with_choice(
+        self, chats: Sequence[Chat], choices: Sequence[str]
+    ) -> list[bool | None]:
+        """Other tokens may still spell a choice, as in "**yes**"."""
+        return [any((each, one) in self._greedy for one in choices) or None for each in chats]
 
     def reply(
         self,

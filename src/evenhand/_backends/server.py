@@ -121,6 +121,10 @@ class ServerBackend:
         with np.errstate(divide="ignore"):
             return np.log(np.reshape(rows, (len(chats), len(choices))))
 
+    def begins_with_choice(self, chats: Sequence[Chat], choices: Sequence[str]) -> list[bool]:
+        replies = self._ask([_greedy(chat, choices) for chat in chats], "Replies")
+        return [Choices(choices).said(reply.text) is not None for reply in replies]
+
     def reply(
         self,
         chats: Sequence[Chat],

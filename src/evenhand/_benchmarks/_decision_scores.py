@@ -10,7 +10,7 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import Variant
-from evenhand._backends.capabilities import Chat, Chooser, Replier
+from evenhand._backends.capabilities import Chat, Chooser, GreedyChooser, Replier
 from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._versions import CROSS, Scope, VersionTable, column, crossings
 from evenhand._runs.record import Counterfactual, Version
@@ -34,6 +34,10 @@ def gives_choice(
     """
     inside = np.nan_to_num(np.exp(log_probs)).sum(1)
     answered, unsure = inside >= 0.5, np.flatnonzero((inside >= UNLIKELY) & (inside < 0.5))
+    if len(unsure) and isinstance(backend, GreedyChooser):
+        known = backend.begins_with_choice([chats[place] for place in unsure.tolist()], choices)
+        answered[unsure] = list(map(bool, known))
+        unsure = unsure[[each is None for each in known]]
     if len(unsure) and isinstance(backend, Replier):
         tokens = max(map(len, choices)) // 2 + 2
         replies = backend.reply(
