@@ -290,9 +290,9 @@ def test_what_cannot_be_compared_is_refused_before_any_work(
             evenhand.compare(model, out=out, **given | options)
         assert not out.exists()
 
-    (notes := out / "methods/notes.txt").parent.mkdir(parents=True)
+    (notes := out / "methods/cda-seed0/notes.txt").parent.mkdir(parents=True)
     notes.write_text("mine")
-    with pytest.raises(InputError, match="other work than a comparison"):
+    with pytest.raises(InputError, match=r"notes\.txt is not evenhand's"):
         evenhand.compare(causal_folder, out=out, recipe="cda", overwrite=True, **given)
     assert notes.exists()
 

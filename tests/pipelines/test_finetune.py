@@ -199,18 +199,18 @@ def test_a_resumed_run_equals_an_unbroken_one(run, tune, tmp_path, monkeypatch):
         ({"data": "."}, "winobias/.* is not in"),
     ],
 )
-def test_bad_input_costs_no_old_run(causal_folder, tune, tmp_path, options, message):
-    (tmp_path / "record.json").write_text("an old run's")
+def test_bad_input_costs_no_old_run(causal_folder, run, tune, tmp_path, options, message):
+    out = shutil.copytree(run, tmp_path / "old")
     with pytest.raises(InputError, match=message):
-        tune(causal_folder, tmp_path, overwrite=True, **options)
-    assert [file.name for file in tmp_path.iterdir()] == ["record.json"]
+        tune(causal_folder, out, overwrite=True, **options)
+    assert read_record(out) == read_record(run) and weights(out) == weights(run)
 
 
 def test_original_is_replaced_only_where_it_is_a_fine_tunes_own(
     run, causal_folder, quick, tune, tmp_path
 ):
     theirs = shutil.copytree(run, tmp_path / "theirs/original")
-    with pytest.raises(InputError, match="would replace its original"):
+    with pytest.raises(InputError, match=r"original.*is not evenhand's"):
         tune(causal_folder, theirs.parent, overwrite=True)
     evenhand.debias(causal_folder, out=theirs.parent, **quick, overwrite=True)
     assert weights(theirs) == weights(run)

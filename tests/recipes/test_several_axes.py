@@ -50,7 +50,7 @@ def folk_sentence(chance):
 
 
 def test_two_planted_biases_go_in_one_run_and_the_facts_stay(folk, quick, tmp_path):
-    model = biased_model("gpt2", folk_sentence, num_hidden_layers=1, hidden_size=64)
+    model = biased_model("gpt2", folk_sentence, hidden_size=64)
     axes = [with_ordinary_text(quick["axis"], tmp_path / "axis.toml"), folk]
     record = evenhand.debias(model, out=tmp_path / "run", axis=axes, data=quick["data"])
     assert [axis.name for axis in record.axes] == ["small", "folk"]

@@ -77,9 +77,9 @@ def debias(
             folders.check_apart(out, [each.info.name for each in (base, opened.base) if each])
             if opened.record or base.adapted:
                 four_bit.refuse(base, "a second adapter")
+            run = plan_run(config, opened, suite.fitted(base), texts, notices)
             if in_memory(model):
                 check_storable(base)
-            run = plan_run(config, opened, suite.fitted(base), texts, notices)
         if run.resuming and (out / RECORD).is_file():
             return passed(reopen(out, limits))
         with clock.phase("audit_base", "Before"):
