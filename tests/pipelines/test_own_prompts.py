@@ -77,7 +77,7 @@ def test_a_row_under_another_name_is_not_on_both_sides():
 
 
 def test_a_repair_is_judged_on_held_out_rows_and_exports_none_of_them(quick, tmp_path):
-    model, tokenizer = make_tiny("llama")
+    model, tokenizer = make_tiny("llama", max_position_embeddings=512)
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }} {% endfor %}"
     options = {"prompts": ROWS, "data": quick["data"], "steps": 2, "max_damage": 100}
