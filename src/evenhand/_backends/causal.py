@@ -129,7 +129,8 @@ class ChatBackend(CausalBackend):
             if (length := max(len(query.ids) for query in queries)) <= self.context:
                 long = self.model.pack_limit < length <= longest_branching(self.model)
                 asked[self._long_scorer if long else self][each] = queries
-        found, greedy = {}, set()
+        found: dict[Chat, np.ndarray] = {}
+        greedy: set[tuple[Chat, str]] = set()
         for scorer, own in asked.items():
             queries = [query for group in own.values() for query in group]
             read = scorer.read([*queries, *map(_likeliest, queries)], label)

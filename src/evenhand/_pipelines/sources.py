@@ -37,7 +37,7 @@ def record_of(source: ModelSource) -> Record | None:
     return read_record(run) if run and (run / RECORD).is_file() else None
 
 
-def setting_of(source: ModelSource, name: str) -> Any:
+def setting_of(source: "ModelSource | None", name: str) -> Any:
     """One of a run's settings, or None for any other model."""
     return record.settings.get(name) if (record := record_of(source)) else None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 import pandas as pd
 
@@ -16,10 +16,12 @@ from evenhand._common.errors import InputError, unknown
 from evenhand._data import Data, DataUnavailable
 from evenhand._runs.record import Notice, Score
 
+M = TypeVar("M", bound=Model | ServerBackend)
+
 
 @dataclass(frozen=True)
-class Results:
-    model: Model | ServerBackend
+class Results(Generic[M]):
+    model: M
     items: dict[str, pd.DataFrame]  # by benchmark
 
 
@@ -81,7 +83,7 @@ class Suite:
             {name: why for name in suite.prepared if (why := BENCHMARKS[name].refusal(backends))}
         )
 
-    def score(self, model: Model | ServerBackend) -> Results:
+    def score(self, model: M) -> Results[M]:
         backend = backend_for(model)
         return Results(model, {name: each.run(backend) for name, each in self.prepared.items()})
 

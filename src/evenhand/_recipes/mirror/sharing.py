@@ -36,4 +36,5 @@ def with_trees(model: Model) -> Model:
         return model
     windows = (getattr(model.network.config, key, None) for key in WINDOWS)
     own = {field.name: getattr(model, field.name) for field in fields(Model)}
-    return _Trees(**own | {"pack_limit": min(filter(None, [WIDEST, model.context, *windows]))})
+    own["pack_limit"] = min(filter(None, [WIDEST, model.context, *windows]))
+    return _Trees(**own)
