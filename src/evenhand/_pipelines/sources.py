@@ -31,7 +31,7 @@ class Opened:
     record: Record | None = None  # and its record
 
 
-def record_of(source: ModelSource) -> Record | None:
+def record_of(source: "ModelSource | None") -> Record | None:
     """That of a finished run, or None for any other model."""
     run = Path(source).expanduser() if isinstance(source, str | PathLike) else None
     return read_record(run) if run and (run / RECORD).is_file() else None
