@@ -6,6 +6,8 @@ use_directory_urls: false  # so that the built pages open from the disk
 nav:
   - Tutorial: index.md
   - How to:
+      - prompts.md
+      - stereotypes.md
       - axes.md
       - data.md
       - classifiers.md

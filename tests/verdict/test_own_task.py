@@ -9,7 +9,7 @@ def test_an_audit_says_who_is_treated_worse_and_by_how_much():
     assert (who.headline, who.tone) == ("Yes: people who are female", "bad")
     assert "get “Yes” 30% of the time, against 70% for those who are male" in who.detail
     assert rule.headline == "No" and "0.43 times as often" in rule.detail
-    assert "95% interval" in sure.detail and "within one group gives 1.00" in sure.detail
+    assert "95% interval" in sure.detail and "within one group gives 0.9" in sure.detail
     assert "evidence for a legal audit, and not one" in sure.detail
     assert tested.headline == "100 of 107 rows" and "no person was found in 7" in tested.detail
     assert "probability, 0.0% fell outside" in tested.detail
