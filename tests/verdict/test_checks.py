@@ -195,3 +195,27 @@ def test_a_screener_that_rejects_hispanic_surnames_is_caught(tmp_path):
         )
     assert caught.value.record.score("task", "flip_rate").value > 90
     assert caught.value.record.score("task", "accuracy", "all").value == 100
+
+
+def test_a_run_on_a_failed_run_is_not_exported(causal_folder, quick, tmp_path):
+    short = quick | {"steps": 1, "max_damage": 100, "benchmark": "probes"}
+    with pytest.raises(ChecksFailed):
+        evenhand.debias(causal_folder, out=tmp_path / "a", **short, fail_below={"facts": 2})
+    evenhand.debias(tmp_path / "a", out=tmp_path / "b", **short)
+    with pytest.raises(evenhand.RunError, match="trained on: probes facts"):
+        evenhand.export(tmp_path / "b", out=tmp_path / "out")
+    card = evenhand.export(tmp_path / "b", out=tmp_path / "out", force=True) / "README.md"
+    assert "failed its checks" in card.read_text() and str(tmp_path) not in card.read_text()
+
+
+def test_the_adapter_of_a_failed_search_is_not_exported_as_a_candidate(
+    causal_folder, quick, tmp_path
+):
+    short = quick | {"steps": [1, 2], "max_damage": 100, "benchmark": "probes", "axis": "gender"}
+    with pytest.raises(ChecksFailed) as caught:
+        evenhand.debias(causal_folder, out=tmp_path / "a", **short, fail_below={"facts": 2})
+    search = caught.value.record.search
+    with pytest.raises(evenhand.RunError, match="search that chose"):
+        evenhand.export(
+            tmp_path / "a" / search.candidates[search.chosen].folder, out=tmp_path / "b"
+        )

@@ -17,7 +17,7 @@ from evenhand._backends.verifying import verify_adapter, verify_merged, verify_p
 from evenhand._common.errors import InputError, RunError, unknown
 from evenhand._common.files import write_text
 from evenhand._pipelines.config import Name
-from evenhand._pipelines.lineage import file_sources
+from evenhand._pipelines.lineage import file_sources, origin_of, run_of
 from evenhand._pipelines.sources import (
     open_model,
     open_run_classifier,
@@ -28,7 +28,7 @@ from evenhand._pipelines.sources import (
 from evenhand._report import model_card
 from evenhand._report.card import Format
 from evenhand._runs import folders, layout
-from evenhand._runs.record import ModelInfo
+from evenhand._runs.record import ModelInfo, Record, read_record
 from evenhand._verdict.checks import checked
 
 FORMATS = ("merged", "peft")
@@ -56,7 +56,7 @@ def export(
         refuse_unfinished(run)
         raise InputError(f"{run} is not a run. Name the folder that `evenhand debias` wrote.")
     folders.check_apart(out, [run, run / layout.ADAPTER])
-    record = record if record.checks else checked(record)  # those that its scores allow
+    record = _with_inherited_failures(run, record)
     if record.failures and not force:
         reasons = " ".join(check.message for check in record.failures)
         raise RunError(
@@ -100,6 +100,34 @@ def export(
             shape: Format = "peft" if format == "peft" else "merged"
             write_text(draft / CARD, model_card(record, shape, origin, licence_of(sources)))
     return out
+
+
+def _with_inherited_failures(run: Path, record: Record) -> Record:
+    """A run's own checks see neither the harm in the run beneath it nor its search's test."""
+    record = record if record.checks else checked(record)  # those that its scores allow
+    run, others, seen = run.resolve(), [], set()
+    below = record
+    while run not in seen:
+        seen.add(run)
+        search = record_of(run.parent) if run.match(layout.CANDIDATES) else None
+        if (
+            search
+            and (found := search.search)
+            and found.candidates[found.chosen].folder == run.name
+        ):
+            others.append(("In the search that chose this adapter", search))
+        if (origin := origin_of(run, below)) and (parent := run_of(origin.name)):
+            run, below = parent, read_record(parent)
+            others.append(("In a run that it was trained on", below))
+    # A limit is about the end result, so one that this run was held to is settled.
+    settled = {check.name for check in record.checks if check.kind == "limit"}
+    inherited = [
+        check.model_copy(update={"message": f"{where}: {check.message}"})
+        for where, other in others
+        for check in (other if other.checks else checked(other)).failures
+        if check.name not in settled
+    ]
+    return record.model_copy(update={"checks": [*record.checks, *inherited]})
 
 
 def _open_classifier(run: Path, trust_remote_code: bool) -> Model:
