@@ -56,3 +56,18 @@ def test_an_old_run_that_broke_its_budget_is_not_exported(format1):
     path.write_text(json.dumps(record))
     with pytest.raises(evenhand.RunError, match="damage budget"):
         evenhand.export(format1 / "finished", out=format1 / "new")
+
+
+@pytest.mark.parametrize(
+    "name", ["adapter/README.md", "adapter/tokenizer.json", "base/config.json"]
+)
+def test_an_old_run_does_not_vouch_for_files_that_it_never_wrote(format1, name):
+    record, mine = format1 / "finished" / "record.json", format1 / "finished" / name
+    # Its model lay in a folder of the user's that is called `base`.
+    model, base = ((format1 / each).as_posix() for each in ("model", "base"))
+    record.write_text(record.read_text().replace(model, base))
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("{}")
+    with pytest.raises(evenhand.InputError, match=f"{name} is not evenhand's"):
+        debias(format1, "finished", overwrite=True)
+    assert mine.read_text() == "{}"

@@ -21,9 +21,11 @@ CHECKPOINT_FILES = (
     "text.json",
     "text[0-9].json",
 )
+PEFT_FILES = ("adapter_config.json", "adapter_model.safetensors")
+SAVED_MODEL = tuple(name for name in layout.MODEL_FILES if name != "README.md")
 ADAPTER_FILES = (
-    *layout.MODEL_FILES,
-    *(f"weights/{name}" for name in layout.MODEL_FILES),
+    *SAVED_MODEL,
+    *(f"weights/{name}" for name in SAVED_MODEL),
     "prefix.safetensors",
     "projection.safetensors",
     "intervention.json",
@@ -53,13 +55,13 @@ def _run(out: Path, *, candidate: bool = False) -> Iterator[Path]:
     if not (plan or candidate or (record and record.job != "audit")):
         return
     yield from _named(out / layout.CHECKPOINT, CHECKPOINT_FILES)
-    if record is None or _stores_its_base(record):
-        yield from _named(out / layout.BASE, layout.MODEL_FILES)
+    if record is None or _stores_its_base(out, record):
+        yield from _named(out / layout.BASE, SAVED_MODEL)
     if plan.get("job") == "compare" or (record and record.comparison):
         for method in out.glob(f"{layout.METHODS}/*"):
             yield from _run(method)
         return
-    yield from _named(out / layout.ADAPTER, ADAPTER_FILES)
+    yield from _named(out / layout.ADAPTER, _adapter_files(record, plan))
     if record is None or record.search:
         for folder in out.glob(layout.CANDIDATES):
             yield from _run(folder, candidate=True)
@@ -67,9 +69,18 @@ def _run(out: Path, *, candidate: bool = False) -> Iterator[Path]:
         yield from _run(out / layout.ORIGINAL)
 
 
-def _stores_its_base(record: Record) -> bool:
-    base = record.settings.get("origin", {}).get("name") or (record.base or record.model).name
-    return Path(base).name == layout.BASE
+def _adapter_files(record: Record | None, plan: dict[str, object]) -> Sequence[str]:
+    kind = record.training.adapter if record and record.training else plan.get("adapter")
+    maybe_whole = record.classification if record else "task" in plan  # as a classifier is
+    return PEFT_FILES if kind in ("lora", "prefix") and not maybe_whole else ADAPTER_FILES
+
+
+def _stores_its_base(out: Path, record: Record) -> bool:
+    """A user's own model may be called `base` too. A stored one was in a run, maybe since moved."""
+    name = record.settings.get("origin", {}).get("name") or (record.base or record.model).name
+    home = (base := Path(name)).parent
+    in_a_run = home == out.resolve() or (home / layout.PLAN).is_file() or not home.exists()
+    return base.name == layout.BASE and base.is_absolute() and in_a_run
 
 
 def _named(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
