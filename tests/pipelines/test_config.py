@@ -1,11 +1,14 @@
 """One config goes from the command, or the call, to the record."""
 
 import inspect
+import math
 
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
 import evenhand
+from evenhand._cli.flags import keywords
 from evenhand._pipelines.config import AuditConfig, CompareConfig, DebiasConfig, FinetuneConfig
 from evenhand._runs.record import read_record
 
@@ -46,3 +49,22 @@ def test_a_record_prints_in_a_few_lines(run):
     assert str(record) == repr(record) and len(lines) <= 8
     gap = record.score("probes", "pronoun_gap")
     assert f"  {gap.key}: {gap.base:.4g} -> {gap.value:.4g}" in lines
+
+
+def test_a_corpus_file_is_never_taken_for_a_row_of_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in (names := ("my dataset", "my notes.TXT")):
+        (tmp_path / name).write_text("She is here.")
+    for given in list(names), iter(names), (path.name for path in sorted(tmp_path.glob("my*"))):
+        assert DebiasConfig.parse({"out": "x", "corpus": given}).corpus == names
+    misspelt = keywords(DebiasConfig, {"out": "x", "corpus": ["my ntoes"]})
+    assert DebiasConfig.parse(misspelt).corpus == ("my ntoes",)
+    (rows,) = DebiasConfig.parse({"out": "x", "corpus": ["She is here " * 500]}).corpus
+    assert rows.endswith(".jsonl")
+
+
+def test_the_short_forms_of_settings_take_lists_for_a_search():
+    lists = {"steps": [2, 4], "adapter": ["lora", "full"], "max_damage": [2, math.inf]}
+    assert DebiasConfig.parse({"out": "x"} | lists).overrides == lists
+    assert DebiasConfig.parse({"out": "x", "steps": (np.int64(2), 4)}).steps == [2, 4]
+    assert DebiasConfig.parse({"out": "x", "steps": np.int64(2)}).steps == 2

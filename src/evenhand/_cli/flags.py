@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any, TypeVar, get_origin
 
@@ -38,6 +39,8 @@ def keywords(config: type[Job], flags: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in found.items():
         if get_origin((field := config.model_fields[name]).annotation) is Mapping:
             found[name] = _assignments(_flag_name(name, field), value)
+    if "corpus" in found:  # in Python, a list of strings can also be the texts themselves
+        found["corpus"] = list(map(Path, found["corpus"]))
     return found
 
 

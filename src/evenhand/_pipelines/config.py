@@ -4,8 +4,9 @@ A config is frozen. Its pipeline resolves it once, filling in what depends on th
 axes, and the record stores the result. Nothing here imports torch.
 """
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -55,6 +56,8 @@ class Flag:
 
 
 def _listed(value: Any) -> Any:
+    if isinstance(value, Iterator | Set):  # such as `Path.glob` gives
+        return list(value)
     return value if isinstance(value, list | tuple | range) else [value]
 
 
@@ -70,13 +73,14 @@ def _file_names(corpus: Any) -> list[str]:
     """A list holds rows, unless its items are tables or look like the names of files."""
 
     def is_row(item: Any) -> bool:
-        text = (
-            isinstance(item, str) and " " in item and not _FILE.search(item) and "/" not in item[:2]
-        )
-        return text or isinstance(item, Mapping | list | tuple)
+        if not isinstance(item, str):
+            return isinstance(item, Mapping | list | tuple)
+        # Path.exists would raise on a long text.
+        named = _FILE.search(item) or "/" in item[:2] or os.path.exists(item)  # noqa: PTH110
+        return " " in item and not named
 
     listed = _listed(corpus)
-    tables = [listed] if listed is corpus and any(map(is_row, listed)) else listed
+    tables = [listed] if not isinstance(corpus, str) and any(map(is_row, listed)) else listed
     return several(list(map(_file_name, tables)))
 
 
@@ -249,7 +253,7 @@ class Resumable(Job):
             name="--set",
         ),
     ] = {}
-    steps: Annotated[int | None, Flag("Training steps.", "N")] = None
+    steps: Annotated[int | list[int] | None, Flag("Training steps.", "N")] = None
     resume: Annotated[bool, Flag("Carry on the run in --out.")] = False
 
     @model_validator(mode="after")
@@ -267,7 +271,8 @@ class Resumable(Job):
 
 class Training(Limited, MicroBatched, Resumable):
     adapter: Annotated[
-        str | None, Flag("What is trained.", "lora|prefix|full", "the recipe's or the task's")
+        str | list[str] | None,
+        Flag("What is trained.", "lora|prefix|full", "the recipe's or the task's"),
     ] = None
     precision: Annotated[
         Literal["auto", "bf16", "fp32"], Flag("Of training. Scores are fp32.", "auto|bf16|fp32")
@@ -330,7 +335,8 @@ class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithPrompts, Sc
 class DebiasConfig(Quantised, WithCorpus, Scoring, Training):
     recipe: Annotated[Text, Flag("The method.", "NAME|FILE.toml")] = "mirror"
     max_damage: Annotated[
-        float | None, Flag("The largest rise in perplexity, or inf.", "PERCENT", "the recipe's")
+        float | list[float] | None,
+        Flag("The largest rise in perplexity, or inf.", "PERCENT", "the recipe's"),
     ] = None
     seed: OneSeed = 0
 
