@@ -48,7 +48,8 @@ def manifest_of(path: Path) -> Manifest | None:
     if manifest is None or not manifest.covers(path) or any(map(is_draft, path.parents)):
         return None
     # The cache may lie within the folder, as under `--out ~`. Other jobs write to it too.
-    return None if manifest.covers(cache) and path.absolute().is_relative_to(cache) else manifest
+    within = manifest.root.absolute() in cache.parents
+    return None if within and path.absolute().is_relative_to(cache) else manifest
 
 
 @contextmanager
