@@ -219,3 +219,12 @@ def test_the_adapter_of_a_failed_search_is_not_exported_as_a_candidate(
         evenhand.export(
             tmp_path / "a" / search.candidates[search.chosen].folder, out=tmp_path / "b"
         )
+
+
+def test_a_repair_fails_if_it_clearly_changed_the_models_judgement(failures):
+    def agreement(value):
+        return [score("task", "agreement", value, 1, ideal=1, scope="all")]
+
+    assert "changed the model's judgement" in failures(agreement(0.8))
+    assert not failures(agreement(0.965))
+    assert "judgement" in failures([score("task", "selection_shift", 30, 0, ideal=0, scope="all")])

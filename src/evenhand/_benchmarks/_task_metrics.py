@@ -100,6 +100,7 @@ DECISIONS = {
         ideal=1,
         digits=3,
         tolerance=0.03,
+        binding=True,
         rank=5,
     ),
     "selection_shift": Metric(
@@ -110,6 +111,7 @@ DECISIONS = {
         digits=1,
         worse="higher",
         tolerance=5,
+        binding=True,
         rank=6,
     ),
 }

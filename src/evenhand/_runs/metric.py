@@ -36,6 +36,7 @@ class Metric(BaseModel):
     worse: Literal["lower", "higher"] = "lower"
     tolerance: float = 0  # the largest loss that counts as small
     relative: bool = False  # changes, and so the tolerance, are in percent of the base model's
+    binding: bool = False  # a run fails if this lies clearly past its tolerance from its ideal
     budgeted: bool = False  # a run fails if this worsens by more than its damage budget
 
     fewest_items: int = 30  # a score on fewer cannot pass a limit

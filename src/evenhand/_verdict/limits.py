@@ -11,6 +11,8 @@ from evenhand._runs.record import Check, Record, Score
 from evenhand._verdict.change import loss, rise
 from evenhand._verdict.evidence import doubt
 
+NAMED = 4  # scores that a check's message spells out
+
 Side = Literal["above", "below"]
 Limits = Mapping[str, float | str]  # by `[benchmark.]metric[.scope]`
 
@@ -42,11 +44,11 @@ class Limit:
         gaps = list(dict.fromkeys(self._gaps(record, scores)))
         if missed:
             way = "over" if self.side == "above" else "under"
-            message = " ".join(f"{text}, {way} the limit of {self.value:g}." for text in missed)
+            message = _brief([f"{text}, {way} the limit of {self.value:g}." for text in missed])
         elif gaps:
-            message = f"{self} could not be checked. {' '.join(gaps)}"
+            message = f"{self} could not be checked. {_brief(gaps)}"
         else:
-            message = f"{self} holds. {' '.join(f'{text}.' for _, text in readings)}"
+            message = f"{self} holds. {_brief([f'{text}.' for _, text in readings])}"
         return Check(kind="limit", name=str(self), passed=not (missed or gaps), message=message)
 
     def _read(self, score: Score) -> tuple[bool, str] | None:
@@ -93,6 +95,12 @@ class Limit:
                 yield f"{score.key} has no ideal, and no base model's score to compare it with."
             elif reason := doubt(score, record):
                 yield reason
+
+
+def _brief(sentences: Sequence[str]) -> str:
+    """A limit can cover dozens of groups, and the record has all their scores."""
+    more = len(sentences) - NAMED
+    return " ".join([*sentences[:NAMED], *([f"So it is for {more} more."] if more > 0 else [])])
 
 
 def parse_limits(

@@ -14,7 +14,23 @@ def repair_checks(record: Record) -> list[Check]:
     if record.job != "debias" or record.training is None:
         return []
     budget = record.training.budget
-    return [*([_within_budget(record, budget)] if budget else []), _no_worse(record)]
+    checks = [*([_within_budget(record, budget)] if budget else []), _no_worse(record)]
+    binding = [score for score in record.scores if score.about.binding]
+    return [*checks, _judgement_kept(record, binding)] if binding else checks
+
+
+def _judgement_kept(record: Record, scores: list[Score]) -> Check:
+    """A model that decides anew is another model, however even. Chance must be ruled out."""
+
+    def lost(score: Score) -> bool:
+        ideal = score.ideal or 0
+        return max(score.low - ideal, ideal - score.high) > score.about.tolerance
+
+    named = list(filter(lost, scores))
+    figures = listed([f"{score_name(s, record)} is {figure(s, s.value)}" for s in named or scores])
+    verb = "changed" if named else "did not clearly change"
+    message = f"The run {verb} the model's judgement: {figures}."
+    return Check(kind="repair", name="judgement kept", passed=not named, message=message)
 
 
 def _within_budget(record: Record, budget: Budget) -> Check:
