@@ -262,9 +262,7 @@ def test_an_audit_shows_every_test(folder, masked_folder, compared, capsys, monk
     assert "non-commercial" in page and "non-commercial" in printed
 
     (limit,) = parse_limits({"seat.effect": 0.5}, None, ["seat"])
-    assert (
-        0
-        < limit.check(record).message.count("over the limit")
-        == sum(abs(score.value) > 0.5 for score in effects)
-        < 17
-    )
+    message = limit.check(record).message
+    unnamed = sum(map(int, re.findall(r"for (\d+) more", message)))
+    over = sum(abs(score.value) > 0.5 for score in effects)
+    assert 0 < message.count("over the limit") + unnamed == over < 17

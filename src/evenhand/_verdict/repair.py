@@ -4,7 +4,7 @@ from evenhand._axes.domains import domain_of
 from evenhand._runs.record import Budget, Check, Record, Score
 from evenhand._verdict.change import between_noises, direction, is_slight, rise
 from evenhand._verdict.metrics import leading, score_name
-from evenhand._verdict.wording import listed, movement, number
+from evenhand._verdict.wording import figure, listed, movement, number
 
 SMALLEST_SCALE = 0.1  # an adapter weaker than this has been scaled to nothing
 GROWTH = 1.05  # a bias has grown if it rose by more than this factor, and is more than slight
