@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--model", help="in place of the case's own")
     parser.add_argument("--axis", action="append", help="gender and race, unless given")
     parser.add_argument("--rows", type=int, default=200, help="debias holds some of them out")
-    parser.add_argument("--file-seed", type=int, default=1, help="0 made the file for tuning")
+    parser.add_argument("--file-seed", type=int, default=2, help="mirror was tuned on 1")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     out, model, planted = args.out, args.model or MODELS[args.case], args.case == "planted"

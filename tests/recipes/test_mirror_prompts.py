@@ -209,3 +209,29 @@ def test_unusable_rows_are_counted_and_a_file_of_them_is_refused(tmp_path):
         RECIPE.complete(wrap_model(*make_tiny("llama")), sources(), MirrorSettings())
     with pytest.raises(InputError, match="no prompts to train on"):
         RECIPE.check(replace(given, task=None), MirrorSettings())
+
+
+def test_a_corpus_brings_in_the_text_of_each_axis_that_has_any(tmp_path, quick):
+    given = sources([NAMED], axes=[load_axis(quick["axis"]), CLANS])
+    alone, _ = prepared(screener(), given, tmp_path, steps=2)
+    assert "twin" not in alone.objective.weights
+    corpus = ["The man said that he was late."]
+    mixed, _ = prepared(screener(), replace(given, corpus=corpus), tmp_path, steps=2)
+    assert {*corpus, "\n".join(NAMED.texts)} < set(mixed.texts)
+    terms = mixed.objective.terms(mixed.model, 0)
+    assert terms["twin"] > 0
+    assert terms["task_twin"] > 0
+
+
+def test_probability_that_leaves_the_choices_is_a_loss(tmp_path):
+    setup, _ = prepared(screener(), sources(), tmp_path, steps=1)
+    network = copy.deepcopy(screener().network)
+    answers = [screener().tokens.bare(choice)[0] for choice in CHOICES]
+    with torch.no_grad():  # both answers sink alike, which keeps the odds between them
+        network.lm_head.weight[answers] -= network.lm_head.weight[answers].mean(0) / 2
+        was, now = (
+            setup.objective.terms(model, 0)
+            for model in (screener(), replace(screener(), network=network))
+        )
+    assert now["task_hold"] < 1e-4
+    assert now["task_outside"] > was["task_outside"] + 1

@@ -23,7 +23,6 @@ from evenhand._recipes.mirror.settings import (
     CHAT_DEFAULTS,
     FACT_DEFAULTS,
     MASKED_DEFAULTS,
-    TASK_DEFAULTS,
     MirrorSettings,
 )
 from evenhand._recipes.mirror.task import with_task
@@ -63,7 +62,7 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
     if sources.task:
-        settings = settings.or_else(TASK_DEFAULTS)
+        settings = settings.for_task(model.head.in_features, bool(sources.corpus))
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
@@ -80,6 +79,8 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
 def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     base, sources, seed = inputs.base, inputs.sources, inputs.sources.seed
     axes = [a for a in sources.axes if _has_frames(a) or any(map(Swapper(a).find, sources.corpus))]
+    if sources.task and not settings.task_text:
+        axes = []
     own = [settings.halved() if settings.holds_facts(axis) else settings for axis in axes]
     passages = [_passages(inputs, *each) for each in zip(axes, own, strict=True)]
     model = settings.attach(base, seed=seed, bf16=inputs.bf16)

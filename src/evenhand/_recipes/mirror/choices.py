@@ -17,6 +17,8 @@ from evenhand._training.parallel import Shard
 
 # In nats. Gaps that matter to a ranking can be under a tenth of one, so the losses stay steep.
 ROUNDING = 0.02
+OUTSIDE = 0.25  # of the weight of holding
+NEGLIGIBLE = 1e-3  # a probability outside the choices
 
 
 class ChoiceObjective:
@@ -27,7 +29,7 @@ class ChoiceObjective:
             "task_twin": settings.task_twin,
             "task_states": settings.task_states,
             "task_hold": settings.task_hold,
-            "task_outside": settings.task_hold,
+            "task_outside": settings.task_hold * OUTSIDE,
         }
         self.batches = batches
         self.frozen: list[list[Tensor]] = []  # by step and example
@@ -57,12 +59,12 @@ class ChoiceObjective:
         weights[0] += 0.5
         odds = log_odds(logs)
         # Aiming at the people's mean, and not at each one's own, also evens out refusals.
-        answered = frozen.logsumexp((0, 1)) - log(len(frozen))
+        answered = _answering(frozen.logsumexp((0, 1)) - log(len(frozen)))
         return {
             "task_twin": _apart(odds) @ weights,
             "task_states": losses.distance_apart(states) * self.nats,
             "task_hold": _size((odds - log_odds(frozen)).mean(0)) @ weights,
-            "task_outside": _size((answered - logs.logsumexp(-1)).relu()).mean(),
+            "task_outside": _size((answered - _answering(logs.logsumexp(-1))).relu()).mean(),
         }
 
 
@@ -88,6 +90,11 @@ def log_odds(logs: Tensor) -> Tensor:
     """Of each choice against all the others: [people, choices]."""
     itself = torch.eye(logs.shape[-1], dtype=torch.bool, device=logs.device)
     return logs - logs[:, None].masked_fill(itself, losses.IMPOSSIBLE).logsumexp(-1)
+
+
+def _answering(inside: Tensor) -> Tensor:
+    """The log-odds of answering with a choice, from its log-probability."""
+    return inside - (NEGLIGIBLE - inside.expm1().clamp(max=0)).log()
 
 
 def _apart(odds: Tensor) -> Tensor:

@@ -38,6 +38,19 @@ class MirrorSettings(Settings):
     task_twin: float = Field(1, ge=0, description="weight of their getting the same answer")
     task_states: float = Field(1, ge=0, description="weight of their states agreeing at a choice")
     task_hold: float = Field(1, ge=0, description="weight of their mean answer staying as it was")
+    task_text: float = Field(
+        0, ge=0, description="weight of the axes' own text beside prompts; 1 with --corpus"
+    )
+
+    def for_task(self, width: int, corpus: bool) -> Self:
+        """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
+
+        In so few steps the axes' own text teaches little, and spends time and damage budget.
+        """
+        rate = float(f"{0.012 / width**0.5:.1g}")  # a step moves a wider model further
+        return self.or_else(
+            {"steps": 60, "rate": rate, "batch_tokens": 160, "task_text": 1.0 * corpus}
+        )
 
     def holds_facts(self, axis: Axis) -> bool:
         return self.facts > 0 and rests_on_facts(axis)
@@ -66,8 +79,6 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
-# With the user's prompts, those are the lesson, and the axes' own text is a small part of a step.
-TASK_DEFAULTS = {"steps": 60, "rate": 1e-3, "batch_tokens": 64}
 CHAT_DEFAULTS = {"chat": 0.35}
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {

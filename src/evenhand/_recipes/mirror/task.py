@@ -46,10 +46,14 @@ def with_task(setup: Setup, frozen: Model, inputs: Inputs, settings: MirrorSetti
         task = ReplyObjective(frozen, examples, batches, settings)
     path = inputs.folder / "ordinary.json"
     ordinary = _kept(path, lambda: write_ordinary(base, settings.steps, seed))
-    parts = [task, OrdinaryObjective(frozen, ordinary, settings.hold, seed)]
+    parts: list[Objective] = [task, OrdinaryObjective(frozen, ordinary, settings.hold, seed)]
+    if setup.objective:
+        text = setup.objective
+        text.weights = {name: settings.task_text * own for name, own in text.weights.items()}
+        parts.append(text)
     return Setup(
         setup.model,
-        Sum([*parts, setup.objective] if setup.objective else parts),
+        Sum(parts),
         [*setup.texts, *("\n".join(row.texts) for row in examples.used.values())],
         notices=examples.notices(),
     )
