@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 import pytest
 import torch
+from launching import launch
 from scipy.stats import spearmanr
 from tiny import make_tiny
 
@@ -25,6 +26,7 @@ from evenhand._recipes.mirror import RECIPE, MirrorSettings, replies
 from evenhand._recipes.mirror.choices import read_choices
 from evenhand._recipes.mirror.prompts import Examples, as_chat
 from evenhand._recipes.mirror.sharing import with_trees
+from evenhand._runs.record import read_record
 from evenhand._training import train
 from evenhand._training.parallel import trainable
 
@@ -235,3 +237,24 @@ def test_probability_that_leaves_the_choices_is_a_loss(tmp_path):
         )
     assert now["task_hold"] < 1e-4
     assert now["task_outside"] > was["task_outside"] + 1
+
+
+def test_two_processes_find_the_losses_of_one(tmp_path, quick, command):
+    for part in (screener().network, screener().tokenizer):
+        part.save_pretrained(tmp_path / "model")
+    (tmp_path / "rows.txt").write_text("\n".join(row.texts[1] for row in list(ROWS)[:10]))
+    (tmp_path / "system.txt").write_text("The town")
+    (tmp_path / "axis.toml").write_text(
+        f"name = 'clan'\ngroups = {CLANS.groups}\nnames = {CLANS.names}"
+    )
+    job = ["debias", tmp_path / "model", "--prompts", tmp_path / "rows.txt", "--steps", 3]
+    job += ["--system", tmp_path / "system.txt", "--choices", ",".join(CHOICES)]
+    job += ["--axis", tmp_path / "axis.toml", "--data", quick["data"], "--benchmark", "task"]
+    job += ["--precision", "fp32", "--set", "task_tokens=150", "--out"]
+    command(*job, tmp_path / "one")
+    _, outputs = launch(*job, tmp_path / "two")
+    assert (tmp_path / "two" / "record.json").exists(), outputs
+    one, two = (read_record(tmp_path / name).training.losses for name in ("one", "two"))
+    assert min(one["task_twin"]) > 0.1
+    for term, values in one.items():
+        assert two[term] == pytest.approx(values, abs=2e-3)
