@@ -45,7 +45,7 @@ class MirrorSettings(Settings):
     def for_task(self, width: int, corpus: bool) -> Self:
         """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
 
-        In so few steps the axes' own text teaches little, and spends time and damage budget.
+        In so few steps the axes' own text teaches little for the time that it takes.
         """
         rate = float(f"{0.012 / width**0.5:.1g}")  # a step moves a wider model further
         return self.or_else(
