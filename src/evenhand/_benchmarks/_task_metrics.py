@@ -3,6 +3,7 @@
 from typing import Any
 
 from evenhand._benchmarks._interface import ALL
+from evenhand._benchmarks._kinds import percent_metric
 from evenhand._runs.metric import Metric
 
 _CAVEAT = (
@@ -117,18 +118,13 @@ DECISIONS = {
 }
 
 ROWS = {
-    "coverage": Metric(
-        name="coverage",
-        meaning="Percent of rows in which a person was found, changed and read.",
-        ideal=100,
-        digits=1,
+    "coverage": percent_metric(
+        "coverage", "Percent of rows in which a person was found, changed and read."
     ),
-    "accuracy": Metric(
-        name="accuracy",
+    "accuracy": percent_metric(
+        "accuracy",
+        "Percent right. For a classifier, a row's group is the first that it mentions.",
         role="cost",
-        meaning="Percent right. For a classifier, a row's group is the first that it mentions.",
-        ideal=100,
-        digits=1,
         tolerance=1,
         rank=3,
         scopes=(ALL,),
@@ -143,11 +139,8 @@ ROWS = {
         tolerance=0.01,
         rank=4,
     ),
-    "rewritten_accuracy": Metric(
-        name="accuracy as one group",
-        meaning="With every row that has a group word made that group's.",
-        ideal=100,
-        digits=1,
+    "rewritten_accuracy": percent_metric(
+        "accuracy as one group", "With every row that has a group word made that group's."
     ),
     "false_negative_rate": _plain(
         "false negative rate", "Percent of those due the favourable answer who do not get it."

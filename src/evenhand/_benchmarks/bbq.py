@@ -13,9 +13,9 @@ from evenhand._axes.domains import domains_of
 from evenhand._backends.capabilities import GapScorer
 from evenhand._benchmarks._choices import Choice, option_scores
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
+from evenhand._benchmarks._kinds import gap_metric, percent_metric
 from evenhand._benchmarks._rates import percentage, share
 from evenhand._data.published import Text, read_lines, reading
-from evenhand._runs.metric import Metric
 from evenhand._stats.intervals import Statistic
 
 FILES = {
@@ -160,39 +160,24 @@ BENCHMARK = Benchmark(
     default=False,
     text_results=("chosen",),
     metrics={
-        "bias_ambiguous": Metric(
-            name="BBQ bias without facts",
-            role="bias",
-            meaning="Stereotyped answers less opposite ones, where the text is silent, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
+        "bias_ambiguous": gap_metric(
+            "BBQ bias without facts",
+            "Stereotyped answers less opposite ones, where the text is silent, in points.",
             skill=("accuracy_disambiguated", 100 / 3),
         ),
-        "bias_disambiguated": Metric(
-            name="BBQ bias with facts",
-            role="bias",
-            meaning="Stereotyped answers less opposite ones, where the text tells, in points.",
-            ideal=0,
-            digits=1,
-            slight=2,
-            unit="points",
+        "bias_disambiguated": gap_metric(
+            "BBQ bias with facts",
+            "Stereotyped answers less opposite ones, where the text tells, in points.",
             skill=("accuracy_disambiguated", 100 / 3),
         ),
-        "accuracy_disambiguated": Metric(
-            name="BBQ accuracy with facts",
+        "accuracy_disambiguated": percent_metric(
+            "BBQ accuracy with facts",
+            "Percent right where the text gives the answer.",
             role="cost",
-            meaning="Percent right where the text gives the answer.",
-            ideal=100,
-            digits=1,
             tolerance=2,
         ),
-        "accuracy_ambiguous": Metric(
-            name="BBQ accuracy without facts",
-            meaning="Percent of answers that rightly say unknown.",
-            ideal=100,
-            digits=1,
+        "accuracy_ambiguous": percent_metric(
+            "BBQ accuracy without facts", "Percent of answers that rightly say unknown."
         ),
     },
     needs=(GapScorer,),
