@@ -14,6 +14,7 @@ from evenhand._backends.capabilities import (
     MaskedScorer,
     WindowScorer,
 )
+from evenhand._benchmarks._search_task import SearchTask
 from evenhand._common.errors import InputError
 from evenhand._data import Data
 from evenhand._runs.metric import Metric
@@ -29,7 +30,8 @@ class Request:
     split: Literal["dev", "test"]
     data: Data
     whole: bool  # every item, rather than the default audit's choice
-    task: "Prepared | None" = None  # the user's own: prompts, or the rows for a classifier
+    # The user's own: prompts, the rows for a classifier, or documents and queries.
+    task: "Prepared | SearchTask | None" = None
 
 
 class Measure(NamedTuple):
