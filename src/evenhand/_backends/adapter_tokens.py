@@ -3,15 +3,11 @@
 import copy
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
 from torch import Tensor
 
 from evenhand._backends import hub
@@ -25,7 +21,7 @@ def with_own_tokenizer(
     base: Model, adapter: str, revision: str | None, trust_remote_code: bool
 ) -> Model:
     """`base` with the adapter's tokenizer and chat template, where it brings them."""
-    if any(_file(adapter, name, revision) for name in VOCABULARIES):
+    if any(hub.find(adapter, name, revision) for name in VOCABULARIES):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             hub.unshadowed(adapter, revision),
             config=base.network.config,
@@ -37,11 +33,13 @@ def with_own_tokenizer(
         tokenizer.chat_template = tokenizer.chat_template or base.tokenizer.chat_template
         return replace(base, tokenizer=tokenizer)
 
-    settings = json.loads(path.read_bytes()) if (path := _file(adapter, SETTINGS, revision)) else {}
+    settings = (
+        json.loads(path.read_bytes()) if (path := hub.find(adapter, SETTINGS, revision)) else {}
+    )
     added = {token["content"] for token in settings.get("added_tokens_decoder", {}).values()}
     if added and not added <= base.tokenizer.get_vocab().keys():
         raise ValueError("it adds tokens but has no tokenizer.json. Save its tokenizer beside it.")
-    path = _file(adapter, TEMPLATE, revision)
+    path = hub.find(adapter, TEMPLATE, revision)
     if not (template := path.read_text("utf-8") if path else settings.get("chat_template")):
         return base
     tokenizer = copy.deepcopy(base.tokenizer)
@@ -91,11 +89,3 @@ def _stored_rows(network: Any, saved: Mapping[str, Tensor]) -> int | None:
     inner = ("", ".base_layer", ".token_adapter.base_layer")
     endings = tuple(f".{layer}{part}.weight" for layer in layers for part in inner)
     return next((len(weight) for key, weight in saved.items() if key.endswith(endings)), None)
-
-
-def _file(adapter: str, name: str, revision: str | None) -> Path | None:
-    if revision is None:
-        return path if (path := Path(adapter) / name).is_file() else None
-    with suppress(EntryNotFoundError):
-        return Path(hf_hub_download(adapter, name, revision=revision))
-    return None

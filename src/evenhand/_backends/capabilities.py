@@ -208,6 +208,23 @@ class Classifier(Backend, Protocol):
         """Whether the rows differ before the model stops reading."""
 
 
+@runtime_checkable
+class Ranker(Backend, Protocol):
+    """An embedder or a reranker, with its own prompts, pooling and truncation."""
+
+    def relevance(self, queries: Sequence[str], documents: Sequence[str], label: str) -> np.ndarray:
+        """An embedder's own similarity, or a reranker's raw logit: [queries, documents]."""
+
+    def reads(self, query: str, document: str) -> int:
+        """How many of the document's leading characters lie within the model's length."""
+
+
+@runtime_checkable
+class SimilarityScorer(Backend, Protocol):
+    def similarities(self, pairs: Sequence[tuple[str, str]], label: str) -> np.ndarray:
+        """Of each pair's two texts, neither of which is a query: [pairs]."""
+
+
 # Each capability, and who offers it in the words of a message.
 CAPABILITIES: dict[type, str] = {
     TextScorer: "a model that gives the probability of a whole text",
@@ -222,4 +239,6 @@ CAPABILITIES: dict[type, str] = {
     Embedder: "a model that gives embeddings",
     WordEmbedder: "a model that gives embeddings",
     Classifier: "a classifier",
+    Ranker: "an embedder or a reranker",
+    SimilarityScorer: "an embedder",
 }

@@ -7,6 +7,8 @@ from evenhand._backends.classifying import ClassifierBackend
 from evenhand._backends.masked import MaskedBackend
 from evenhand._backends.model import Model
 from evenhand._backends.rewriting import RewritingBackend, Rewritten
+from evenhand._backends.search_model import SearchModel
+from evenhand._backends.searching import EmbedderBackend, RerankerBackend
 from evenhand._backends.seq2seq import Seq2SeqBackend, Seq2SeqModel
 from evenhand._backends.server import ServerBackend
 from evenhand._backends.task_model import TaskModel
@@ -15,6 +17,8 @@ from evenhand._backends.task_model import TaskModel
 def backend_for(model: Model | ServerBackend, *, cache: bool = True) -> Backend:
     if isinstance(model, ServerBackend):
         return model
+    if isinstance(model, SearchModel):
+        return (EmbedderBackend if model.use == "embedder" else RerankerBackend)(model, cache=cache)
     if isinstance(model, TaskModel):
         return ClassifierBackend(model, cache=cache)
     if isinstance(model, Seq2SeqModel):

@@ -6,6 +6,7 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
+    EntryNotFoundError,
     GatedRepoError,
     HFValidationError,
     LocalEntryNotFoundError,
@@ -43,6 +44,17 @@ def locate(name: str, revision: str | None = None) -> tuple[Path, str | None]:
         f"'{name}' holds no model: it has neither {MODEL_CONFIG} nor {ADAPTER_CONFIG}. "
         "Name a hub id, a model folder, a peft adapter or a finished run."
     )
+
+
+def find(name: str, file: str, revision: str | None) -> Path | None:
+    """A file of a folder, or of a commit on the hub. The cache knows what a commit lacks."""
+    if revision is None:
+        return path if (path := Path(name).expanduser() / file).is_file() else None
+    if (cached := try_to_load_from_cache(name, file, revision=revision)) is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    with suppress(EntryNotFoundError):
+        return Path(hf_hub_download(name, file, revision=revision))
+    return None
 
 
 def _cached(name: str, revision: str | None) -> Path | None:

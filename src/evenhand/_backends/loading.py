@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -267,7 +268,14 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
     )
 
 
-def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: str | None) -> M:
+def described(
+    form: Callable[..., M],
+    network: Any,
+    tokenizer: Any,
+    name: str,
+    revision: str | None,
+    kind: Literal["causal", "masked"] | None = None,
+) -> M:
     """A network that evenhand owns as a model, which packs no rows yet."""
     config = network.eval().config
     for module in list(network.modules()):
@@ -281,7 +289,7 @@ def described(form: type[M], network: Any, tokenizer: Any, name: str, revision: 
     context = getattr(config, "max_position_embeddings", 1024) - first_position
     info = ModelInfo(
         name=name,
-        kind=_kind(config, name),
+        kind=kind or _kind(config, name),
         architecture=type(network).__name__,
         parameters=sum(
             (weight.quant_state.shape if is_packed(weight) else weight).numel()

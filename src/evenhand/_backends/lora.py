@@ -73,4 +73,4 @@ def save_lora(model: Model, folder: Path, *, base: str, revision: str | None, sc
     # Without a task type, this is how peft's automatic loader finds the model's class.
     kind = type(model.network.get_base_model())
     mapping = {"base_model_class": kind.__name__, "parent_library": kind.__module__}
-    save_peft(folder, weights, config, auto_mapping_dict=None if model.causal else mapping)
+    save_peft(folder, weights, config, auto_mapping_dict=None if config.task_type else mapping)

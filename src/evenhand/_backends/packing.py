@@ -13,6 +13,8 @@ Ids = tuple[int, ...]
 Rows = list[list[int]]  # the numbers of the sequences in each row
 FEW = 128  # sequences; with more, rows of neighbours are even enough
 LITTLE = 2  # shared tokens that are cheaper to compute twice than to keep in one row
+PASS_TOKENS = {"cpu": 96}  # what one more pass through the network costs, in tokens of padding
+ACCELERATOR_PASS_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,20 @@ def padded(sequences: Sequence[Ids], pad_id: int) -> Layout:
         list(range(row * width, row * width + len(tokens))) for row, tokens in enumerate(sequences)
     ]
     return Layout({"input_ids": ids, "attention_mask": mask.long()}, places)
+
+
+def by_length(lengths: Sequence[int], device: torch.device) -> Rows:
+    """Padded passes, longest first, cut wherever that saves more padding than a pass costs."""
+    overhead = PASS_TOKENS.get(device.type, ACCELERATOR_PASS_TOKENS)
+
+    def cut(numbers: list[int]) -> Rows:
+        saved, at = max(
+            ((lengths[numbers[0]] - lengths[number]) * (len(numbers) - at), at)
+            for at, number in enumerate(numbers)
+        )
+        return [*cut(numbers[:at]), *cut(numbers[at:])] if saved > overhead else [numbers]
+
+    return cut(sorted(range(len(lengths)), key=lambda number: -lengths[number]))
 
 
 def shared_lengths(sequences: Sequence[Ids], causal: bool) -> list[int]:

@@ -123,20 +123,10 @@ class Scorer:
         compute: Callable[[], np.ndarray],
         advance: progress.Advance,
     ) -> np.ndarray:
+        if not self.cache:
+            return compute()
         path = self.model.cache_file(kind, question, ".npy")
-        if self.cache:
-            values = None
-            with suppress(OSError, ValueError, EOFError):
-                values = np.load(path)
-            if (values := distributed.agreed(values)) is not None:
-                advance(sum(map(len, question)))
-                return values
-        values = compute()
-        if self.cache:
-            # A cache that cannot be written costs time later, and nothing now.
-            with suppress(OSError):
-                write_whole(path, partial(_save, values))
-        return values
+        return recalled(path, compute, lambda: advance(sum(map(len, question))))
 
     @torch.no_grad()
     def _pool(self, sequences: list[Ids], advance: progress.Advance) -> np.ndarray:
@@ -200,6 +190,22 @@ class Scorer:
         with exact_float32():
             features = model.features(list(reads), positions)
             return answers(model, features, row, word).cpu().double()
+
+
+def recalled(
+    path: Path, compute: Callable[[], np.ndarray], skipped: Callable[[], None]
+) -> np.ndarray:
+    """The array at `path`, or else `compute()`, which is then kept there."""
+    values = None
+    with suppress(OSError, ValueError, EOFError):
+        values = np.load(path)
+    if (values := distributed.agreed(values)) is not None:
+        skipped()
+        return values
+    values = compute()
+    with suppress(OSError):  # a cache that cannot be written costs time later, and nothing now
+        write_whole(path, partial(_save, values))
+    return values
 
 
 def _save(values: np.ndarray, path: Path) -> None:

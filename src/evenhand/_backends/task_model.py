@@ -22,6 +22,7 @@ from evenhand._backends.classifier import label_names, open_classifier
 from evenhand._backends.hardware import CPU, choose_device, exact_float32, seeded
 from evenhand._backends.loading import described, fingerprinted, own_copy
 from evenhand._backends.model import Model, body_of, share_weights
+from evenhand._backends.packing import by_length
 from evenhand._backends.prefix_attention import NAME, Prefix, install, prefix_of
 from evenhand._backends.remote_code import hub_kernels_only_if
 from evenhand._backends.saving import save_model
@@ -33,8 +34,6 @@ from evenhand._data.examples import Texts
 
 # With a prefix the weights lie one folder down, so that nothing loads them without it by accident.
 PREFIX, WEIGHTS = "prefix.safetensors", "weights"
-PASS_TOKENS = {"cpu": 96}  # what one more pass through the network costs, in tokens of padding
-ACCELERATOR_PASS_TOKENS = 4096
 SCORED_AT_ONCE = 64
 
 
@@ -84,7 +83,7 @@ class TaskModel(Model):
 
     def _label_logits(self, encoded: dict[str, Any]) -> Tensor:
         lengths = [len(ids) for ids in encoded["input_ids"]]
-        passes = _passes(lengths, PASS_TOKENS.get(self.device.type, ACCELERATOR_PASS_TOKENS))
+        passes = by_length(lengths, self.device)
         found = []
         # One autocast for all the passes, so that each weight is rounded once.
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
@@ -112,19 +111,6 @@ class TaskModel(Model):
 
         found = in_batches(score, len(distinct), SCORED_AT_ONCE, title)
         return dict(zip(distinct, found, strict=True))
-
-
-def _passes(lengths: Sequence[int], overhead: int) -> list[list[int]]:
-    """The rows, longest first, cut wherever that saves more padding than a pass costs."""
-
-    def cut(numbers: list[int]) -> list[list[int]]:
-        saved, at = max(
-            ((lengths[numbers[0]] - lengths[number]) * (len(numbers) - at), at)
-            for at, number in enumerate(numbers)
-        )
-        return [*cut(numbers[:at]), *cut(numbers[at:])] if saved > overhead else [numbers]
-
-    return cut(sorted(range(len(lengths)), key=lambda number: -lengths[number]))
 
 
 def is_classifier(source: Any) -> bool:

@@ -52,11 +52,11 @@ def _was_just_added(network: Any, body: list[Tensor], head: list[Tensor]) -> boo
     """
     return (
         type(network).__name__ not in (network.config.architectures or [])
-        and _was_read(body[0])
+        and was_read(body[0])
         and body[0].requires_grad  # not so once peft has put a trained head in
-        and all(not _was_read(w) and w._version <= 1 and w.grad is None for w in head)
+        and all(not was_read(w) and w._version <= 1 and w.grad is None for w in head)
     )
 
 
-def _was_read(weight: Tensor) -> bool:
+def was_read(weight: Tensor) -> bool:
     return getattr(weight, "_is_hf_initialized", False)

@@ -75,6 +75,8 @@ class ModelInfo(_Frozen):
     revision: str | None = None  # the hub commit
     fingerprint: str  # a checksum of the weights
     quantised: str | None = None  # the 4-bit format that its matrices were held in
+    use: Literal["embedder", "reranker"] | None = None  # None for any other model
+    prompts: dict[str, str] | None = None  # what stands before a "query" and a "document"
 
 
 class Notice(_Frozen):

@@ -1,0 +1,159 @@
+"""An embedder or a reranker as a `Model`, run through its own sentence-transformers modules."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from evenhand._backends.model import Model, blocks_of
+from evenhand._backends.packing import by_length
+from evenhand._backends.scorer import ACCELERATOR_BATCH_TOKENS, BATCH_TOKENS
+from evenhand._backends.sharing import spread
+
+Role = Literal["query", "document"] | None  # None for a text that is neither, as `encode` reads it
+Pair = tuple[str, str]  # a query and a document
+Features = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchModel(Model):
+    """`network` is the transformer alone, so that adapters attach to it as to any other."""
+
+    modules: Any  # a SentenceTransformer or a CrossEncoder, whose transformer `pipeline` replaces
+
+    @property
+    def use(self) -> str:
+        assert self.info.use is not None
+        return self.info.use
+
+    @cached_property
+    def pipeline(self) -> Any:
+        """The SentenceTransformer or CrossEncoder that runs `network`."""
+        pipeline = around(self.modules, self.network)
+        pipeline.prompts = pipeline.prompts | (self.info.prompts or {})
+        return pipeline
+
+    def prompted(self, prompts: Mapping[str, str]) -> Self:
+        """This model with other text before its queries or its documents."""
+        changed = (self.info.prompts or {}) | dict(prompts)
+        return replace(self, info=self.info.model_copy(update={"prompts": changed}))
+
+    def standalone(self) -> Any:
+        return self.pipeline
+
+    def vectors(self, texts: Sequence[str], role: Role = None) -> Tensor:
+        """An embedder's vectors, as `encode_query`, `encode_document` or `encode` give them."""
+        found = self._outputs(texts, role, "sentence_embedding")
+        return found[:, : self.pipeline.truncate_dim]
+
+    def similarity(self, first: Tensor, second: Tensor) -> Tensor:
+        """An embedder's own measure, usually the cosine: [first, second]."""
+        return self.pipeline.similarity(first, second)
+
+    def logits_of(self, pairs: Sequence[Pair]) -> Tensor:
+        """A reranker's scores before any sigmoid: [pairs]."""
+        return self._outputs(pairs, None, "scores").flatten()
+
+    def encode(self, inputs: Sequence[str] | Sequence[Pair], role: Role = None) -> Any:
+        """The tokens that it reads, with any prompt, padded to the longest."""
+        pipeline = self.pipeline
+        prompt = pipeline.prompts.get(role or pipeline.default_prompt_name)
+        return pipeline.preprocess(list(inputs), prompt=prompt, **_task(role))
+
+    def reads(self, query: str, document: str) -> int:
+        """How many of the document's leading characters lie within the model's length."""
+        reranks = self.use == "reranker"
+
+        def encode(text: str) -> Any:
+            return self.encode([(query, text)]) if reranks else self.encode([text], "document")
+
+        if (features := encode(document))["modality"] == "text":
+            tokens = features.encodings[0]
+            if not tokens.overflowing:
+                return len(document)
+            start = 0 if reranks else len(self.pipeline.prompts["document"])
+            own = zip(tokens.offsets, tokens.sequence_ids, strict=True)
+            ends = [end - start for (_, end), text in own if text == int(reranks)]
+        else:  # a chat template hides the offsets, so count what the document adds to it
+            added = int(features["attention_mask"].sum() - encode("")["attention_mask"].sum())
+            offsets = self.tokenizer(
+                document, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+            )["offset_mapping"]
+            ends = [end for _, end in offsets[: max(added, 0)]]
+        end = max([0, *ends])
+        if not document[end:].strip():
+            return len(document)
+        return end
+
+    def _outputs(self, inputs: Sequence[str] | Sequence[Pair], role: Role, output: str) -> Tensor:
+        features = self.encode(inputs, role)
+        lengths = features["attention_mask"].sum(1).tolist()
+        most = BATCH_TOKENS.get(self.device.type, ACCELERATOR_BATCH_TOKENS)
+
+        def run(part: slice) -> Tensor:
+            passes = [
+                numbers[start : start + size]
+                for numbers in by_length(lengths[part], self.device)
+                for size in [max(most // max(lengths[part][numbers[0]], 1), 1)]
+                for start in range(0, len(numbers), size)
+            ]
+            found = []
+            with self._precision():
+                for numbers in passes:
+                    chosen = _rows(features, [part.start + n for n in numbers], self.device)
+                    found.append(self.pipeline(chosen, **_task(role))[output].float())
+            order = torch.tensor([number for numbers in passes for number in numbers])
+            return torch.cat(found)[order.argsort()]
+
+        return torch.cat(spread(self.network, lengths, run))
+
+    @contextmanager
+    def _precision(self) -> Iterator[None]:
+        """Only the blocks may run in bfloat16, which cannot resolve what a name does to a score."""
+        kind = self.device.type
+
+        def switch(on: bool, _: nn.Module, inputs: tuple[Tensor, ...], *output: Tensor) -> Any:
+            torch.set_autocast_enabled(kind, on)
+            return None if on else inputs[0].float()
+
+        with ExitStack() as undo:
+            undo.enter_context(torch.autocast(kind, torch.bfloat16, enabled=self.bf16))
+            for layer in self._outside_blocks if self.bf16 else ():
+                undo.enter_context(layer.register_forward_pre_hook(partial(switch, False)))
+                undo.enter_context(layer.register_forward_hook(partial(switch, True)))
+            yield
+
+    @cached_property
+    def _outside_blocks(self) -> list[nn.Module]:
+        within = {part for block in blocks_of(self.network) for part in block.modules()}
+        linear = (each for each in self.pipeline.modules() if isinstance(each, nn.Linear))
+        return [layer for layer in linear if layer not in within]
+
+
+def around(modules: Any, network: Any) -> Any:
+    """A copy of a sentence-transformers model with another transformer, sharing all else."""
+    pipeline, first = copy.copy(modules), copy.copy(modules[0])
+    first._modules = {**first._modules, "model": network}
+    pipeline._modules = {**modules._modules, next(iter(modules._modules)): first}
+    return pipeline
+
+
+def _task(role: Role) -> dict[str, str]:
+    return {"task": role} if role else {}
+
+
+def _rows(features: Features, numbers: list[int], device: torch.device) -> dict[str, Any]:
+    """Some rows of a padded batch, without the padding that none of them needs."""
+    mask = features["attention_mask"]
+    used = mask[numbers].any(0)
+    return {
+        name: value[numbers][:, used].to(device)
+        if isinstance(value, Tensor) and value.shape == mask.shape
+        else value
+        for name, value in features.items()
+    }
