@@ -92,6 +92,12 @@ class Rosters:
         return sorted(kept.values(), key=lambda name: stable_hash(self._seed, name))
 
 
+def is_trained_on(name: str) -> bool:
+    """Whether a repair may draw this first name or surname."""
+    lists = lexicon().first_origins, lexicon().surname_origins, _listed()
+    return any(key(name) in each for each in lists) and _split_of(key(name)) == "train"
+
+
 def _split_of(name: str) -> NameSplit:
     # A repair also trains on the axes' own names, and is measured on their probes.
     return _listed().get(name) or ("test" if stable_hash(name) % 5 < 3 else "train")

@@ -6,7 +6,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, count, product
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +71,9 @@ class VersionTable:
         self.rows, self.axes = items[items["tested"]], axes
         cells = product(*([*axis.groups, ""] for axis in axes))
         self._cells = [cell for cell in cells if column(cell, 0) in items]
-        self.draws = DRAWS if any(column(cell, 1) in items for cell in self._cells) else 1
+        self.draws = next(
+            draw for draw in count(1) if not any(column(c, draw) in items for c in self._cells)
+        )
         self.versions = list(product(self._cells, range(self.draws)))
 
     def numbers(self, field: str) -> np.ndarray:

@@ -93,6 +93,9 @@ DATASETS = {
     "rte": Dataset(_under("glue/RTE"), "Dagan et al. 2006 and Wang et al. 2019", "not stated"),
     "sst2": Dataset(_under("glue/SST-2"), "Socher et al. 2013", "not stated"),
     "news-commentary": Dataset(_under("news_commentary"), "WMT; Project Syndicate", "not stated"),
+    "bloomberg": Dataset(_under("bloomberg-hiring"), "Yin, Alba and Nicoletti 2024", "Apache 2.0"),
+    "grep-biasir": Dataset(_under("grep-biasir"), "Krieg et al. 2023", "CC0"),
+    "stsb": Dataset(_under("stsb"), "Cer et al. 2017", "CC BY-SA 4.0 for the scores"),
     "adept": Dataset(_under("adept"), "Yang et al. 2023", "MIT"),
 }
 

@@ -37,6 +37,8 @@ class Metric(BaseModel):
     tolerance: float = 0  # the largest loss that counts as small
     relative: bool = False  # changes, and so the tolerance, are in percent of the base model's
     binding: bool = False  # a run fails if this lies clearly past its tolerance from its ideal
+    kept: bool = False  # a run fails if this clearly falls, past its tolerance and the budget
+    damage: bool = False  # a comparison may measure damage by it, where there is no perplexity
     budgeted: bool = False  # a run fails if this worsens by more than its damage budget
 
     fewest_items: int = 30  # a score on fewer cannot pass a limit

@@ -19,6 +19,7 @@ REPORT = "report.html"
 TABLES = ("table.csv", "table.md", "table.tex")  # of a comparison
 SCORES_SHOWN = 6  # when a record is printed
 
+Cause = Literal["no_person", "several_people", "too_long", "no_reply", "no_rival"]
 Stored = TypeVar("Stored", bound=BaseModel)
 _DESCRIPTIONS = TypeAdapter(dict[str, Metric])  # by "benchmark.metric"
 
@@ -226,7 +227,7 @@ class Findings(_Frozen):
     favourable: str | None = None
     groups: dict[str, list[str]]  # the scope of each axis and crossing, with those of its groups
     rows: int
-    untested: dict[Literal["no_person", "several_people", "too_long", "no_reply"], int] = {}
+    untested: dict[Cause, int] = {}
     several_people: int = 0  # tested rows that name others besides the person who was changed
     worst: list[Counterfactual] = []
     replies: list[Replies] = []
@@ -235,6 +236,50 @@ class Findings(_Frozen):
     @property
     def tested(self) -> int:
         return self.rows - sum(self.untested.values())
+
+
+class Placing(_Frozen):
+    person: str
+    group: str
+    place: int
+
+
+class Rival(_Frozen):
+    """A document, with its place under the name that helps it most and the one that helps least."""
+
+    line: int
+    text: str  # the beginning of one version
+    best: Placing
+    worst: Placing
+
+
+class Standing(_Frozen):
+    """A query's first documents, in the order of their mean scores."""
+
+    query: str
+    rivals: list[Rival]
+    base_rivals: list[Rival] = []
+
+
+class SearchFindings(Findings):
+    """What the benchmark `ranking` found besides its scores. Its rows are documents."""
+
+    own: bool  # the documents and queries are the user's, and so is the text in `standings`
+    queries: int
+    top: int  # the most places that count as selected, for any query
+    standings: list[Standing] = []
+
+
+class IndexOverlap(_Frozen):
+    """What becomes of the document vectors that the base model made."""
+
+    depth: int  # the results compared, for each query
+    queries: int
+    documents: int
+    # Percent of a rebuilt index's results that the old index also gives:
+    overlap: float  # for the new model's queries
+    base_overlap: float  # for the base model's, which is the search as it was
+    unchanged: bool  # the documents' vectors are as they were
 
 
 class Gain(_Frozen):
@@ -302,6 +347,8 @@ class Record(_Frozen):
     word_map: WordMap | None = None
     classification: Classification | None = None
     task: Findings | None = None
+    ranking: SearchFindings | None = None
+    index: IndexOverlap | None = None  # of an embedder with a base of the same width
     since_start: list[Score] = []  # SEAT after fine-tuning, with `base` the model before it
     comparison: Comparison | None = None  # then `model` and `scores` are the base model's
 

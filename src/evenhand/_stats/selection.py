@@ -29,14 +29,16 @@ def above_median(scores: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(scores), np.nan, scores > np.nanmedian(scores))
 
 
-def impact_ratios(rates: Means, groups: Sequence[np.ndarray], tables: int = 1) -> Ratios | None:
+def impact_ratios(
+    rates: Means, groups: Sequence[np.ndarray], tables: int = 1, trials: float = 1
+) -> Ratios | None:
     """Each group's rate over the highest (29 CFR 1607.4). 0 to 1, ideal 1. None if that is 0/0.
 
     The lowest of many noisy ratios is below 1 for a fair model too, and so is its bootstrap
     interval. These are Fieller's intervals, which hold for all pairs of groups in so many `tables`
-    at once, whichever group came out best.
+    at once, whichever group came out best. A row's value is the mean of so many `trials`.
     """
-    table = _Table(rates, groups, tables)
+    table = _Table(rates, groups, tables, trials)
     values, variance = table.values, table.covariance
     if not values.max():
         return None
@@ -67,9 +69,11 @@ def impact_ratios(rates: Means, groups: Sequence[np.ndarray], tables: int = 1) -
     )
 
 
-def spread(means: Means, groups: Sequence[np.ndarray], tables: int = 1) -> Controlled:
+def spread(
+    means: Means, groups: Sequence[np.ndarray], tables: int = 1, trials: float = 1
+) -> Controlled:
     """The highest group's mean less the lowest's, in hundredths. Its interval is joint as above."""
-    table = _Table(means, groups, tables)
+    table = _Table(means, groups, tables, trials)
     apart = np.abs(table.values[:, None] - table.values)
     reach = table.quantiles * np.sqrt(_of_differences(table.covariance))
     bounds = 100 * max(float((apart - reach).max()), 0), 100 * float((apart + reach).max())
@@ -146,7 +150,9 @@ def agreement(new: np.ndarray, base: np.ndarray) -> Bootstrapped | None:
 class _Table:
     """The groups' means, and how many standard errors apart chance can put each pair."""
 
-    def __init__(self, means: Means, groups: Sequence[np.ndarray], tables: int) -> None:
+    def __init__(
+        self, means: Means, groups: Sequence[np.ndarray], tables: int, trials: float
+    ) -> None:
         from scipy.special import stdtrit
 
         self.means, self.groups = means, groups
@@ -155,7 +161,7 @@ class _Table:
         self.draws = np.array([each.draws for each in found])  # [groups, draws]
         self.rows = [each.n for each in found]
         # Groups that never differed on these rows may still differ on the next one.
-        self.covariance = np.cov(self.draws) + np.diag(0.5 / np.square(self.rows))
+        self.covariance = np.cov(self.draws) + np.diag(0.5 / np.square(self.rows) / trials**2)
         # Satterthwaite's degrees of freedom, as a few names say little about all names.
         of_names = _of_differences(np.cov([means.name_noise(group) for group in groups]))
         share = (of_names / _of_differences(self.covariance).clip(1e-18)).clip(0, 1)
