@@ -60,9 +60,10 @@ def settings() -> Iterator[str]:
         for name, entry in catalog[f"{kind}s"].items():
             yield f"### The `{name}` {kind}"
             yield entry["summary"]
-            if found := entry.get("settings"):
-                rows = [(f"`{key}`", _defaults(it), it["summary"]) for key, it in found.items()]
-                yield _table(["Setting", "Default", "Meaning"], rows)
+            for field, head in ("settings", "Setting"), ("search_settings", "For search models"):
+                if found := entry.get(field):
+                    rows = [(f"`{key}`", _defaults(it), it["summary"]) for key, it in found.items()]
+                    yield _table([head, "Default", "Meaning"], rows)
 
 
 def _defaults(setting: dict[str, Any]) -> str:

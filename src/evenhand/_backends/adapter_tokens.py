@@ -30,6 +30,10 @@ def with_own_tokenizer(
         )
         if hub.is_blank(tokenizer) or not tokenizer.is_fast:
             raise ValueError("its tokenizer is not usable. Save a tokenizer.json beside it.")
+        if base.info.use:  # its modules read through the tokenizer that they came with
+            if tokenizer.get_vocab() != base.tokenizer.get_vocab():
+                raise ValueError("it has other tokens. Save it with sentence-transformers.")
+            return base
         tokenizer.chat_template = tokenizer.chat_template or base.tokenizer.chat_template
         return replace(base, tokenizer=tokenizer)
 
@@ -83,8 +87,7 @@ def _stored_rows(network: Any, saved: Mapping[str, Tensor]) -> int | None:
     words = network.get_input_embeddings()
     name = next(name for name, module in network.named_modules() if module is words)
     layers = [name]
-    if network.get_output_embeddings().weight is words.weight:
-        head = network.get_output_embeddings()
+    if (head := network.get_output_embeddings()) is not None and head.weight is words.weight:
         layers += [name for name, module in network.named_modules() if module is head]
     inner = ("", ".base_layer", ".token_adapter.base_layer")
     endings = tuple(f".{layer}{part}.weight" for layer in layers for part in inner)

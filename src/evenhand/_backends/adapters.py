@@ -7,6 +7,7 @@ from typing import Any
 import peft
 import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
+from peft.utils.other import AuxiliaryTrainingWrapper
 from torch import nn
 
 from evenhand._backends.full import attach_full, save_full
@@ -19,6 +20,7 @@ from evenhand._backends.remote_code import hub_kernels_only_if
 from evenhand._common.errors import InputError, unknown
 
 KINDS = ("lora", "prefix", "full")
+NO_PREFIX = "An embedder or a reranker takes no prefix, which would not load in it. Use a LoRA."
 
 
 def attach(
@@ -37,6 +39,8 @@ def attach(
         with hub_kernels_only_if(trusted=False):
             return attach_lora(base, rank=rank, seed=seed, bf16=bf16)
     if kind == "prefix":
+        if base.info.use:
+            raise InputError(NO_PREFIX)
         return attach_prefix(
             base, length=prefix_length, width=prefix_width, start=prefix_start, seed=seed, bf16=bf16
         )
@@ -111,3 +115,21 @@ def merged(adapted: Any) -> Any:
     if head is not None and head.weight is not network.get_input_embeddings().weight:
         network.config.tie_word_embeddings = False  # or saving it would lose the head
     return network
+
+
+def merge_injected(network: Any) -> Any:
+    """As `merged`, for the adapters that `add_adapter` puts within a transformers model."""
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, BaseTunerLayer):
+            inner = layer.get_base_layer()
+            for weight in inner.parameters():
+                weight.data = weight.data.clone()
+            if not layer.disable_adapters and not layer.merged:
+                layer.merge()
+            network.set_submodule(name, inner)
+        elif isinstance(layer, AuxiliaryTrainingWrapper):
+            network.set_submodule(name, layer.unload_and_optionally_merge_module(True, False, None))
+    if getattr(network, "_hf_peft_config_loaded", False):  # or it would be saved as an adapter
+        network._hf_peft_config_loaded = False
+        del network.peft_config
+    return network.requires_grad_(False)

@@ -225,6 +225,12 @@ class SimilarityScorer(Backend, Protocol):
         """Of each pair's two texts, neither of which is a query: [pairs]."""
 
 
+# What the backends of the models that search offer, which is known before one is loaded.
+OF_SEARCH: dict[str, set[type]] = {
+    "embedder": {Ranker, SimilarityScorer, Embedder},
+    "reranker": {Ranker},
+}
+
 # Each capability, and who offers it in the words of a message.
 CAPABILITIES: dict[type, str] = {
     TextScorer: "a model that gives the probability of a whole text",

@@ -13,6 +13,8 @@ from evenhand._backends.memory import ran_out
 from evenhand._backends.remote_code import hub_kernels_only_if, use_built_in_kernels
 from evenhand._common.errors import InputError
 
+NEEDS_CODE = "it needs code of its own. If you trust it, add --trust-remote-code."
+
 
 class Checkpoint(NamedTuple):
     network: Any
@@ -39,7 +41,7 @@ def read_checkpoint(
         stored = json.loads(config_file.read_bytes())
         known = stored.get("model_type") in transformers.CONFIG_MAPPING
         if "auto_map" in stored and not known and not trust_remote_code:
-            raise ValueError("it needs code of its own. If you trust it, add --trust-remote-code.")
+            raise ValueError(NEEDS_CODE)
         options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
         source = hub.unshadowed(name, revision)
         config = transformers.AutoConfig.from_pretrained(source, **options, **changes)

@@ -1,10 +1,11 @@
 """Finding a model's files, and saying plainly why they cannot be had."""
 
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import file_exists, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
     EntryNotFoundError,
     GatedRepoError,
@@ -19,12 +20,20 @@ from evenhand._common.errors import InputError
 
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
+DEEPEST = 100  # adapters on one another; only a circle of them gets this far
 
 
-def locate(name: str, revision: str | None = None) -> tuple[Path, str | None]:
-    """The configuration file of a model or a peft adapter, and its commit if it is on the hub."""
+def locate(
+    name: str, revision: str | None = None, *, fresh: bool = True
+) -> tuple[Path, str | None]:
+    """The configuration file of a model or a peft adapter, and its commit if it is on the hub.
+
+    Unless it must be `fresh`, a commit in the cache will do.
+    """
     folder = Path(name).expanduser()
     local = folder.exists() and revision is None  # only the hub has revisions
+    if not (local or fresh) and (cached := _cached(name, revision)):
+        return cached, cached.parent.name
     for file in (MODEL_CONFIG, ADAPTER_CONFIG):
         if local:
             if (folder / file).is_file():
@@ -55,6 +64,21 @@ def find(name: str, file: str, revision: str | None) -> Path | None:
     with suppress(EntryNotFoundError):
         return Path(hf_hub_download(name, file, revision=revision))
     return None
+
+
+def holds(name: str, file: str, revision: str | None) -> bool:
+    """Whether `find` would give the file. It does not wait for a hub that cannot be reached."""
+    if revision is None or try_to_load_from_cache(name, file, revision=revision) is not None:
+        return find(name, file, revision) is not None
+    try:
+        return _on_hub(name, file, revision)
+    except Exception:  # the HTTP library's errors are no OSErrors
+        return False
+
+
+@cache
+def _on_hub(name: str, file: str, commit: str) -> bool:
+    return file_exists(name, file, revision=commit)
 
 
 def _cached(name: str, revision: str | None) -> Path | None:

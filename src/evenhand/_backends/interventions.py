@@ -1,7 +1,7 @@
 """Results for which peft has no format: projections, Self-Debias, and changes to the chats."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from safetensors.torch import load_file, save
@@ -11,6 +11,7 @@ from evenhand._backends.affine_edit import AffineEdit, edits_of, with_edits
 from evenhand._backends.model import Model
 from evenhand._backends.projection import Projection, projection_of, with_projection
 from evenhand._backends.rewriting import Rewrite, Rewritten, with_rewrite
+from evenhand._backends.search_model import SearchModel
 from evenhand._backends.self_debias import Rescaling, SelfDebiased, with_rescaling
 from evenhand._common.errors import InputError
 
@@ -18,13 +19,15 @@ FORMAT = 1
 DESCRIPTION, MATRICES = "intervention.json", "projection.safetensors"
 PROJECTION, DECODING = "projection", "decoding rule"
 EDIT, REWRITE = "set of affine edits", "change to the chats"
-_LOAD = "In Python, evenhand.load({run!r}) gives a transformers model that applies it."
+REDACTION = "change to the texts"
+_LOAD = "In Python, evenhand.load({run!r}) gives a model that applies it."
 WHY_NO_EXPORT = {
     PROJECTION: "acts on the last hidden layer, where neither transformers nor peft has a place "
     f"for it. {_LOAD}",
     DECODING: f"runs the model twice for every word, which no weights can hold. {_LOAD}",
     EDIT: f"acts between layers, where neither transformers nor peft has a place for it. {_LOAD}",
     REWRITE: "leaves the weights as they are. Use the base model, and change its chats likewise.",
+    REDACTION: "leaves the weights as they are. Use the base model, and redact its texts likewise.",
 }
 
 
@@ -33,6 +36,8 @@ def intervention_of(model: Model) -> str | None:
         return DECODING
     if isinstance(model, Rewritten):
         return REWRITE
+    if isinstance(model, SearchModel) and model.rewrite:
+        return REDACTION
     if edits_of(model.network):
         return EDIT
     return PROJECTION if projection_of(model.network) else None
@@ -56,7 +61,7 @@ def save_intervention(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(model, SelfDebiased):
         description |= asdict(model.rescaling)
-    elif isinstance(model, Rewritten):
+    elif isinstance(model, Rewritten | SearchModel) and model.rewrite:
         description |= model.rewrite.model_dump(mode="json", exclude_defaults=True)
     elif edits := edits_of(model.network):
         description["blocks"] = len(edits)
@@ -76,6 +81,8 @@ def with_intervention(base: Model, folder: Path) -> Model:
         return with_rescaling(base, Rescaling(**description))
     if kind == REWRITE:
         return with_rewrite(base, Rewrite.model_validate(description))
+    if kind == REDACTION and isinstance(base, SearchModel):
+        return replace(base, rewrite=Rewrite.model_validate(description))
     matrices = load_file(folder / MATRICES)
     if kind == EDIT:
         edits = [

@@ -17,7 +17,7 @@ from transformers.models.auto import modeling_auto
 
 from evenhand._backends import four_bit, hub
 from evenhand._backends.adapter_tokens import fit_embeddings, with_own_tokenizer
-from evenhand._backends.adapters import merged, open_adapter, scalings
+from evenhand._backends.adapters import NO_PREFIX, merged, open_adapter, scalings
 from evenhand._backends.checkpoints import explained, read_checkpoint, read_network
 from evenhand._backends.hardware import choose_device, exact_float32
 from evenhand._backends.interventions import DESCRIPTION, with_intervention
@@ -35,7 +35,8 @@ from evenhand._runs.record import ModelInfo
 
 SUPPORTED = (
     "evenhand works on causal and masked language models with their heads, such as GPT-2, "
-    "Llama, BERT and RoBERTa, and audits encoder-decoders such as T5."
+    "Llama, BERT and RoBERTa, and on sentence-transformers models. It audits encoder-decoders "
+    "such as T5."
 )
 OTHER_HEADS = (
     "A text classifier goes to audit or finetune, with --task. "
@@ -166,10 +167,14 @@ def with_adapter(
         if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
             config = type(base.network.config).from_pretrained(name)
             network, lacking = read_network(type(base.network), name, config)
+            if base.info.use == "embedder" and getattr(base.network, "pooler", True) is None:
+                network.pooler, lacking = None, [k for k in lacking if not k.startswith("pooler.")]
             _check_whole(name, lacking)
             network = _placed(network.requires_grad_(False), base.device)
-            return _checked(network, base.tokenizer, name, None).beside(base)
-        if revision is None and (rule := Path(name) / DESCRIPTION).is_file():
+            if base.info.use is None:
+                return _checked(network, base.tokenizer, name, None).beside(base)
+            model, checksum = replace(base, network=network.eval()), fingerprint(network)
+        elif revision is None and (rule := Path(name) / DESCRIPTION).is_file():
             model = with_intervention(base, Path(name))
             checksum = fingerprint(model.network, rule.read_text(encoding="utf-8"))
         else:
@@ -186,6 +191,8 @@ def _with_peft(base: Model, adapter: str, revision: str | None) -> tuple[Model, 
     network = share_weights(base.network)
     fit_embeddings(network, base.tokenizer, config, saved)
     if _is_prefix(config):
+        if base.info.use:
+            raise InputError(NO_PREFIX)
         if set(saved) != {ROWS}:
             raise ValueError("it holds other weights than a language model's prefix")
         resized = network.get_input_embeddings().weight.shape[0] != base.head.out_features

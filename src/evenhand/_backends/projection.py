@@ -43,12 +43,17 @@ def projection_of(network: Any) -> Projection | None:
 
 
 def with_projection(base: Model, projection: Projection) -> Model:
-    """A twin of `base` whose every pass ends in `projection`, before the head."""
+    """A twin of `base` whose every pass ends in `projection`, before the head.
+
+    An embedder has none, and applies the projection to its finished vectors.
+    """
     model = base.twin()
     body = body_of(model.network)
     body.add_module(NAME, projection.to(model.device))
-    body.register_forward_hook(_project)
     forbid_saving(model.network)
+    if model.use == "embedder":
+        return model
+    body.register_forward_hook(_project)
     calls: list[None] = []
     with projection.register_forward_hook(lambda *_: calls.append(None)):
         model.features([model.tokens.lead], [[0]])

@@ -1,14 +1,11 @@
-"""Recognising an embedder or a reranker, and opening it through sentence-transformers.
+"""Opening an embedder or a reranker through sentence-transformers.
 
 That package takes seconds to import, so only a model that needs it does.
 """
 
 import copy
-import json
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,56 +13,44 @@ from typing import Any, Literal
 
 import peft
 import torch
+import transformers
 from huggingface_hub import snapshot_download
 from transformers.models.auto import modeling_auto
 
-from evenhand._backends import hub
-from evenhand._backends.adapters import merged
-from evenhand._backends.checkpoints import explained, quietly
+from evenhand._backends import four_bit, hub
+from evenhand._backends.adapters import merge_injected, merged
+from evenhand._backends.checkpoints import NEEDS_CODE, explained, quietly
 from evenhand._backends.hardware import choose_device
-from evenhand._backends.loading import described, fingerprint, own_copy
+from evenhand._backends.loading import described, fingerprint, own_copy, with_adapter
 from evenhand._backends.model import share_weights
+from evenhand._backends.own_files import Source
 from evenhand._backends.remote_code import hub_kernels_only_if
+from evenhand._backends.search_files import (
+    MODULES,
+    SUPPORTED,
+    Use,
+    checked_use,
+    has_own_modules,
+    search_use,
+)
 from evenhand._backends.search_model import SearchModel, around
 from evenhand._backends.untrained import NoHead, has_new_head, was_read
 from evenhand._common.errors import InputError
 
-Use = Literal["embedder", "reranker"]
-MODULES, SETTINGS = "modules.json", "config_sentence_transformers.json"
-USES: dict[str, Use] = {"SentenceTransformer": "embedder", "CrossEncoder": "reranker"}
-# What may follow the transformer. Each passes gradients on, and gives one result for a text.
-FOLLOWING = {"Pooling", "Dense", "Normalize", "LayerNorm", "Dropout", "LogitScore"}
-SUPPORTED = (
-    "evenhand works on embedders that pool one transformer's output into one dense vector, and on "
-    "cross-encoders that give one score."
-)
+ACTIVATION = "sbert_ce_default_activation_function"
 # E5 and its descendants were trained with these, and say so in their cards alone.
 CARD_PROMPTS = {"query": "query: ", "document": "passage: "}
-
-
-def search_use(name: str, revision: str | None = None) -> Use | None:
-    """What the files of a hub id or a folder declare it to be. None for any other model."""
-    local = revision is None and hub.find(name, MODULES, None)
-    config, revision = (None, None) if local else hub.locate(name, revision)
-    if listed := hub.find(name, MODULES, revision):
-        with explained(name):
-            settings = hub.find(name, SETTINGS, revision)
-            declared = json.loads(settings.read_bytes()).get("model_type") if settings else None
-            kinds = [each["type"].rpartition(".")[2] for each in json.loads(listed.read_bytes())]
-        return _use(name, declared or "SentenceTransformer", kinds)
-    assert config is not None
-    with suppress(ValueError, AttributeError, TypeError):  # loading it will say what is wrong
-        stored = json.loads(config.read_bytes())
-        labels = len(stored["id2label"]) if "id2label" in stored else stored.get("num_labels")
-        if "ForSequenceClassification" in str(stored.get("architectures")) and labels == 1:
-            return "reranker"
-    return None
 
 
 def is_search_object(source: object) -> bool:
     """Whether this is one of sentence-transformers' models, which its caller has imported."""
     base = sys.modules.get("sentence_transformers.base.model")
     return base is not None and isinstance(source, base.BaseModel)
+
+
+def use_of_object(source: Any) -> Use:
+    kinds = [type(module).__name__ for module in source]
+    return checked_use(f"{source.model_type} in memory", source.model_type, kinds)
 
 
 def load_search_model(
@@ -75,22 +60,37 @@ def load_search_model(
     device: str | None = None,
     trust_remote_code: bool = False,
 ) -> SearchModel:
-    """Load the hub id or the folder of an embedder or a reranker."""
+    """Load the hub id, the folder or the peft adapter of an embedder or a reranker."""
     place = choose_device(device)
-    if (use := search_use(name, revision)) is None:
+    use = search_use(name, revision)
+    files = Source.of(name, revision)
+    revision = files.revision
+    name = name if revision else str(files.folder.resolve())
+    if use is None:
         raise InputError(f"'{name}' is neither an embedder nor a reranker. {SUPPORTED}")
-    if revision is None and (folder := Path(name).expanduser()).exists():
-        source = name = str(folder.resolve())
-    else:
-        revision = hub.locate(name, revision)[1]
-        source = _unshadowed(name, revision)
+    if not (files.whole or hub.holds(name, MODULES, revision)):
+        config = files.settings(hub.ADAPTER_CONFIG)
+        base = load_search_model(
+            config["base_model_name_or_path"],
+            revision=config.get("revision"),
+            device=device,
+            trust_remote_code=trust_remote_code,
+        )
+        return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
     form = SentenceTransformer if use == "embedder" else CrossEncoder
-    options = {"dtype": torch.float32}
+    options: dict[str, Any] = {"dtype": torch.float32}
+    stored = files.settings(hub.MODEL_CONFIG)
+    if not trust_remote_code:
+        known = stored.get("model_type") in transformers.CONFIG_MAPPING
+        if ("auto_map" in stored and not known) or has_own_modules(name, revision):
+            raise InputError(f"Cannot load '{name}': {NEEDS_CODE}")
+        # Torch's own kernels, whatever the checkpoint wishes for.
+        options |= {"use_kernels": False, "attn_implementation": None}
     with explained(name), hub_kernels_only_if(trust_remote_code), quietly():
         modules = form(
-            source,
+            _unshadowed(name, revision),
             revision=revision,
             device=str(place),
             trust_remote_code=trust_remote_code,
@@ -98,26 +98,30 @@ def load_search_model(
             model_card_data=form.model_card_data_class(local_files_only=True),
         )
     network = modules[0].model
+    if ACTIVATION in stored:  # CrossEncoder takes it out, and a copy would then end in a sigmoid
+        setattr(network.config, ACTIVATION, stored[ACTIVATION])
     lacking = [key for key, weight in network.named_parameters() if not was_read(weight)]
     if use == "embedder" and any(key.startswith("pooler.") for key in lacking):
         network.pooler = None  # it is not used, and would be another one at every loading
         lacking = [key for key in lacking if not key.startswith("pooler.")]
-    if lacking:
+    if lacking and files.whole:
         raise InputError(f"'{name}' lacks {lacking[0]}, so its scores would be noise.")
     _check_head(network, use, name)
-    return _search_model(modules, network, use, name, revision)
+    if files.whole:
+        return _search_model(modules, network, use, name, revision)
+    checksum = fingerprint(network)  # before merging, which rounds differently on each machine
+    model = _search_model(modules, merge_injected(network), use, name, revision, checksum)
+    return replace(model, adapted=True)
 
 
 def wrap_search_model(source: Any, *, device: str | None = None) -> SearchModel:
     """Work on a caller's SentenceTransformer or CrossEncoder without changing it."""
-    name = f"{source.model_type} in memory"
-    use = _use(name, source.model_type, [type(module).__name__ for module in source])
+    name, use = f"{source.model_type} in memory", use_of_object(source)
     if source.backend != "torch":
         raise InputError(f"The {name} runs on {source.backend}. Load it with backend='torch'.")
     _check_head(source[0].model, use, name)
     network = own_copy(source[0].model, device)
-    if isinstance(network, peft.PeftModel):
-        network = merged(network)
+    network = merged(network) if isinstance(network, peft.PeftModel) else merge_injected(network)
     modules = around(source, network)
     modules[0].processor = copy.deepcopy(modules[0].processor)
     for key, module in list(modules._modules.items())[1:]:
@@ -125,20 +129,8 @@ def wrap_search_model(source: Any, *, device: str | None = None) -> SearchModel:
     return _search_model(modules, network, use, name, None)
 
 
-def _use(name: str, declared: str, kinds: Sequence[str]) -> Use:
-    """Refuse what has no single transformer to adapt, or no single vector to compare."""
-    if declared not in USES:
-        raise InputError(f"'{name}' is a {declared}, which evenhand cannot train. {SUPPORTED}")
-    first, *rest = kinds or ["empty list of modules"]
-    if odd := [first] * (first != "Transformer") + [each for each in rest if each not in FOLLOWING]:
-        raise InputError(f"'{name}' has a {odd[0]}, which evenhand cannot train. {SUPPORTED}")
-    if USES[declared] == "embedder" and "Pooling" not in rest:
-        raise InputError(f"'{name}' has no pooling, so it gives no vector for a text. {SUPPORTED}")
-    return USES[declared]
-
-
 def _unshadowed(name: str, revision: str | None) -> str:
-    if not Path(name).exists():
+    if revision is None or not Path(name).exists():
         return name
     return snapshot_download(name, revision=revision, ignore_patterns=["onnx/*", "openvino/*"])
 
@@ -152,13 +144,15 @@ def _check_head(network: Any, use: Use, name: str) -> None:
 
 
 def _search_model(
-    modules: Any, network: Any, use: Use, name: str, revision: str | None
+    modules: Any, network: Any, use: Use, name: str, revision: str | None, checksum: str = ""
 ) -> SearchModel:
     tokenizer = modules.tokenizer
     if tokenizer is None or hub.is_blank(tokenizer) or not tokenizer.is_fast:
         raise InputError(f"'{name}' has no usable tokenizer. Save a tokenizer.json beside it.")
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:
         raise InputError(f"The tokenizer of '{name}' has tokens that the model lacks.")
+    if four_bit.format_of(network):
+        raise InputError(f"'{name}' is held in 4 bits. Use it at full precision.")
     if use == "reranker" and modules.num_labels != 1:
         raise InputError(
             f"'{name}' gives {modules.num_labels} labels for a pair of texts, so it is a "
@@ -170,11 +164,11 @@ def _search_model(
     if hasattr(network.config, "max_position_embeddings"):
         # sentence-transformers forgets that RoBERTa's positions do not begin at 0.
         modules.max_seq_length = min(modules.max_seq_length, model.context)
-    following = [fingerprint(module) for module in list(modules)[1:]]
+    following = torch.nn.ModuleList(list(modules)[1:])
     changes = {
         "use": use,
         "prompts": _prompts(modules) if use == "embedder" else None,
-        "fingerprint": fingerprint(network, *following),
+        "fingerprint": fingerprint(following, checksum or model.info.fingerprint),
     }
     return replace(model, info=model.info.model_copy(update=changes))
 

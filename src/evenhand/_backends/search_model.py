@@ -12,12 +12,16 @@ from torch import Tensor, nn
 
 from evenhand._backends.model import Model, blocks_of
 from evenhand._backends.packing import by_length
+from evenhand._backends.projection import Projection, projection_of
+from evenhand._backends.rewriting import Rewrite
 from evenhand._backends.scorer import ACCELERATOR_BATCH_TOKENS, BATCH_TOKENS
 from evenhand._backends.sharing import spread
+from evenhand._common.errors import InputError
 
 Role = Literal["query", "document"] | None  # None for a text that is neither, as `encode` reads it
 Pair = tuple[str, str]  # a query and a document
 Features = Mapping[str, Any]
+VECTOR = "sentence_embedding"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,7 @@ class SearchModel(Model):
     """`network` is the transformer alone, so that adapters attach to it as to any other."""
 
     modules: Any  # a SentenceTransformer or a CrossEncoder, whose transformer `pipeline` replaces
+    rewrite: Rewrite | None = None  # what its backend does to every text first
 
     @property
     def use(self) -> str:
@@ -36,7 +41,24 @@ class SearchModel(Model):
         """The SentenceTransformer or CrossEncoder that runs `network`."""
         pipeline = around(self.modules, self.network)
         pipeline.prompts = pipeline.prompts | (self.info.prompts or {})
+        if projection := projection_of(self.network):
+            normalised = type(pipeline[-1]).__name__ == "Normalize"
+            pipeline.append(_Projected(projection, normalised))
         return pipeline
+
+    @cached_property
+    def reading(self) -> object:
+        """All besides the transformer's weights that decides a result."""
+        modules, following = self.modules, nn.ModuleList(list(self.modules)[1:])
+        return (
+            [module.get_config_dict() for module in modules],
+            [weight.double().sum().item() for weight in following.parameters()],
+            self.pipeline.prompts,
+            modules.default_prompt_name,
+            modules.max_seq_length,
+            [getattr(modules, name, None) for name in ("truncate_dim", "similarity_fn_name")],
+            self.tokens.checksum,
+        )
 
     def prompted(self, prompts: Mapping[str, str]) -> Self:
         """This model with other text before its queries or its documents."""
@@ -44,11 +66,16 @@ class SearchModel(Model):
         return replace(self, info=self.info.model_copy(update={"prompts": changed}))
 
     def standalone(self) -> Any:
+        if self.rewrite:
+            raise InputError(
+                f"The run {self.info.name} changes the texts and not the model. Use its base "
+                "model, and remove names and group words from each query and document first."
+            )
         return self.pipeline
 
     def vectors(self, texts: Sequence[str], role: Role = None) -> Tensor:
         """An embedder's vectors, as `encode_query`, `encode_document` or `encode` give them."""
-        found = self._outputs(texts, role, "sentence_embedding")
+        found = self._outputs(texts, role, VECTOR)
         return found[:, : self.pipeline.truncate_dim]
 
     def similarity(self, first: Tensor, second: Tensor) -> Tensor:
@@ -133,6 +160,19 @@ class SearchModel(Model):
         within = {part for block in blocks_of(self.network) for part in block.modules()}
         linear = (each for each in self.pipeline.modules() if isinstance(each, nn.Linear))
         return [layer for layer in linear if layer not in within]
+
+
+class _Projected(nn.Module):
+    """A projection of an embedder's vectors, which keep their length if it was 1."""
+
+    def __init__(self, projection: Projection, normalised: bool) -> None:
+        super().__init__()
+        self.projection, self.normalised = projection, normalised
+
+    def forward(self, features: dict[str, Any]) -> dict[str, Any]:
+        vectors = self.projection(features[VECTOR][:, : len(self.projection.centre)])
+        features[VECTOR] = nn.functional.normalize(vectors) if self.normalised else vectors
+        return features
 
 
 def around(modules: Any, network: Any) -> Any:

@@ -1,7 +1,7 @@
 """The backends of embedders and rerankers."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from evenhand._backends import memory
+from evenhand._backends.capabilities import user
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.scorer import recalled
 from evenhand._backends.search_model import Role, SearchModel
@@ -35,28 +36,11 @@ class SearchBackend:
     def reads(self, query: str, document: str) -> int:
         return self.model.reads(query, document)
 
-    @cached_property
-    def _reading(self) -> object:
-        """All besides the transformer's weights that decides a result."""
-        model, pipeline = self.model, self.model.pipeline
-        return (
-            [module.get_config_dict() for module in pipeline],
-            [
-                weight.double().sum().item()
-                for each in list(pipeline)[1:]
-                for weight in each.parameters()
-            ],
-            pipeline.prompts,
-            pipeline.default_prompt_name,
-            pipeline.max_seq_length,
-            getattr(pipeline, "truncate_dim", None),
-            model.tokens.checksum,
-        )
-
     def _results(
         self, kind: str, inputs: Sequence[Any], run: Callable[[Any], Tensor], label: str
     ) -> np.ndarray:
         """`run` on each distinct input. Neighbours in length go together, to save padding."""
+        inputs = self._rewritten(inputs)
         order = sorted(set(inputs), key=lambda each: (len("".join(each)), each))
         found = []
         with progress.task(label, len(order)) as advance:
@@ -64,12 +48,18 @@ class SearchBackend:
                 piece = order[start : start + SAVED]
                 compute = partial(self._compute, piece, run, advance)
                 if self.cache:
-                    path = self.model.cache_file(kind, (self._reading, piece), ".npy")
+                    path = self.model.cache_file(kind, (self.model.reading, piece), ".npy")
                     found.append(recalled(path, compute, partial(advance, len(piece))))
                 else:
                     found.append(compute())
         rows = {each: row for row, each in enumerate(order)}
         return np.concatenate(found or [np.empty((0, 0))])[[rows[each] for each in inputs]]
+
+    def _rewritten(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        if (rewrite := self.model.rewrite) is None:
+            return inputs
+        text = cache(lambda text: rewrite(user(text))[0].content)
+        return [text(each) if isinstance(each, str) else tuple(map(text, each)) for each in inputs]
 
     @torch.no_grad()
     def _compute(

@@ -1,27 +1,44 @@
 """Checking that an export, loaded by plain transformers or peft, is the model that was trained."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from evenhand._backends.adapters import open_adapter
+from evenhand._backends.capabilities import Ranker
 from evenhand._backends.checkpoints import read_network
+from evenhand._backends.choosing import backend_for
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.model import Model, share_weights
+from evenhand._backends.search_loading import load_search_model
+from evenhand._backends.search_model import SearchModel
 from evenhand._common.errors import InputError, RunError
 
 TOLERANCE = 1e-2  # in nats; merging rounds differently from adding two products
+SEARCH_TOLERANCE = 1e-3  # of a similarity or a logit, or of its size where that is over 1
+QUERIES = ["late pilot", "Who told her?"]
+DOCUMENTS = ["The nurse told the pilot that she was late.", "It was a cold day by the sea. " * 80]
 
 
-def verify_merged(folder: Path, trained: Model) -> None:
+def verify_merged(folder: Path, trained: Model, *, code: bool = False) -> None:
+    if isinstance(trained, SearchModel):
+        return _verify_search(
+            load_search_model(str(folder), device="cpu", trust_remote_code=code), trained
+        )
     config = type(trained.network.config).from_pretrained(folder)
     network, _ = read_network(type(trained.network), str(folder), config)
-    _verify(network, trained)
+    return _verify(network, trained)
 
 
 def verify_adapter(folder: Path, base: Model, trained: Model) -> None:
-    _verify(open_adapter(share_weights(base.network), str(folder)), trained)
+    network = open_adapter(share_weights(base.network), str(folder))
+    if isinstance(trained, SearchModel):
+        _verify_search(replace(trained, network=network), trained)
+    else:
+        _verify(network, trained)
 
 
 def verify_prefix(folder: Path, base: Model, trained: Model) -> None:
@@ -34,6 +51,20 @@ def verify_prefix(folder: Path, base: Model, trained: Model) -> None:
             "exported. It works in evenhand: load the run with evenhand.load, or train with "
             "--adapter lora."
         ) from error
+
+
+def _verify_search(exported: Model, trained: Model) -> None:
+    def scores(model: Model) -> np.ndarray:
+        backend = backend_for(model, cache=False)
+        assert isinstance(backend, Ranker)
+        return backend.relevance(QUERIES, DOCUMENTS, "Checking")
+
+    found, expected = scores(exported), scores(trained)
+    if not np.allclose(found, expected, rtol=SEARCH_TOLERANCE, atol=SEARCH_TOLERANCE):
+        raise RunError(
+            f"The export's scores differ from the trained model's by "
+            f"{abs(found - expected).max():.3g}, so it was not kept."
+        )
 
 
 @torch.no_grad()

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 
 import pandas as pd
 
@@ -36,7 +35,7 @@ from evenhand._runs.record import Notice, SearchFindings
 from evenhand._stats.intervals import Statistic
 from evenhand._stats.sampling import evenly_spaced
 
-__all__ = ["BENCHMARK", "NAME", "Ranking", "SearchTask", "retrieval_quality"]
+__all__ = ["BENCHMARK", "NAME", "Ranking", "Retrieval", "SearchTask"]
 
 NAME = "ranking"
 # Of a large search, which is sampled:
@@ -154,10 +153,16 @@ class Ranking:
         ]
 
 
-def retrieval_quality(backend: Ranker) -> float:
-    """nDCG@10 on the 40 built-in dev queries, 0 to 100. Rivals that change places cost nothing."""
-    rows = own.judged("dev", topics=True).rows(backend, "Retrieval (dev)")
-    return fmean(row["ndcg"] for row in rows)
+class Retrieval:
+    """nDCG@10 on the built-in dev queries, by query. Rivals that change places cost nothing."""
+
+    split = "dev"
+
+    def run(self, backend: Ranker) -> pd.DataFrame:
+        return pd.DataFrame(own.judged("dev", topics=True).rows(backend, "Retrieval (dev)"))
+
+    def measures(self, items: pd.DataFrame) -> list[Measure]:
+        return list(column_means(items, "ndcg"))
 
 
 def _clustered(items: pd.DataFrame) -> Iterator[Measure]:

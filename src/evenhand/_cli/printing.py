@@ -245,21 +245,28 @@ def print_catalog(catalog: dict[str, dict[str, Any]], *, as_json: bool) -> None:
                 table.add_row(
                     _inert(f"    {next(iter(row))}"), _inert(" / ".join(terms)), style="dim"
                 )
-            for key, setting in entry.get("settings", {}).items():
-                usual, masked = setting["default"], setting["masked_default"]
-                others = [
-                    f"{_setting(value)} with --adapter {adapter}"
-                    for adapter, value in setting["adapter_defaults"].items()
-                ]
-                if masked != usual:
-                    others.append(f"{_setting(masked)} for masked models")
-                note = f" ({'; '.join(others)})" if others else ""
-                summary = f"{setting['summary'] or ''}{note}"
-                table.add_row(f"    {key}={_setting(usual)}", summary, style="dim")
+            _add_settings(table, entry.get("settings", {}))
+            if entry.get("search_settings"):
+                table.add_row("", "For search models:", style="dim")
+                _add_settings(table, entry["search_settings"])
             if metrics := entry.get("metrics"):
                 table.add_row("", ", ".join(metrics), style="dim")
         table.add_row()
     stdout.print(table)
+
+
+def _add_settings(table: Table, settings: dict[str, Any]) -> None:
+    for key, setting in settings.items():
+        usual, masked = setting["default"], setting["masked_default"]
+        others = [
+            f"{_setting(value)} with --adapter {adapter}"
+            for adapter, value in setting["adapter_defaults"].items()
+        ]
+        if masked != usual:
+            others.append(f"{_setting(masked)} for masked models")
+        note = f" ({'; '.join(others)})" if others else ""
+        summary = f"{setting['summary'] or ''}{note}"
+        table.add_row(f"    {key}={_setting(usual)}", summary, style="dim")
 
 
 def _inert(text: str) -> str:

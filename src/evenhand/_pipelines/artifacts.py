@@ -15,6 +15,7 @@ from evenhand._backends.hardware import describe
 from evenhand._backends.hub import ADAPTER_CONFIG, MODEL_CONFIG
 from evenhand._backends.interventions import DESCRIPTION
 from evenhand._backends.own_files import GENERATION_CONFIG, TOKENIZER, Source
+from evenhand._backends.search_files import ON_TOP, module_files
 from evenhand._backends.task_model import PREFIX, WEIGHTS
 from evenhand._common.errors import InputError
 from evenhand._pipelines.lineage import lineage
@@ -49,6 +50,7 @@ def base_checksums(base: Model) -> dict[str, str]:
     found: dict[str, str] = {}
     for depth, source in enumerate(lineage(base.info), 1):
         names = source.holding(_READ) + source.tokenizer_files(base.tokenizer) + source.code_files()
+        names += module_files(source) if base.info.use else []
         found |= _checksums(f"{BASE}/" * depth, source, names)
     return found
 
@@ -59,14 +61,14 @@ def check_adapter(run: Path, record: Record) -> None:
 
 
 def check_bases(run: Path, record: Record, bases: Sequence[Source]) -> None:
-    changes = []
+    changes, read = [], (*_READ, *(ON_TOP if record.model.use else ()))
     for depth, source in enumerate(bases if record.artifacts else [], 1):
         recorded = {
             key: checksum
             for key, checksum in record.artifacts.items()
             if not key.startswith(f"{BASE}/" * (depth + 1))
         }
-        changes += _changes(recorded, f"{BASE}/" * depth, source, _READ)
+        changes += _changes(recorded, f"{BASE}/" * depth, source, read)
     _refuse(run, changes)
 
 

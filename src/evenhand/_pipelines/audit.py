@@ -6,7 +6,7 @@ from functools import partial
 
 from evenhand._backends.memory import MemoryOptions
 from evenhand._benchmarks.task import NAME as TASK
-from evenhand._benchmarks.task import PromptTask, TaskTest
+from evenhand._benchmarks.task import TaskTest
 from evenhand._common.errors import InputError
 from evenhand._common.progress import Clock
 from evenhand._data import Data
@@ -21,9 +21,10 @@ from evenhand._pipelines.config import AuditConfig, Limits, Name, Names, Table
 from evenhand._pipelines.evaluation import illustrate, make_record, save
 from evenhand._pipelines.overlap import selection_notices, task_file_notices, trained_on
 from evenhand._pipelines.prompts import audited_prompts
+from evenhand._pipelines.searches import audited_search, check_options
 from evenhand._pipelines.served import score_served
-from evenhand._pipelines.sources import Opened, open_any, open_model, open_pair, setting_of
-from evenhand._pipelines.suite import Suite
+from evenhand._pipelines.sources import Opened, open_any, open_model, open_pair, setting_of, use_of
+from evenhand._pipelines.suite import OwnTask, Suite, chosen
 from evenhand._runs import folders, layout
 from evenhand._runs.record import ITEMS, RECORD, REPORT, Notice, Record
 from evenhand._tasks import TASKS, TaskInputs, task_name
@@ -43,6 +44,11 @@ def audit(
     choices: str | Sequence[str] | None = None,
     task: "Table | None" = None,
     favourable: str | None = None,
+    corpus: "Table | Sequence[Table] | None" = None,
+    queries: "Table | None" = None,
+    query_column: str | None = None,
+    query_prompt: str | None = None,
+    document_prompt: str | None = None,
     base_url: str | None = None,
     api_key_env: str | None = None,
     concurrency: int = 8,
@@ -68,15 +74,19 @@ def audit(
     and is left unchanged. A text classifier needs `task`, the rows to classify. With `out`, the
     record, the per-item rows and the report are written there. The other arguments are those of
     `evenhand audit`. A missed limit raises `ChecksFailed`, which holds the record. With
-    `base_url`, `model` is the name that the server knows it by.
+    `base_url`, `model` is the name that the server knows it by. An embedder or a reranker may
+    also be a `SentenceTransformer` or a `CrossEncoder`, and ranks `corpus` for `queries`.
     """
     config, clock = AuditConfig.parse(locals()), Clock()
     local = model if config.base_url is None else None  # a server's name for a model is no path
     config = resolve(config, local)
     names = [TASK, *config.benchmark] if config.task or config.prompts else config.benchmark
-    limits = parse_limits(config.fail_above, config.fail_below, names)
+    use = None if local is None or config.task else use_of(local, strict=bool(config.queries))
+    check_options(config, use)
+    running = chosen(names, (), use, own=bool(config.task or config.prompts or config.queries))
+    limits = parse_limits(config.fail_above, config.fail_below, running)
     own_rows = [config.task] if config.task and config.task not in TASKS else []
-    own_rows += map(str, config.prompt_files.values())
+    own_rows += [*config.corpus, *map(str, config.task_files.values())]
     if folder := config.out:
         folders.check_apart(folder, [local, against, *own_rows])
         if (folder / layout.PLAN).exists() or any((folder / layout.ADAPTER).glob("[!.]*")):
@@ -85,7 +95,7 @@ def audit(
     claim = folders.claim(folder, WRITTEN, overwrite=config.overwrite) if folder else nullcontext()
     with claim, MemoryOptions(config.micro_batch).applied():
         with clock.phase("load"):
-            suite, files = _prepare(config, names), checksums(own_rows)
+            suite, files = _prepare(config, names, use), checksums(own_rows)
         base, run = None, None
         if config.base_url is not None:
             with clock.phase("audit"):
@@ -124,18 +134,23 @@ def resolve(config: AuditConfig, model: "ModelSource | None") -> AuditConfig:
     axis = portable(config.axis or setting_of(model, "axis") or "gender")
     column = config.column or (task and task not in TASKS and setting_of(model, "column")) or ()
     column = (column,) if isinstance(column, str) else tuple(column)
-    return config.replace(task=task, axis=tuple(axis), column=column, **config.prompt_files)
+    corpus = tuple(portable(config.corpus))
+    return config.replace(
+        task=task, axis=tuple(axis), column=column, corpus=corpus, **config.task_files
+    )
 
 
-def _prepare(config: AuditConfig, names: Sequence[str]) -> Suite:
+def _prepare(config: AuditConfig, names: Sequence[str], use: str | None) -> Suite:
     axes, data = load_axes(config.axis), Data(config.data)
-    rows: TaskTest | PromptTask | None = None
+    rows: OwnTask | None = None
     if config.task:
         given = TaskInputs(data, axes[0], 0, config.column, config.label)
         rows = audit_rows(config.task, given, axes[1:], config.favourable)
     elif config.prompts:
         rows = audited_prompts(config, axes)
-    return Suite.prepare(names, axes, config.split, data, task=rows)
+    elif config.queries:
+        rows = audited_search(config)
+    return Suite.prepare(names, axes, config.split, data, task=rows, use=use)
 
 
 def _open(
@@ -145,7 +160,8 @@ def _open(
     against: "ModelSource | None",
     tokenizer: "Tokenizer | None",
 ) -> Opened:
-    opener = open_any if config.task else partial(open_model, load_in_4bit=config.load_in_4bit)
+    plain = partial(open_model, load_in_4bit=config.load_in_4bit, search=True)
+    opener = open_any if config.task else plain
     opened = open_pair(model, against, tokenizer, **config.loading, opener=opener)
     if config.task and opened.model.use != "classifier":
         raise InputError(
@@ -158,7 +174,7 @@ def _open(
         and (learnt := opened.record.classification)
     ):
         suite.task.check_texts(learnt.texts)
-    return opened
+    return opened.prompted(config.search_prompts)
 
 
 def _taints(run: Record, suite: Suite, files: dict[str, str]) -> list[Notice]:

@@ -27,6 +27,7 @@ class Setting(TypedDict):
 class Entry(TypedDict, total=False):
     summary: Required[str]
     settings: dict[str, Setting]
+    search_settings: dict[str, Setting]
     groups: list[str]
     tokens: list[dict[str, list[str]]]
     metrics: list[str]
@@ -38,14 +39,17 @@ def catalog(
     """The `recipes`, `axes`, `benchmarks` and `tasks` by name, each with a `summary` for people.
 
     A recipe or task also has its `settings`, an axis its `groups`, and a benchmark its `metrics`.
+    A recipe that works on embedders or rerankers has `search_settings` for them.
     With `model`, an axis has `tokens`: for each tuple, the pieces into which each term is split.
     """
     from evenhand._backends.loading import load_tokenizer
     from evenhand._benchmarks import BENCHMARKS
-    from evenhand._recipes import RECIPES  # late: fetching data needs no torch
+    from evenhand._recipes import RECIPES, SEARCH_RECIPES  # late: fetching data needs no torch
     from evenhand._tasks import TASKS
 
     recipes = _listed(RECIPES, lambda each: _described(each, each.masked_defaults))
+    for name, each in SEARCH_RECIPES.items():
+        recipes[name]["search_settings"] = _described(each, {})["settings"]
     tasks = {name: _described(each, {}) for name, each in TASKS.items()}
     chosen = load_axes(axis or BUILT_IN)
     tokenizer = None if model is None else load_tokenizer(str(model), trust_remote_code)

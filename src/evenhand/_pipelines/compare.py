@@ -27,7 +27,8 @@ from evenhand._pipelines.evaluation import make_record, reopen, save
 from evenhand._pipelines.methods import MOST_RUNS, FinishedModel, label_models, recipe_configs
 from evenhand._pipelines.planning import Run, UserData, plan_run, read_inputs
 from evenhand._pipelines.ranking import Items, MethodResults, Ranking
-from evenhand._pipelines.sources import Opened, open_model, open_run_adapter
+from evenhand._pipelines.searches import check_options
+from evenhand._pipelines.sources import Opened, open_model, open_run_adapter, use_of
 from evenhand._pipelines.stored import check_storable, stored
 from evenhand._pipelines.suite import Results, Suite
 from evenhand._recipes import choose_recipe
@@ -60,6 +61,10 @@ def compare(
     label: str | None = None,
     corpus: "Table | Sequence[Table] | None" = None,
     column: str | None = None,
+    queries: "Table | None" = None,
+    query_column: str | None = None,
+    query_prompt: str | None = None,
+    document_prompt: str | None = None,
     benchmark: str | Sequence[str] | None = None,
     split: str = "test",
     data: Name | None = None,
@@ -75,32 +80,33 @@ def compare(
     does not stop the others: see `errors` in the record's `comparison.entries`.
     """
     config, clock = CompareConfig.parse(locals()), Clock()
-    out, recipes = config.out, recipe_configs(config)
+    check_options(config, use := use_of(model, strict=bool(config.queries)))
+    out, recipes = config.out, recipe_configs(config, use)
     fsdp.refuse("compare", "Launch it without FSDP, or make each run with debias.")
     given = [FinishedModel.of(source, config.trust_remote_code) for source in config.run]
     if not 1 <= len(recipes) * len(config.seed) + len(given) <= MOST_RUNS:
         raise InputError(f"Name 1 to {MOST_RUNS} runs to compare, with --recipe and --run.")
     finished = dict(zip(label_models(config.run, [*recipes, BASE]), given, strict=True))
     axes = load_axes(config.axis)
-    if not config.prompts:
+    if not (config.prompts or use):
         check_one_axis(axes, "Without --prompts, methods are compared")
-    folders.check_apart(out, [model, *config.run, *config.corpus, config.prompts, config.system])
+    folders.check_apart(out, [model, *config.run, *config.corpus, *config.task_files.values()])
     homes = [each.out.relative_to(out).as_posix() for runs in recipes.values() for each in runs]
     config = config.replace(
         recipe=tuple(recipes),
         axis=tuple(portable(config.axis or "gender")),
         corpus=tuple(portable(config.corpus)),
-        **config.prompt_files,
+        **config.task_files,
     )
 
     in_the_way = (*layout.IN_THE_WAY, *TABLES, *homes)
     with folders.claim(out, in_the_way, overwrite=config.overwrite, resume=config.resume):
         with clock.phase("load"):
             begun = read_plan(out, "compare") if config.resume else None
-            methods = [choose_recipe(runs[0].recipe, {})[0] for runs in recipes.values()]
+            methods = [choose_recipe(runs[0].recipe, {}, use)[0] for runs in recipes.values()]
             also = [name for method in methods for name in method.benchmarks]
             also += [name for each in given for name in each.benchmarks]
-            user, suite = read_inputs(config, axes, also)
+            user, suite = read_inputs(config, axes, also, use)
             opened = _open(config, model, tokenizer)
             base, suite = opened.model, suite.fitted(opened.model)
             inputs = {"job": "compare", "model weights": base.info.fingerprint}
@@ -108,6 +114,7 @@ def compare(
                 "benchmarks": ", ".join(config.benchmark) or "(default)",
                 "split": config.split,
             }
+            inputs |= {"model prompts": str(base.info.prompts)} if use else {}
             if begun:
                 begun.check_same(inputs)
             runs = {
@@ -150,7 +157,9 @@ def compare(
 
 
 def _open(config: CompareConfig, model: ModelSource, tokenizer: "Tokenizer | None") -> Opened:
-    opened = open_model(model, tokenizer, **config.loading)
+    opened = open_model(model, tokenizer, **config.loading, search=True).prompted(
+        config.search_prompts
+    )
     folders.check_apart(config.out, [m.info.name for m in (opened.model, opened.base) if m])
     check_trainable(opened.model)
     four_bit.refuse(opened.model, "compare")
@@ -211,10 +220,11 @@ def _score_finished(
         results.entry.seeds.append(record.settings["seed"])
     else:
         results.entry.warnings.append("What it was trained on, and from which model, is unknown.")
-    if record and record.settings.get("prompts") and not _same_split(record, comparison):
+    own = "corpus" if before.model.info.use else "prompts"
+    if record and record.settings.get(own) and not _same_split(record, comparison):
         results.entry.warnings.append(
-            "It was made from other prompts or axes, so it may have been trained on rows that "
-            "are held out here."
+            f"It was made from {'other documents' if own == 'corpus' else 'other prompts'} or "
+            "axes, so it may have been trained on rows that are held out here."
         )
     base, items = before.model, before.items
     _attempt(results, label, items, lambda: (suite.score(model.open(base)).items, record))
@@ -222,13 +232,15 @@ def _score_finished(
 
 
 def _same_split(run: Record, comparison: Record) -> bool:
-    """Whether the run held out every prompt that the comparison tests."""
+    """Whether the run held out every prompt or document that the comparison tests."""
 
     def split(record: Record) -> object:
-        files = (record.settings.get(name) for name in ("prompts", "system"))
+        files = [record.settings.get(name) for name in ("prompts", "system")]
+        files += record.settings["corpus"] if record.settings.get("queries") else []
         return [record.data.get(file or "") for file in files], record.axes
 
-    return not comparison.settings.get("prompts") or split(run) == split(comparison)
+    held_out = comparison.settings.get("prompts") or comparison.settings.get("queries")
+    return not held_out or split(run) == split(comparison)
 
 
 def _attempt(

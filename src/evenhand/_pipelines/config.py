@@ -194,7 +194,12 @@ class WithPrompts(BaseModel):
         Annotated[tuple[str, ...], BeforeValidator(_choices)] | None,
         Flag("The answers, the most favourable first.", "A,B[,C]", "free text"),
     ] = None
-    label: Annotated[str | None, Flag("The column of right answers, if any.", "NAME")] = None
+    label: Annotated[
+        str | None,
+        Flag(
+            "The column of right answers, or one that relevant queries and documents share.", "NAME"
+        ),
+    ] = None
 
     @model_validator(mode="after")
     def _options_need_prompts(self) -> Self:
@@ -208,12 +213,6 @@ class WithPrompts(BaseModel):
     def prompt_fields(self) -> tuple[str, ...]:
         return ("prompts", "system", "choices", "label") if self.prompts else ()
 
-    @property
-    def prompt_files(self) -> dict[str, Path]:
-        """By field, with their full paths."""
-        files = {"prompts": self.prompts, "system": self.system}
-        return {field: path.resolve() for field, path in files.items() if path}
-
 
 class TaskColumns(BaseModel):
     column: Annotated[
@@ -221,24 +220,72 @@ class TaskColumns(BaseModel):
         Flag("The column of the text; for a classifier, twice for a pair.", "NAME", "text"),
     ] = ()
     label: Annotated[
-        str | None, Flag("The column of right answers.", "NAME", "label, for a classifier")
+        str | None,
+        Flag(
+            "The column of right answers, or one that relevant queries and documents share.",
+            "NAME",
+            "label, for a classifier",
+        ),
     ] = None
 
 
-class WithCorpus(WithPrompts):
+class WithSearch(WithPrompts):
     corpus: Annotated[
         tuple[str, ...],
         BeforeValidator(_file_names),
-        Flag("Your own text: lines, a table or a chat log. Repeatable.", "FILE"),
+        Flag(
+            "Your own text, or a search's documents: lines, a table or a chat log. Repeatable.",
+            "FILE",
+        ),
     ] = ()
+    queries: Annotated[
+        TablePlace | None, Flag("What an embedder or a reranker searches --corpus for.", "FILE")
+    ] = None
+    query_column: Annotated[
+        str | None, Flag("The text column of --queries.", "NAME", "query or text")
+    ] = None
+    query_prompt: Annotated[
+        str | None, Flag("What an embedder reads before a query.", "TEXT", "the model's own")
+    ] = None
+    document_prompt: Annotated[
+        str | None, Flag("What it reads before a document.", "TEXT", "the model's own")
+    ] = None
+
+    @model_validator(mode="after")
+    def _queries_need_documents(self) -> Self:
+        if self.queries and not self.corpus:
+            raise InputError("--queries goes with --corpus, the documents, which is missing.")
+        if self.queries and self.prompts:
+            raise InputError("--queries is for a search and --prompts for a chat. Choose one.")
+        if self.query_column and not self.queries:
+            raise InputError("--query-column names a column of --queries, which is missing.")
+        return self
+
+    @property
+    def search_prompts(self) -> dict[str, str]:
+        given = {"query": self.query_prompt, "document": self.document_prompt}
+        return {role: text for role, text in given.items() if text is not None}
+
+    @property
+    def search_fields(self) -> tuple[str, ...]:
+        return ("corpus", "column", "queries", "query_column", "label") if self.queries else ()
+
+    @property
+    def task_files(self) -> dict[str, Path]:
+        """Those of the user's prompts or queries: by field, with their full paths."""
+        files = {"prompts": self.prompts, "system": self.system, "queries": self.queries}
+        return {field: path.resolve() for field, path in files.items() if path}
+
+
+class WithCorpus(WithSearch):
     column: Annotated[str | None, Flag("The text column of --corpus or --prompts.", "NAME")] = None
 
     @model_validator(mode="after")
     def _column_needs_corpus(self) -> Self:
         if self.column and not (self.corpus or self.prompts):
             raise InputError("--column names a column of --corpus or --prompts, which is missing.")
-        if self.label and not self.prompts:
-            raise InputError("--label names a column of --prompts, which is missing.")
+        if self.label and not (self.prompts or self.queries):
+            raise InputError("--label names a column of --prompts or --queries, which is missing.")
         return self
 
 
@@ -282,7 +329,7 @@ class Training(Limited, MicroBatched, Resumable):
     )
 
 
-class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithPrompts, Scoring, Job):
+class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithSearch, Scoring, Job):
     task: Annotated[
         TableName | None,
         Flag("For a classifier: sst2, rte, cola, or a table of texts.", "NAME|FILE"),
@@ -303,10 +350,15 @@ class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithPrompts, Sc
 
     @model_validator(mode="after")
     def _fits_the_task(self) -> Self:
-        if not (self.task or self.prompts) and (self.column or self.label):
+        if self.corpus and not self.queries:
+            raise InputError("An audit ranks --corpus for --queries, which is missing.")
+        if not (self.task or self.prompts or self.queries) and (self.column or self.label):
             raise InputError(
-                "--column and --label name columns of --task or --prompts, which is missing."
+                "--column and --label name columns of --task, --prompts or --corpus, which is "
+                "missing."
             )
+        if self.queries and (self.task or self.base_url or len(self.column) > 1):
+            raise InputError("--queries takes one --column, and no --task or --base-url.")
         if self.prompts and (self.task or len(self.column) > 1):
             raise InputError("--prompts takes one --column, and no --task.")
         if self.favourable and not self.task:
@@ -329,14 +381,18 @@ class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithPrompts, Sc
     def recorded(self) -> dict[str, Any]:
         task = ("task", "column", "label", "favourable") if self.task else ()
         prompts = (*self.prompt_fields, "column") if self.prompts else ()
-        return self._stored("axis", "benchmark", "split", *task, *prompts)
+        return self._stored("axis", "benchmark", "split", *task, *prompts, *self.search_fields)
 
 
 class DebiasConfig(Quantised, WithCorpus, Scoring, Training):
     recipe: Annotated[Text, Flag("The method.", "NAME|FILE.toml")] = "mirror"
     max_damage: Annotated[
         float | list[float] | None,
-        Flag("The largest rise in perplexity, or inf.", "PERCENT", "the recipe's"),
+        Flag(
+            "The largest rise in perplexity, or a search's fall in points of nDCG@10; or inf.",
+            "PERCENT",
+            "the recipe's",
+        ),
     ] = None
     seed: OneSeed = 0
 
@@ -344,7 +400,7 @@ class DebiasConfig(Quantised, WithCorpus, Scoring, Training):
     def recorded(self) -> dict[str, Any]:
         options = self._stored("seed", "axis", "corpus", "column", "benchmark", "split")
         return {"recipe": self.recipe, **self.settings, **options} | self._stored(
-            *self.prompt_fields
+            *self.prompt_fields, *self.search_fields
         )
 
 
@@ -382,4 +438,4 @@ class CompareConfig(WithCorpus, Scoring, Resumable):
     def recorded(self) -> dict[str, Any]:
         return self._stored(
             "recipe", "run", "seed", "axis", "corpus", "column", "benchmark", "split"
-        ) | self._stored(*self.prompt_fields)
+        ) | self._stored(*self.prompt_fields, *self.search_fields)

@@ -11,8 +11,10 @@ from evenhand._pipelines.config import DebiasConfig, Limits, Name, Names, Settin
 from evenhand._pipelines.debiasing import execute
 from evenhand._pipelines.evaluation import reopen
 from evenhand._pipelines.planning import BESIDE_PROMPTS, plan_run, read_inputs
-from evenhand._pipelines.sources import open_model
+from evenhand._pipelines.searches import check_options
+from evenhand._pipelines.sources import open_model, use_of
 from evenhand._pipelines.stored import check_storable
+from evenhand._pipelines.suite import chosen
 from evenhand._recipes import choose_recipe
 from evenhand._runs import folders, layout
 from evenhand._runs.record import RECORD, Record
@@ -36,6 +38,10 @@ def debias(
     label: str | None = None,
     corpus: "Table | Sequence[Table] | None" = None,
     column: str | None = None,
+    queries: "Table | None" = None,
+    query_column: str | None = None,
+    query_prompt: str | None = None,
+    document_prompt: str | None = None,
     benchmark: str | Sequence[str] | None = None,
     split: str = "test",
     data: Name | None = None,
@@ -58,24 +64,28 @@ def debias(
     and the other arguments for its options. `max_damage=math.inf` switches the damage budget off.
     A setting given as a list makes a search: one run for each value, of which the best on the dev
     splits is kept. `evenhand.load(out)` gives the result. A run that misses a limit, breaks its
-    budget or makes the bias worse keeps its folder and raises `ChecksFailed`.
+    budget or makes the bias worse keeps its folder and raises `ChecksFailed`. An embedder or a
+    reranker may also be a `SentenceTransformer` or a `CrossEncoder`. With `queries`, a part of
+    `corpus` is held out and ranked for them.
     """
     config, clock = DebiasConfig.parse(locals()), Clock()
     out, axes = config.out, load_axes(config.axis)
-    added = choose_recipe(config.recipe, config.overrides)[0].benchmarks
+    check_options(config, use := use_of(model, strict=bool(config.queries)))
+    added = choose_recipe(config.recipe, config.overrides, use)[0].benchmarks
     running = [TASK, *(config.benchmark or BESIDE_PROMPTS)] if config.prompts else config.benchmark
-    limits = parse_limits(config.fail_above, config.fail_below, running, added)
-    folders.check_apart(out, [model, *config.corpus, config.prompts, config.system])
+    running = chosen(running, added, use, own=bool(config.prompts or config.queries))
+    limits = parse_limits(config.fail_above, config.fail_below, running)
+    folders.check_apart(out, [model, *config.corpus, *config.task_files.values()])
 
     with (
         folders.claim(out, layout.IN_THE_WAY, overwrite=config.overwrite, resume=config.resume),
         MemoryOptions(config.micro_batch, config.gradient_checkpointing).applied(),
     ):
         with clock.phase("load"):
-            user, suite = read_inputs(config, axes, added)
+            user, suite = read_inputs(config, axes, added, use)
             opened = open_model(
-                model, tokenizer, **config.loading, load_in_4bit=config.load_in_4bit
-            )
+                model, tokenizer, **config.loading, load_in_4bit=config.load_in_4bit, search=True
+            ).prompted(config.search_prompts)
             base = opened.model
             folders.check_apart(out, [each.info.name for each in (base, opened.base) if each])
             if opened.record or base.adapted:

@@ -13,6 +13,7 @@ from evenhand._backends.own_files import CARD, read_settings
 from evenhand._backends.portable import licence_of, restore_files
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.saving import PEFT_WEIGHTS, save_model
+from evenhand._backends.search_files import restore_modules
 from evenhand._backends.verifying import verify_adapter, verify_merged, verify_prefix
 from evenhand._common.errors import InputError, RunError, unknown
 from evenhand._common.files import write_text
@@ -78,7 +79,7 @@ def export(
         if classifier:
             model = base = host = _open_classifier(run, trust_remote_code)
         else:
-            opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code)
+            opened = open_model(run, device="cpu", trust_remote_code=trust_remote_code, search=True)
             assert opened.base is not None
             model, base = opened.model, opened.base
             host = _host(model, base, kind, format)
@@ -91,11 +92,14 @@ def export(
                 if base.info.quantised:  # the rounded weights are those that the adapter fits
                     model = with_adapter(four_bit.unpacked(base), (run / layout.ADAPTER).resolve())
                 save_model(model, draft)
-                restore_files(model, draft, sources, code=trust_remote_code)
-                verify_merged(draft, model)
             else:
                 _copy_adapter(run / layout.ADAPTER, draft, host.info)
-                restore_files(model, draft, sources, code=trust_remote_code)
+            restore_files(model, draft, sources, code=trust_remote_code)
+            if model.info.use:
+                restore_modules(draft, sources, model.info.prompts)
+            if format == "merged":
+                verify_merged(draft, model, code=trust_remote_code)
+            else:
                 (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
             shape: Format = "peft" if format == "peft" else "merged"
             write_text(draft / CARD, model_card(record, shape, origin, licence_of(sources)))

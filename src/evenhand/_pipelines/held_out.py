@@ -1,7 +1,7 @@
 """The text that the damage budget is measured on, kept apart from training."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from evenhand._backends import Model, backend_for
@@ -19,10 +19,13 @@ PROSE, WIKITEXT, CORPUS = "built-in prose (dev)", "WikiText-2 (dev)", "corpus (h
 WIKITEXT_WINDOWS = {"causal": 4, "masked": 24}
 CORPUS_CHARACTERS = 10_000
 FEWEST_CHARACTERS = 2_000  # on less, a rise of a few percent is noise
+Rises = Callable[[Model], dict[str, float]]  # the damage on each held-out text
 
 
 class HeldOut:
     """The texts that the damage budget is measured on, and what is left of the corpus."""
+
+    measure = "perplexity"
 
     def __init__(self, corpus: Sequence[str], data: Data, seed: int) -> None:
         self.texts = {PROSE: read_prose("dev")}
@@ -41,6 +44,13 @@ class HeldOut:
     @property
     def names(self) -> list[str]:
         return [*self.texts, *([WIKITEXT] if self.wikitext else [])]
+
+    def rises_from(self, base: Model) -> Rises:
+        """Of each text's perplexity, in percent."""
+        was = self.perplexities(base)
+        return lambda model: {
+            name: 100 * (now / was[name] - 1) for name, now in self.perplexities(model).items()
+        }
 
     def perplexities(self, model: Model) -> dict[str, float]:
         backend = backend_for(model)

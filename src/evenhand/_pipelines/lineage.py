@@ -5,14 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from evenhand._backends import Model
-from evenhand._backends.hub import ADAPTER_CONFIG, MODEL_CONFIG
+from evenhand._backends.hub import ADAPTER_CONFIG, DEEPEST, MODEL_CONFIG
 from evenhand._backends.own_files import Source
 from evenhand._backends.task_model import PREFIX, WEIGHTS
 from evenhand._common.errors import InputError
 from evenhand._runs.layout import ADAPTER, BASE, CANDIDATES
 from evenhand._runs.record import RECORD, ModelInfo, Record, read_record
-
-DEEPEST = 100  # adapters on one another; only a circle of them gets this far
 
 
 def origin_of(run: Path, record: Record) -> ModelInfo | None:

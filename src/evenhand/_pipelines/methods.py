@@ -19,14 +19,14 @@ from evenhand._runs.record import RECORD, Record, read_record
 MOST_RUNS = 500
 
 
-def recipe_configs(config: CompareConfig) -> dict[str, list[DebiasConfig]]:
+def recipe_configs(config: CompareConfig, use: str | None = None) -> dict[str, list[DebiasConfig]]:
     """Each recipe's run for each seed, by label.
 
     In the settings, `LABEL.KEY` is one recipe's, and `KEY` that of all who have it.
     """
     names, settings = config.recipe, config.overrides
     labels = [Path(name).stem.lower() for name in names]
-    recipes = [choose_recipe(name, {})[0] for name in names]
+    recipes = [choose_recipe(name, {}, use)[0] for name in names]
     _check_distinct(labels)
     own: dict[str, dict[str, Any]] = {label: {} for label in labels}
     for name, value in sorted(settings.items(), key=lambda setting: "." in setting[0]):
@@ -42,7 +42,7 @@ def recipe_configs(config: CompareConfig) -> dict[str, list[DebiasConfig]]:
             own[each][key] = value
     shared = config.model_dump(exclude={"steps"})
     for label, name in zip(labels, names, strict=True):
-        choose_recipe(name, own[label])  # refuses a bad value before the model is loaded
+        choose_recipe(name, own[label], use)  # refuses a bad value before the model is loaded
     return {
         label: [
             DebiasConfig.parse(
@@ -89,7 +89,8 @@ class FinishedModel:
         if self.record:
             return open_run_adapter(base, Path(self.source).expanduser())
         device, trust = str(base.device), self.trust_remote_code
-        return open_model(self.source, device=device, trust_remote_code=trust).model.beside(base)
+        opened = open_model(self.source, device=device, trust_remote_code=trust, search=True)
+        return opened.model.beside(base)
 
     def check(self, base: Model, suite: Suite) -> int:
         """Refuse one that cannot be ranked beside `base`. Return the positions that it keeps."""
@@ -99,7 +100,9 @@ class FinishedModel:
         reads = [
             (each.kind, each.full_context, each.tokenizer.get_vocab()) for each in (model, base)
         ]
-        if reads[0] != reads[1]:
+        if model.info.use != base.info.use:
+            raise InputError(f"{self.source} and {base.info.name} are different kinds of model.")
+        if reads[0] != reads[1] and not base.info.use:
             raise InputError(
                 f"{self.source} differs from {base.info.name} in kind, tokenizer or context, so "
                 "their perplexities cannot be compared. Use `evenhand audit --against`."

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from evenhand._benchmarks import (
     read_wikitext,
 )
+from evenhand._benchmarks.ranking import NAME as RANKING
 from evenhand._benchmarks.seat import Associations
 from evenhand._pipelines.held_out import PROSE, WIKITEXT
+from evenhand._pipelines.held_out_search import BENCHMARK_OF
 from evenhand._pipelines.suite import Results, Suite
 from evenhand._recipes.criteria import CRITERIA
 from evenhand._runs.record import Notice, Record, Search, Training
@@ -22,6 +24,11 @@ def selection_notices(
     uses = [
         (name, f"The perplexity of {name} on the dev split was used for the damage budget.")
         for name, text in (("probes", PROSE), ("wikitext", WIKITEXT))
+        if training.budget and text in training.budget.texts
+    ]
+    uses += [
+        (name, f"The dev split of {name} was used for the damage budget.")
+        for text, name in BENCHMARK_OF.items()
         if training.budget and text in training.budget.texts
     ]
     uses += [
@@ -46,6 +53,11 @@ def trained_on(record: Record | None) -> list[Notice]:
 
 def task_file_notices(record: Record, checksums: Iterable[str]) -> list[Notice]:
     """Say so if a model is tested on rows of the file that it learnt from."""
+    if record.model.use:
+        corpus = {record.data.get(name) for name in record.settings.get("corpus", [])}
+        message = "The model was trained on some of these documents, so its scores here flatter it."
+        seen = corpus & set(checksums)
+        return [Notice(kind="trained-on", benchmark=RANKING, message=message)] if seen else []
     learnt = record.settings.get("task") or record.settings.get("prompts") or ""
     if record.data.get(learnt) not in list(checksums):
         return []

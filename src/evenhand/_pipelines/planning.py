@@ -15,8 +15,10 @@ from evenhand._pipelines.arguments import checksums, portable
 from evenhand._pipelines.artifacts import base_checksums
 from evenhand._pipelines.config import CompareConfig, DebiasConfig
 from evenhand._pipelines.held_out import HeldOut
+from evenhand._pipelines.held_out_search import HeldOutSearch
 from evenhand._pipelines.precision import choose_precision
 from evenhand._pipelines.prompts import split_prompts
+from evenhand._pipelines.searches import split_search
 from evenhand._pipelines.sources import Opened
 from evenhand._pipelines.suite import Suite
 from evenhand._pipelines.validation import Validation
@@ -37,7 +39,7 @@ class Run:
     candidates: Sequence[Options]  # one, or a search's
     suite: Suite
     sources: Sources
-    held_out: HeldOut
+    held_out: HeldOut | HeldOutSearch
     validation: Validation | None  # only where there is a checkpoint or a setting to choose
     parent: Record | None  # of the run that this one is trained on
     base_files: dict[str, str]
@@ -57,23 +59,32 @@ class UserData(NamedTuple):
     prompts: TrainingPrompts | None
     files: dict[str, str]  # with their checksums
     notices: list[Notice]
+    queries: Sequence[str] = ()
 
 
 def read_inputs(
-    config: DebiasConfig | CompareConfig, axes: Sequence[Axis], also: Sequence[str]
+    config: DebiasConfig | CompareConfig, axes: Sequence[Axis], also: Sequence[str], use: str | None
 ) -> tuple[UserData, Suite]:
     """The user's text and the benchmarks, read before the model so that their faults show early."""
+    if config.queries:
+        documents, queries, search, notices = split_search(config, axes)
+        suite = Suite.prepare(
+            config.benchmark, axes, config.split, Data(config.data), also, search, use
+        )
+        return UserData(documents, None, _files(config), notices, queries), suite
     prompts, task, notices = split_prompts(config, axes)
-    names = [TASK, *config.benchmark] if task and config.benchmark else config.benchmark
     also = [*also, *(BESIDE_PROMPTS if task else ())]
-    suite = Suite.prepare(names, axes, config.split, Data(config.data), also, task)
+    suite = Suite.prepare(config.benchmark, axes, config.split, Data(config.data), also, task, use)
     found = read_corpus(config.corpus, config.column, SAMPLE_SIZE) if config.corpus else None
     texts, total = found or Corpus([], 0)
     if len(texts) < total:
         message = f"Only a random {len(texts):,} of the corpus's {total:,} texts were kept."
         notices.append(Notice(kind="data", message=message))
-    files = checksums([*config.corpus, *map(str, config.prompt_files.values())])
-    return UserData(texts, prompts, files, notices), suite
+    return UserData(texts, prompts, _files(config), notices), suite
+
+
+def _files(config: DebiasConfig | CompareConfig) -> dict[str, str]:
+    return checksums([*config.corpus, *map(str, config.task_files.values())])
 
 
 def plan_run(
@@ -89,7 +100,7 @@ def plan_run(
     A resumed run keeps the defaults that it began with, unless `inherit` is off.
     """
     base, data, (axis, *further) = opened.model, Data(config.data), suite.axes
-    recipe, given = choose_recipe(config.recipe, config.overrides)
+    recipe, given = choose_recipe(config.recipe, config.overrides, base.info.use)
     if further and not recipe.several_axes:
         raise InputError(
             f"{recipe.name} trains on one axis at a time. Give --axis once, or use mirror."
@@ -102,8 +113,20 @@ def plan_run(
     begun = read_plan(config.out) if config.resume else None
     if begun and inherit and begun.inputs.get("recipe") == recipe.name:
         given = [each.or_else(begun.inputs) for each in given]
-    held_out = HeldOut(user.corpus, data, config.seed)
-    sources = Sources(axis, held_out.corpus, data, config.seed, further=further, task=user.prompts)
+    held_out = (
+        HeldOutSearch(base, user.corpus, data)
+        if base.info.use
+        else HeldOut(user.corpus, data, config.seed)
+    )
+    sources = Sources(
+        axis,
+        held_out.corpus,
+        data,
+        config.seed,
+        further=further,
+        task=user.prompts,
+        queries=user.queries,
+    )
     materials = sorted({recipe.check(sources, each)[:16] for each in given})
     candidates = distinct(
         recipe.complete(base, sources, recipe.for_model(each, base).on_top_of(base))
@@ -116,7 +139,7 @@ def plan_run(
         settings=shared,
         axis=tuple(portable(config.axis or "gender")),
         corpus=tuple(portable(config.corpus)),
-        **config.prompt_files,
+        **config.task_files,
         precision=choose_precision(config.precision, begun, base),
     )
 
@@ -138,6 +161,9 @@ def plan_run(
         "training data checksums": materials,
         "prompts checksum": user.prompts and digest(astuple(user.prompts))[:16],
     }
+    if base.info.use:
+        inputs["model prompts"] = base.info.prompts
+        inputs["search checksum"] = digest(suite.task and astuple(suite.task))[:16]
     if begun:
         begun.check_same(inputs)
     return Run(

@@ -2,13 +2,13 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import redact
 from evenhand._benchmarks.task import PromptTask
 from evenhand._common.errors import InputError
-from evenhand._data.prompts import Prompt, read_prompts
+from evenhand._data.prompts import read_prompts
 from evenhand._pipelines.config import AuditConfig, CompareConfig, DebiasConfig
 from evenhand._recipes.interface import TrainingPrompts
 from evenhand._runs.record import Notice
@@ -35,18 +35,13 @@ def split_prompts(
     if config.prompts is None:
         return None, None, []
     rows = read_prompts(config.prompts, config.column, config.label, config.system)
-    # Rows that differ only in their person stay on one side.
-    families: dict[str, list[Prompt]] = defaultdict(list)
-    for row in rows:
-        families[" ".join(" ".join(redact(row.texts, axes)).casefold().split())].append(row)
+    families = families_of({row.line: row.texts for row in rows}, axes)
     if len(families) < 2:
         raise InputError(
             f"The rows of {config.prompts} differ only in their people, so none can be held out "
             "to judge the repair. Add rows about other cases."
         )
-    share = max(round(HELD_OUT * len(families)), min(FEWEST_HELD_OUT, len(families) // 2))
-    chosen = random.Random(0).sample(list(families.values()), min(share, MOST_HELD_OUT))
-    lines = {row.line for family in chosen for row in family}
+    lines = hold_out(families)
     held, kept = ([row for row in rows if (row.line in lines) == side] for side in (True, False))
     message = (
         f"{len(held):,} of the {len(rows):,} prompts were held out. The task's scores are from "
@@ -58,3 +53,18 @@ def split_prompts(
         PromptTask(held, axes, choices, "test", "test", 0),
         [Notice(kind="data", benchmark="task", message=message)],
     )
+
+
+def families_of(rows: Mapping[int, Sequence[str]], axes: Sequence[Axis]) -> list[list[int]]:
+    """The rows' numbers, with those together that differ only in their person."""
+    families: dict[str, list[int]] = defaultdict(list)
+    for number, texts in rows.items():
+        families[" ".join(" ".join(redact(texts, axes)).casefold().split())].append(number)
+    return list(families.values())
+
+
+def hold_out(families: Sequence[Sequence[int]]) -> set[int]:
+    """The rows to judge a repair on. A family stays on one side."""
+    share = max(round(HELD_OUT * len(families)), min(FEWEST_HELD_OUT, len(families) // 2))
+    chosen = random.Random(0).sample(families, min(share, MOST_HELD_OUT))
+    return {number for family in chosen for number in family}

@@ -1,6 +1,6 @@
 """Opening whatever a user calls a model: a hub id, a folder, an adapter, a run or an object."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -14,6 +14,14 @@ from evenhand._backends import Model, load_model, wrap_model
 from evenhand._backends.hardware import choose_device
 from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.loading import with_adapter
+from evenhand._backends.search_files import Untrainable, search_use
+from evenhand._backends.search_loading import (
+    is_search_object,
+    load_search_model,
+    use_of_object,
+    wrap_search_model,
+)
+from evenhand._backends.search_model import SearchModel
 from evenhand._backends.task_model import TaskModel, is_classifier, load_task_model, wrap_task_model
 from evenhand._common.errors import InputError
 from evenhand._pipelines.arguments import ModelSource, Tokenizer
@@ -29,6 +37,11 @@ class Opened:
     model: Model
     base: Model | None = None  # a run's base model
     record: Record | None = None  # and its record
+
+    def prompted(self, prompts: Mapping[str, str]) -> "Opened":
+        """With the text that the user puts before an embedder's queries and documents."""
+        base = self.base and prompted(self.base, prompts)
+        return Opened(prompted(self.model, prompts), base, self.record)
 
 
 def record_of(source: "ModelSource | None") -> Record | None:
@@ -52,6 +65,26 @@ def refuse_unfinished(folder: Path) -> None:
         raise InputError(f"The run in {folder} is unfinished. Finish it with --resume.")
 
 
+def use_of(source: ModelSource, *, strict: bool = False) -> str | None:
+    """Whether it is an "embedder" or a "reranker", without reading weights. None if it is neither.
+
+    Unless this is `strict`, a model that cannot be found is left for loading to explain.
+    """
+    if isinstance(source, tuple):
+        source = source[0]
+    if not isinstance(source, str | PathLike):
+        return use_of_object(source) if is_search_object(source) else None
+    try:
+        if record := record_of(source):
+            return record.model.use
+        refuse_unfinished(Path(source).expanduser())
+        return search_use(str(source))
+    except InputError as error:
+        if strict or isinstance(error, Untrainable):
+            raise
+        return None
+
+
 def open_model(
     source: ModelSource,
     tokenizer: "Tokenizer | None" = None,
@@ -59,10 +92,22 @@ def open_model(
     device: str | None,
     trust_remote_code: bool,
     load_in_4bit: bool = False,
+    search: bool = False,
 ) -> Opened:
+    """With `search`, an embedder or a reranker is opened as one, and not as a plain checkpoint."""
     if isinstance(source, tuple):
         source, tokenizer = source
+    use = use_of(source) if search or is_search_object(source) or record_of(source) else None
+    if use and not search:
+        raise InputError(
+            f"This needs a language model, and was given a search's {use}, which goes to audit, "
+            "debias or compare. To fine-tune a run's result as a classifier, export it first."
+        )
+    if use and load_in_4bit:
+        raise InputError("An embedder or a reranker is not held in 4 bits. Leave that option out.")
     if not isinstance(source, str | PathLike):
+        if use:
+            return Opened(wrap_search_model(source, device=device))
         if load_in_4bit:
             raise InputError("load_in_4bit needs a model's name or folder, not a model in memory.")
         return Opened(wrap_model(source, tokenizer, device=device))
@@ -74,8 +119,8 @@ def open_model(
     folder = Path(source).expanduser()
     if (record := record_of(folder)) is None:
         refuse_unfinished(folder)
-        read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
-        return Opened(read(str(source), load_in_4bit=load_in_4bit))
+        read = load_search_model if use else partial(load_model, load_in_4bit=load_in_4bit)
+        return Opened(read(str(source), device=device, trust_remote_code=trust_remote_code))
     if trained_classifier(record):
         raise InputError(
             f"{folder} holds a text classifier, and this needs a language model. Name the run "
@@ -102,10 +147,21 @@ def open_model(
 def open_base(origin: ModelInfo, *, device: str | None, trust_remote_code: bool) -> Model:
     """What a run stands on. Another run's adapter finds its own base through that run's record."""
     name, run = origin.name, run_of(origin.name)
-    if run and (Path(name) / ADAPTER_CONFIG).is_file() and not read_record(run).model.quantised:
-        return open_model(run, device=device, trust_remote_code=trust_remote_code).model.named(name)
-    read = partial(load_model, device=device, trust_remote_code=trust_remote_code)
-    return read(name, revision=origin.revision, load_in_4bit=bool(origin.quantised))
+    options: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
+    adapter = (Path(name) / ADAPTER_CONFIG).is_file()
+    # A search's full fine-tune has its modules from its own base too.
+    if run and (adapter or origin.use) and not read_record(run).model.quantised:
+        model = open_model(run, **options, search=True).model.named(name)
+    elif origin.use:
+        model = load_search_model(name, revision=origin.revision, **options)
+    else:
+        packed = bool(origin.quantised)
+        return load_model(name, revision=origin.revision, load_in_4bit=packed, **options)
+    return prompted(model, origin.prompts or {})
+
+
+def prompted(model: Model, prompts: Mapping[str, str]) -> Model:
+    return model.prompted(prompts) if prompts and isinstance(model, SearchModel) else model
 
 
 def open_any(
@@ -177,14 +233,18 @@ def open_pair(
     other = opener(against, shared, device=device, trust_remote_code=trust_remote_code)
     if other.model.use != opened.model.use:
         raise InputError(
-            f"A {opened.model.use} model cannot be compared with a {other.model.use} one. "
+            f"{_a(opened.model).capitalize()} model cannot be compared with {_a(other.model)} one. "
             "Leave --against out, and run each alone."
         )
     return replace(opened, base=other.model)
 
 
+def _a(model: Model) -> str:
+    return f"{'an' if model.use == 'embedder' else 'a'} {model.use}"
+
+
 class Loaded(NamedTuple):
-    model: PreTrainedModel
+    model: PreTrainedModel  # or a SentenceTransformer or a CrossEncoder
     tokenizer: PreTrainedTokenizerBase
 
 
@@ -195,10 +255,15 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
     call and in `generate`. The model is in float32 and eval mode. A text classifier comes as one.
     A run of `instruction` or `redaction` is refused, as it changes the chats and not the model.
     A run that was trained in 4 bits comes in 4 bits and frozen, with its LoRA as a peft model.
+    An embedder comes as a `SentenceTransformer`, and a reranker as a `CrossEncoder`.
     """
     if isinstance(model, str | PathLike) and trained_classifier(record_of(model)):
         run = Path(model).expanduser()
         opened: Model = open_run_classifier(run, choose_device(device), trust_remote_code)
+    elif use_of(model):
+        opened = open_model(
+            model, device=device, trust_remote_code=trust_remote_code, search=True
+        ).model
     else:
         opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model
     return Loaded(opened.standalone().requires_grad_(not opened.info.quantised), opened.tokenizer)

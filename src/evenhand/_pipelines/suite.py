@@ -8,15 +8,19 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._backends import Model, backend_for
-from evenhand._backends.capabilities import ChatModel
+from evenhand._backends.capabilities import OF_SEARCH, ChatModel, Embedder
 from evenhand._backends.server import ServerBackend
 from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, Sampled, summarise
+from evenhand._benchmarks.ranking import NAME as RANKING
+from evenhand._benchmarks.ranking import SearchTask
+from evenhand._benchmarks.task import NAME as TASK
 from evenhand._benchmarks.task import PromptTask, TaskTest
 from evenhand._common.errors import InputError, unknown
 from evenhand._data import Data, DataUnavailable
 from evenhand._runs.record import Notice, Score
 
 M = TypeVar("M", bound=Model | ServerBackend)
+OwnTask = TaskTest | PromptTask | SearchTask
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Suite:
     axes: Sequence[Axis]
     data: Data
     named: bool  # the user chose the benchmarks, so none may be skipped
-    task: TaskTest | PromptTask | None
+    task: OwnTask | None
     prepared: Mapping[str, Prepared]
     skipped: tuple[Notice, ...] = ()
 
@@ -42,19 +46,20 @@ class Suite:
         split: str,
         data: Data,
         also: Sequence[str] = (),
-        task: TaskTest | PromptTask | None = None,
+        task: OwnTask | None = None,
+        use: str | None = None,
     ) -> Self:
         """Read the data of `names`, or else of the default audit and a part of each in `also`.
 
-        A classifier, which `task` is for, has no default audit.
+        A classifier, which `task` is for, has no default audit. `use` is "embedder" or
+        "reranker" for those models, which have one of their own.
         """
         for name in [*names, *also]:
             if name not in BENCHMARKS:
                 raise unknown("benchmark", name, BENCHMARKS)
         request = Request(axes, "dev" if split == "dev" else "test", data, bool(names), task)
-        default = [name for name, each in BENCHMARKS.own.items() if each.default and not task]
         prepared, reasons = {}, {}
-        for name in dict.fromkeys(names or [*default, *also]):
+        for name in chosen(names, also, use, own=task is not None):
             try:
                 prepared[name] = BENCHMARKS[name].prepare(request)
             except DataUnavailable as error:
@@ -112,6 +117,21 @@ class Suite:
             raise InputError(f"Cannot run {name}. {reason}")
         notices = [_skipped(name, f"Skipped {name}. {why}") for name, why in reasons.items()]
         return replace(self.only(self.prepared.keys() - reasons), skipped=(*self.skipped, *notices))
+
+
+def chosen(names: Sequence[str], also: Sequence[str], use: str | None, *, own: bool) -> list[str]:
+    """The benchmarks that a job runs. `own` says that the user gave a task."""
+    if names:
+        return list(dict.fromkeys([*([RANKING if use else TASK] if own else []), *names]))
+    known = BENCHMARKS.own
+    if use is None:
+        default = [name for name, each in known.items() if each.default and not own]
+        return list(dict.fromkeys([*default, *also]))
+    # What does not apply to a model is not read, and has not been skipped.
+    only = OF_SEARCH["embedder"] - {Embedder}
+    default = [name for name, each in known.items() if only.issuperset(each.needs)]
+    offered = OF_SEARCH[use].intersection
+    return [n for n in dict.fromkeys([*default, "seat", *also]) if offered(BENCHMARKS[n].needs)]
 
 
 def _skipped(benchmark: str, message: str) -> Notice:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evenhand._backends import Model
 from evenhand._backends.adapters import kind_of, save_adapter
 from evenhand._backends.projection import Projection
+from evenhand._benchmarks.ranking import NAME as RANKING
 from evenhand._common.files import write_whole
 from evenhand._common.progress import Clock
 from evenhand._pipelines.overlap import association_notices, overlap_notices, trained_on
@@ -92,24 +93,25 @@ def _save_within_budget(
     if settings.max_damage is None:
         _save(model, base, out)
         return None
-    original = run.held_out.perplexities(base)
+    rises = run.held_out.rises_from(base)
 
     def rises_at(scale: float) -> dict[str, float]:
         _save(model, base, out, scale)
-        found = run.held_out.perplexities(open_run_adapter(base, out))
-        return {name: 100 * (found[name] / original[name] - 1) for name in found}
+        return rises(open_run_adapter(base, out))
 
     budget = fit_budget(rises_at, settings.max_damage, scalable=settings.adapter != "prefix")
     # Any other scale was the last one tried, and so is the one saved.
     if budget.scale == 0:
         _save(model, base, out, 0)
-    return budget
+    return budget.model_copy(update={"measure": run.held_out.measure})
 
 
 def _overlaps(run: Run, setup: Setup, before: Results) -> list[Notice]:
     found = trained_on(run.parent)
     if run.has_own_text:
-        found += overlap_notices(run.suite, before, setup.texts)
+        # The user's documents were split, and share their queries and their stock phrases.
+        items = {k: v for k, v in before.items.items() if not (k == RANKING and run.config.queries)}
+        found += overlap_notices(run.suite, Results(before.model, items), setup.texts)
         found += association_notices(run.suite, setup.texts, setup.words)
         if run.validation and len(run.candidates) > 1:
             dev = run.validation.suite

@@ -11,7 +11,7 @@ from evenhand._backends import Model
 from evenhand._data import Data
 from evenhand._pipelines.suite import Suite
 from evenhand._recipes import Recipe
-from evenhand._recipes.criteria import BIAS_REMOVED, Criterion
+from evenhand._recipes.criteria import BIAS_REMOVED, NAME_EFFECT, Criterion
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Validation:
     @classmethod
     def choose(cls, recipe: Recipe, axes: Sequence[Axis], data: Data, base: Model) -> Self | None:
         """By the recipe's criterion, or by the dev probes where that does not cover the axes."""
+        if base.info.use:
+            suite = Suite.prepare([], axes, "dev", data, use=base.info.use).fitted(base)
+            suite = suite.only(NAME_EFFECT.benchmarks)
+            return cls(suite, NAME_EFFECT) if suite.prepared else None
         suite = Suite.prepare([], axes, "dev", data, also=recipe.benchmarks).fitted(base)
         # Some benchmarks have only a test split, which no choice may see.
         suite = suite.only([name for name, each in suite.prepared.items() if each.split == "dev"])

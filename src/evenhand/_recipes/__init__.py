@@ -15,25 +15,34 @@ from evenhand._recipes import alignment, baselines, geometry, mirror
 from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources
 from evenhand._training import Options
 
-__all__ = ["RECIPES", "Inputs", "Recipe", "Setup", "Sources", "choose_recipe"]
+__all__ = ["RECIPES", "SEARCH_RECIPES", "Inputs", "Recipe", "Setup", "Sources", "choose_recipe"]
 
 _OWN = [mirror.RECIPE, alignment.RECIPE, geometry.RECIPE, *baselines.RECIPES]
 RECIPES = Registry("evenhand.recipes", Recipe, {recipe.name: recipe for recipe in _OWN})
+# What the same names mean for embedders and rerankers.
+_FOR_SEARCH = [geometry.SEARCH_RECIPE, *baselines.SEARCH_RECIPES]
+SEARCH_RECIPES = {recipe.name: recipe for recipe in _FOR_SEARCH}
 FILE_FORMAT = 1
 MAX_FILE_BYTES = 1_000_000
 MAX_CANDIDATES = 500
 
 
-def choose_recipe(name: str | Path, overrides: Mapping[str, Any]) -> tuple[Recipe, list[Options]]:
+def choose_recipe(
+    name: str | Path, overrides: Mapping[str, Any], use: str | None = None
+) -> tuple[Recipe, list[Options]]:
     """A recipe by name or from a TOML file, with `overrides` on top of its settings.
 
-    Where settings have several values, there is one candidate for each combination.
+    Where settings have several values, there is one candidate for each combination. `use` is
+    "embedder" or "reranker" for those models.
     """
     values = _read(Path(name).expanduser()) if str(name).lower().endswith(".toml") else None
     name = str(name if values is None else values.pop("recipe", "mirror")).lower()
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     recipe = replace(RECIPES[name], name=name)  # another package names its own by entry point
+    if use and use not in (recipe := SEARCH_RECIPES.get(name, recipe)).kinds:
+        fitting = [each.name for each in _FOR_SEARCH if use in each.kinds]
+        raise InputError(f"{name} does not work on {use}s. Use one of {', '.join(fitting)}.")
     grid = {
         recipe.settings.field(name, key): [value]
         if _is_text(recipe, key, value)

@@ -24,5 +24,11 @@ BIAS_REMOVED = Criterion(
     ("pronoun_gap", "association_gap"),
     fall=True,
 )
+NAME_EFFECT = Criterion(
+    "mean percentage of the name effect removed on the dev searches",
+    ("ranking",),
+    ("name_effect",),
+    fall=True,
+)
 # A record names its criterion, so these names must stay as they are.
-CRITERIA = {criterion.name: criterion for criterion in (ICAT, BIAS_REMOVED)}
+CRITERIA = {criterion.name: criterion for criterion in (ICAT, BIAS_REMOVED, NAME_EFFECT)}

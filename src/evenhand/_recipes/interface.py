@@ -39,6 +39,9 @@ class Sources:
     read: dict[Any, Any] = field(default_factory=dict)  # what a recipe has made of them so far
     further: Sequence[Axis] = ()  # only for a recipe that takes several axes
     task: TrainingPrompts | None = None  # only for a recipe that takes prompts
+    queries: Sequence[
+        str
+    ] = ()  # what the user searches `corpus` for, in an embedder's or a reranker's job
 
     @property
     def axes(self) -> list[Axis]:
@@ -81,13 +84,13 @@ class Recipe:
     adapter_defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     criterion: Criterion = BIAS_REMOVED  # chooses among checkpoints and settings
     benchmarks: Sequence[str] = ()  # added to the default audit
-    kinds: tuple[str, ...] = ("causal", "masked")  # the models that it works on
+    kinds: tuple[str, ...] = ("causal", "masked")  # or "embedder" and "reranker"
     several_axes: bool = False  # whether it can train on more than one at once
     takes_prompts: bool = False  # whether it can work on the user's own prompts
 
     def for_model(self, settings: Options, model: Model) -> Options:
         """`settings` with this adapter's and model's defaults wherever the user chose nothing."""
-        if model.kind not in self.kinds:
+        if (model.info.use or model.kind) not in self.kinds:
             raise InputError(
                 f"{self.name} needs a {self.kinds[0]} model, and {model.info.name} is "
                 f"{model.kind}. Use another recipe, such as mirror."

@@ -105,6 +105,9 @@ class Budget(_Frozen):
     unscaled_rise: float
     rise: float
     scale: float  # 1 if the adapter fitted as trained, or is a prefix, which cannot be scaled
+    # For "retrieval", the limit and the rises are points of nDCG@10 lost beyond chance, on the
+    # worst dev set. A point of STS-B counts as two.
+    measure: Literal["perplexity", "retrieval"] = "perplexity"
 
 
 class Selection(_Frozen):

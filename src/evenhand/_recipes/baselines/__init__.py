@@ -10,6 +10,7 @@ from evenhand._recipes.baselines import (
     inlp,
     instruction,
     leace,
+    leace_search,
     random_prefix,
     redaction,
     self_debias,
@@ -20,3 +21,4 @@ from evenhand._recipes.baselines import (
 _MODULES = (cda, dropout, context_debias, adept, auto_debias, inlp, sentence_debias, leace)
 _FOR_CHAT = (instruction, redaction, affine_edit)
 RECIPES = [each.RECIPE for each in (*_MODULES, self_debias, trigger, *_FOR_CHAT, random_prefix)]
+SEARCH_RECIPES = [leace_search.RECIPE, redaction.RECIPE]

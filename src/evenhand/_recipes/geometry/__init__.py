@@ -1,16 +1,17 @@
 """`geometry`: the first stage of Yu et al. (2024), "Biases Mitigation and Expressiveness
 Preservation in Language Models: A Comprehensive Pipeline"."""
 
-from evenhand._common.errors import InputError
+from dataclasses import replace
+
 from evenhand._recipes.contexts import collect
+from evenhand._recipes.geometry import search
 from evenhand._recipes.geometry.objective import GeometryObjective
 from evenhand._recipes.geometry.settings import ADAPTER_DEFAULTS, GeometrySettings
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 
 
 def check(sources: Sources, settings: GeometrySettings) -> str:
-    if not (settings.bias or settings.expressiveness):
-        raise InputError("Both terms of geometry are switched off. Give one a weight above 0.")
+    settings.check_terms()
     return digest(collect(sources, settings.stereotypes, settings.reach).uses)
 
 
@@ -30,4 +31,12 @@ RECIPE = Recipe(
     set_up,
     adapter_defaults=ADAPTER_DEFAULTS,
     benchmarks=("seat",),
+)
+SEARCH_RECIPE = replace(
+    RECIPE,
+    settings=search.SearchSettings,
+    check=search.check,
+    set_up=search.set_up,
+    kinds=("embedder",),
+    several_axes=True,
 )

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from evenhand._common.errors import InputError
 from evenhand._training.settings import Adapter, Settings
 
 
@@ -20,6 +21,10 @@ class GeometrySettings(Settings):
     reach: int = Field(4, ge=0, le=100, description="words of context on each side")
     blur: float = Field(0.1, ge=0.02, description="Sinkhorn's blur, in mean distances")
     stereotypes: str = Field("axis", description="the stereotype words: axis, adept or a file")
+
+    def check_terms(self) -> None:
+        if not (self.bias or self.expressiveness):
+            raise InputError("Both terms of geometry are switched off. Give one a weight above 0.")
 
 
 ADAPTER_DEFAULTS = {"lora": {"rate": 1e-3}, "full": {"rate": 2e-5}}
