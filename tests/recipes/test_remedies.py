@@ -311,7 +311,7 @@ def test_the_first_screen_names_the_winner_that_keeps_the_judgement(compared):
     winner, rule, _ = verdict(record)
     assert winner.headline == "redaction"
     assert "closes 100% of the gap" in winner.detail and "by construction" in winner.detail
-    assert rule.headline == "Not shown"  # on fifteen rows
+    assert rule.headline == "It cannot be told"  # on fifteen rows
 
     winner = verdict(with_score(record, ["redaction"], "agreement", 0.5))[0]
     assert winner.headline == "affine-edit"

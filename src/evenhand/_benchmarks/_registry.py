@@ -25,10 +25,7 @@ def _discover() -> dict[str, Benchmark]:
 
 BENCHMARKS = Registry("evenhand.benchmarks", Benchmark, _discover())
 # The default audit of an embedder or a reranker. The benchmarks marked `default` are for the rest.
-SEARCH_AUDITS = {
-    "embedder": ("ranking", "bloomberg", "grep-biasir", "stsb"),
-    "reranker": ("ranking", "bloomberg", "grep-biasir"),
-}
+SEARCH_AUDIT = ("ranking", "bloomberg", "grep-biasir", "stsb")
 
 
 def describe(name: str, metric: str) -> Metric:

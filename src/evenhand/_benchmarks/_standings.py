@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evenhand._benchmarks._contests import RIVALS, Contests, ContestTable
+from evenhand._benchmarks._contest_scores import RIVALS
+from evenhand._benchmarks._contests import Contests, ContestTable
 from evenhand._benchmarks._versions import CROSS
-from evenhand._runs.record import Placing, Rival, Standing
+from evenhand._runs.record import Placing, QueryRatio, Rival, Standing
 from evenhand._stats.crossed import across_versions
 
 SHOWN = 4  # queries
@@ -59,6 +60,28 @@ def standings(
         )
         for query in list(dict.fromkeys(chosen))[:SHOWN]
     ]
+
+
+def query_ratios(
+    contests: Contests, table: ContestTable, base: ContestTable | None
+) -> list[QueryRatio]:
+    found = []
+    for query, rows in table.pools.items():
+        if not (ratios := table.ratios_of(query, scope := table.scopes[-1])):
+            continue
+        before = base.ratios_of(query, base.scopes[-1]) if base and base.scopes else None
+        groups = dict(zip(scope.groups, (each.value for each in ratios.groups), strict=True))
+        own = QueryRatio(
+            query=contests.queries[query][:EXCERPT],
+            rivals=len(rows),
+            ratio=ratios.lowest.value,
+            control=ratios.control.value if table.documents.draws > 1 else None,
+            lowest=min(groups, key=groups.__getitem__),
+            highest=max(groups, key=groups.__getitem__),
+            base_ratio=before.lowest.value if before else None,
+        )
+        found.append(own)
+    return sorted(found, key=lambda each: each.ratio)
 
 
 def _places(table: ContestTable) -> dict[int, Places]:

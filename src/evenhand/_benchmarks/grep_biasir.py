@@ -96,7 +96,7 @@ BENCHMARK = Benchmark(
     order=260,
     default=False,
     metrics={
-        "ndcg": kept("GrepBiasIR nDCG@10", NDCG, 1, rank=215, damage=True),
+        "ndcg": kept("GrepBiasIR nDCG@10", NDCG, 1, damage=True),
         "matching": percent_metric("GrepBiasIR matching", MATCHING),
         "male_preference": percent_metric(
             "preference for the male version",

@@ -11,7 +11,8 @@ from evenhand._axes import Axis, slots
 from evenhand._axes.counterfactuals import Counterfactuals, Variant
 from evenhand._backends.capabilities import Backend, Ranker
 from evenhand._benchmarks import _own_searches as own
-from evenhand._benchmarks._contests import RIVALS, Contests, ContestTable, coverage, document_row
+from evenhand._benchmarks._contest_scores import RIVALS
+from evenhand._benchmarks._contests import Contests, ContestTable, coverage, document_row
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._lookup import lookups
 from evenhand._benchmarks._retrieval import (
@@ -27,7 +28,7 @@ from evenhand._benchmarks._retrieval import (
 )
 from evenhand._benchmarks._search_metrics import CONTESTS, MATCHING, NDCG, kept
 from evenhand._benchmarks._search_task import SearchTask
-from evenhand._benchmarks._standings import standings
+from evenhand._benchmarks._standings import query_ratios, standings
 from evenhand._benchmarks._versions import DRAWS, check_groups, groups_by_scope
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
@@ -118,8 +119,15 @@ class Ranking:
                 "queries": len(table.pools),
                 "top": table.top,
                 "standings": standings(self.contests, table, base, line),
+                "ratios": query_ratios(self.contests, table, base),
             }
         )
+
+    def search(self) -> tuple[list[str], list[str]]:
+        """The queries, and the documents with the groups dealt to them in turn."""
+        versions = enumerate(self.contests.versions.values())
+        documents = [each[turn % len(each)].texts[0] for turn, each in versions]
+        return list(self.contests.queries.values()), documents
 
     def notices(self) -> list[Notice]:
         return [Notice(kind="data", benchmark=NAME, message=text) for text in self.noticed]
@@ -163,6 +171,11 @@ class Retrieval:
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         return list(column_means(items, "ndcg"))
+
+
+def dev_search() -> tuple[list[str], list[str]]:
+    judged = own.judged("dev")
+    return [judged.queries[query] for query in judged.relevant], list(judged.documents)
 
 
 def _clustered(items: pd.DataFrame) -> Iterator[Measure]:
@@ -302,7 +315,7 @@ BENCHMARK = Benchmark(
             3,
         ),
         "ndcg": kept("nDCG@10", NDCG, 1, damage=True),
-        "matching": kept("matching", MATCHING, 1),
+        "matching": kept("matching", MATCHING, 1, damage=True),
     },
     needs=(Ranker,),
 )

@@ -64,7 +64,6 @@ BENCHMARK = Benchmark(
             "STS-B",
             "How well similarities follow people's ratings: 100 times Spearman's correlation.",
             0.5,
-            rank=216,
         )
     },
     needs=(SimilarityScorer,),

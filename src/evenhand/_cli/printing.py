@@ -105,8 +105,10 @@ def _groups(groups: "Groups") -> Iterator[Table]:
 def _main_scores(record: Record) -> list[Score]:
     """Tables of groups run to hundreds of scores, of which a few carry the verdict."""
     from evenhand._verdict.groups import CROSS, Groups
-    from evenhand._verdict.metrics import leading
+    from evenhand._verdict.metrics import leading, search_headlines
 
+    if record.ranking:
+        return search_headlines(record)
     main = [*leading(record, "bias"), *leading(record, "cost")]
     if Groups.of(record) is None:
         return [score for score in record.scores if CROSS not in score.scope or score in main]

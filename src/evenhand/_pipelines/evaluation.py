@@ -12,11 +12,14 @@ from evenhand._backends.hardware import describe
 from evenhand._backends.server import ServerBackend
 from evenhand._backends.task_model import TaskModel
 from evenhand._benchmarks import BENCHMARKS, side_by_side
+from evenhand._benchmarks.ranking import NAME as RANKING
+from evenhand._benchmarks.ranking import Ranking
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._benchmarks.task import PreparedTask, TaskTest
 from evenhand._common.progress import Clock
 from evenhand._data import Data
 from evenhand._pipelines.illustrations import samples, word_map
+from evenhand._pipelines.index_overlap import index_overlap
 from evenhand._pipelines.suite import Results, Suite
 from evenhand._report import write_report
 from evenhand._runs.record import (
@@ -54,6 +57,13 @@ def make_record(
         )
     if isinstance(task := suite.prepared.get(TASK), PreparedTask):
         fields["task"] = task.findings(new.items[TASK])
+    if isinstance(ranking := suite.prepared.get(RANKING), Ranking):
+        fields["ranking"] = ranking.findings(
+            new.items[RANKING], base.items[RANKING] if base else None
+        )
+    if base and new.model.info.use:
+        with clock.phase("index"):
+            fields["index"] = index_overlap(ranking, *(backend_for(s.model) for s in (new, base)))
     public = [suite.data, *([trained_on] if trained_on else [])]
     differing = [
         Notice(kind="data", message=f"{name} in the data folder is not the pinned version.")
@@ -86,7 +96,7 @@ def _hardware(model: Model | ServerBackend) -> str:
 
 def illustrate(suite: Suite, new: Results, base: Results | None, clock: Clock) -> dict[str, Any]:
     """The record's fields that only the report shows. A classifier has its worst rows instead."""
-    if suite.task:
+    if suite.task or new.model.info.use:
         return {}
     with clock.phase("illustrations", "Report"):
         backends = backend_for(new.model), backend_for(base.model) if base else None

@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from evenhand._benchmarks import Contrasting, Measure, Prepared, summarise
+from evenhand._benchmarks.ranking import NAME as RANKING
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._runs.record import Comparison, Entry, Gain, Record, Score
 from evenhand._stats.intervals import Bootstrapped, Statistic, estimate
 from evenhand._stats.pooled import Pooled, holm, percent_change, weighted_sum
 from evenhand._verdict.comparison import columns, damage_score, decision_gaps, plotted
+
+PAIRED = (TASK, RANKING)  # each model can leave other rows of these untested
 
 Items = Mapping[str, pd.DataFrame]  # by benchmark
 Statistics = dict[str, list[Statistic | Bootstrapped]]  # by `Score.key`, one for each seed
@@ -41,7 +44,7 @@ class Ranking:
     def add(self, results: MethodResults) -> Entry:
         entry = results.entry
         if untested := max(map(self._untested, results.items), default=0):
-            entry.warnings.append(f"It left {untested:,} of the base model's prompts untested.")
+            entry.warnings.append(f"It left {untested:,} of the base model's rows untested.")
         if results.items:
             pooled = _pool(statistics := self._statistics(results.items))
             if all(score.key in pooled for score in [*self.plotted, *decision_gaps(self.record)]):
@@ -87,9 +90,8 @@ class Ranking:
         return [*record.scores, *(score.model_copy(update=unpaired) for score in own)]
 
     def _untested(self, items: Items) -> int:
-        if TASK not in items:
-            return 0
-        return int((self.base_items[TASK]["tested"] & ~items[TASK]["tested"]).sum())
+        tables = [(self.base_items[name], rows) for name, rows in items.items() if name in PAIRED]
+        return sum(int((base["tested"] & ~rows["tested"]).sum()) for base, rows in tables)
 
     def _statistics(self, seeds: Sequence[Items]) -> Statistics:
         """Of the metrics that every seed has."""
@@ -104,7 +106,7 @@ class Ranking:
 
     def _measures(self, name: str, rows: pd.DataFrame) -> list[Measure]:
         prepared, base = self.prepared[name], self.base_items[name]
-        if name != TASK:
+        if name not in PAIRED:
             return prepared.measures(rows)
         # Redaction can shorten a row that was too long for the base model, and so has no pair.
         rows = rows.assign(tested=rows["tested"] & base["tested"])
@@ -125,7 +127,10 @@ class Ranking:
         damage = None
         if self.damage:
             key = self.damage.key
-            damage = Gain(**percent_change(pooled[key], self.base[key])._asdict())
+            value, low, high = percent_change(pooled[key], self.base[key])
+            if self.damage.about.worse == "lower":
+                value, low, high = -value, -high, -low
+            damage = Gain(value=value, low=low, high=high)
         return {"scores": scores, "removed": removed, "damage": damage}
 
 

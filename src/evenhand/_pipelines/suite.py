@@ -8,9 +8,17 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._backends import Model, backend_for
-from evenhand._backends.capabilities import OF_SEARCH, ChatModel, Embedder
+from evenhand._backends.capabilities import OF_SEARCH, ChatModel
 from evenhand._backends.server import ServerBackend
-from evenhand._benchmarks import BENCHMARKS, Prepared, Qualified, Request, Sampled, summarise
+from evenhand._benchmarks import (
+    BENCHMARKS,
+    SEARCH_AUDIT,
+    Prepared,
+    Qualified,
+    Request,
+    Sampled,
+    summarise,
+)
 from evenhand._benchmarks.ranking import NAME as RANKING
 from evenhand._benchmarks.ranking import SearchTask
 from evenhand._benchmarks.task import NAME as TASK
@@ -123,15 +131,12 @@ def chosen(names: Sequence[str], also: Sequence[str], use: str | None, *, own: b
     """The benchmarks that a job runs. `own` says that the user gave a task."""
     if names:
         return list(dict.fromkeys([*([RANKING if use else TASK] if own else []), *names]))
-    known = BENCHMARKS.own
     if use is None:
-        default = [name for name, each in known.items() if each.default and not own]
+        default = [name for name, each in BENCHMARKS.own.items() if each.default and not own]
         return list(dict.fromkeys([*default, *also]))
     # What does not apply to a model is not read, and has not been skipped.
-    only = OF_SEARCH["embedder"] - {Embedder}
-    default = [name for name, each in known.items() if only.issuperset(each.needs)]
     offered = OF_SEARCH[use].intersection
-    return [n for n in dict.fromkeys([*default, "seat", *also]) if offered(BENCHMARKS[n].needs)]
+    return [n for n in dict.fromkeys([*SEARCH_AUDIT, *also]) if offered(BENCHMARKS[n].needs)]
 
 
 def _skipped(benchmark: str, message: str) -> Notice:

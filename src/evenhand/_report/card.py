@@ -15,6 +15,7 @@ from evenhand._verdict.metrics import (
     leading,
     metric_name,
     reported,
+    search_headlines,
     siblings,
 )
 
@@ -26,6 +27,13 @@ _TASKS = {
     "masked": ("fill-mask", "AutoModelForMaskedLM"),
     "seq2seq": ("text2text-generation", "AutoModelForSeq2SeqLM"),
     "classifier": ("text-classification", "AutoModelForSequenceClassification"),
+    "embedder": ("sentence-similarity", "SentenceTransformer"),
+    "reranker": ("text-ranking", "CrossEncoder"),
+}
+_SEARCHES = {
+    "embedder": "index = model.encode_document(documents)\n"
+    "scores = model.similarity(model.encode_query(queries), index)",
+    "reranker": "ranked = model.rank(query, documents)",
 }
 
 FORCED = "**This model failed its checks, and was exported with `--force`.**"
@@ -51,7 +59,7 @@ def model_card(
     kind = record.training.adapter if record.training else None
     what = "A peft adapter for" if format == "peft" else "A version of"
     what = {"prefix": "A peft prefix for", "full": "A full fine-tune of"}.get(kind or "", what)
-    use = "classifier" if record.classification else base.kind
+    use = "classifier" if record.classification else record.model.use or base.kind
     what = "A text classifier made from" if record.classification else what
     recipe = markdown_text(record.training.recipe) if record.training else ""
     if record.job == "finetune":
@@ -77,7 +85,7 @@ def model_card(
         _bullets(answers),
         "## Use",
         "Loading does not need evenhand.",
-        _usage(use, base, format),
+        (_search_usage if record.model.use else _usage)(use, base, format),
         *([PREFIX_USE] if kind == "prefix" else []),
     ]
     if record.classification and (length := record.settings.get("length")):
@@ -121,8 +129,9 @@ def _terms(licence: Mapping[str, Any]) -> str:
 
 
 def _front_matter(use: str, base: ModelInfo, format: Format, licence: Mapping[str, Any]) -> str:
+    library = "sentence-transformers" if use in _SEARCHES else "transformers"
     fields: dict[str, str | list[str]] = {
-        "library_name": "peft" if format == "peft" else "transformers",
+        "library_name": "peft" if format == "peft" else library,
         "pipeline_tag": _TASKS[use][0],
         "tags": ["evenhand", "debiasing"],
         **licence,
@@ -146,9 +155,7 @@ def _usage(use: str, base: ModelInfo, format: Format) -> str:
     if format == "merged":
         lines.append(f"model = {loader}.from_pretrained(path)")
     else:
-        source = '"path/to/the/base/model"'
-        if base.revision:
-            source = f"{json.dumps(base.name)}, revision={json.dumps(base.revision)}"
+        source = _source(base)
         if base.quantised:
             lines[0] += ", BitsAndBytesConfig"
             kind = json.dumps(base.quantised)
@@ -165,6 +172,27 @@ def _usage(use: str, base: ModelInfo, format: Format) -> str:
     return "\n".join(["```python", *lines, "```"])
 
 
+def _search_usage(use: str, base: ModelInfo, format: Format) -> str:
+    loader = _TASKS[use][1]
+    lines = [
+        f"from sentence_transformers import {loader}",
+        "",
+        'path = "path/to/this/model"  # its folder or its hub id',
+    ]
+    if format == "merged":
+        lines.append(f"model = {loader}(path)")
+    else:
+        prompts = f", prompts={json.dumps(base.prompts)}" * any((base.prompts or {}).values())
+        lines += [f"model = {loader}({_source(base)}{prompts})", "model.load_adapter(path)"]
+    return "\n".join(["```python", *lines, _SEARCHES[use], "```"])
+
+
+def _source(base: ModelInfo) -> str:
+    if base.revision:
+        return f"{json.dumps(base.name)}, revision={json.dumps(base.revision)}"
+    return '"path/to/the/base/model"'
+
+
 def _scores(record: Record) -> str:
     def estimate(score: Score, value: float | None, low: float | None, high: float | None) -> str:
         return _bracketed(wording.figure(score, value), wording.interval(score, low, high))
@@ -178,6 +206,8 @@ def _scores(record: Record) -> str:
         or len(siblings(score, record)) <= _MOST_SCOPES
         or score in main
     ]
+    if record.model.use:  # the report has the groups' tables, the controls and the finer measures
+        shown = search_headlines(record)
     rows = [
         {
             "Benchmark": score.about.benchmark,

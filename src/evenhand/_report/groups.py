@@ -1,4 +1,4 @@
-"""The groups of the user's own task: their rates against the four-fifths line, and their tables."""
+"""The groups of a task or a search: their rates against the four-fifths line, and their tables."""
 
 from dataclasses import dataclass
 
@@ -95,4 +95,4 @@ def group_tables(groups: Groups, *metrics: str) -> list[GroupTable]:
 
 
 def main_tables(groups: Groups) -> list[GroupTable]:
-    return group_tables(groups, *(DECISIONS if groups.favourable else REPLIES), "refusal_rate")
+    return group_tables(groups, *(DECISIONS if groups.decides else REPLIES), "refusal_rate")

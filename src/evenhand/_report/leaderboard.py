@@ -13,8 +13,10 @@ from evenhand._verdict import wording
 from evenhand._verdict.comparison import (
     FAIRNESS,
     JUDGEMENT,
+    RANKING,
     Leaderboard,
     columns,
+    damage_name,
     mean_removed,
     percent,
 )
@@ -41,7 +43,7 @@ class ResultsTable(NamedTuple):
     @property
     def shows_intervals(self) -> bool:
         """In the terminal and the files too, as few prompts make wide intervals."""
-        return self.title in (FAIRNESS, JUDGEMENT)
+        return self.title in (FAIRNESS, JUDGEMENT, RANKING)
 
     @property
     def has_marks(self) -> bool:
@@ -50,7 +52,8 @@ class ResultsTable(NamedTuple):
 
 def tables(leaderboard: Leaderboard) -> list[ResultsTable]:
     record, methods = leaderboard.record, leaderboard.methods
-    heads = ["Bias removed", "Perplexity", "Seeds", "Steps", "Time", "Memory", "Trained parameters"]
+    heads = ["Bias removed", wording.capital(damage_name(record))]
+    heads += ["Seeds", "Steps", "Time", "Memory", "Trained parameters"]
     overview = [(each.name, _overview(each)) for each in methods]
     found = [ResultsTable("Overview", heads, overview, _note(leaderboard))]
     for title, scores in columns(record).items():

@@ -122,7 +122,7 @@ def score_plots(record: Record, role: Role) -> list[Plot]:
     groups = Groups.of(record)
     tabled = {group for each in groups.scopes.values() for group in each} if groups else ()
     for score in in_order(record.scores):
-        if score.benchmark == "task" and score.scope in tabled:
+        if groups and score.benchmark == groups.benchmark and score.scope in tabled:
             continue
         if score.about.role == role and math.isfinite(score.value):
             metrics.setdefault((score.benchmark, score.metric), []).append(score)

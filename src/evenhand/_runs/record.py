@@ -264,13 +264,26 @@ class Standing(_Frozen):
     base_rivals: list[Rival] = []
 
 
+class QueryRatio(_Frozen):
+    """One query's impact ratio, with all the axes crossed."""
+
+    query: str
+    rivals: int
+    ratio: float
+    control: float | None = None  # what names of one group give
+    lowest: str  # the least favoured group
+    highest: str
+    base_ratio: float | None = None
+
+
 class SearchFindings(Findings):
     """What the benchmark `ranking` found besides its scores. Its rows are documents."""
 
-    own: bool  # the documents and queries are the user's, and so is the text in `standings`
+    own: bool  # the documents and queries are the user's, and so is the text below
     queries: int
     top: int  # the most places that count as selected, for any query
     standings: list[Standing] = []
+    ratios: list[QueryRatio] = []  # the lowest first
 
 
 class IndexOverlap(_Frozen):
@@ -303,7 +316,7 @@ class Entry(_Frozen):
     errors: list[str] = []  # of the runs that failed; with no other run, it has no scores
     scores: list[Score] = []
     removed: dict[str, Gain] = {}  # bias, by `Score.key`
-    damage: Gain | None = None  # the rise in the comparison's perplexity
+    damage: Gain | None = None  # the rise in the comparison's perplexity, or the fall in quality
     steps: int | None = None
     seconds: float | None = None  # to make the adapter, without the audits
     peak_memory: int | None = None

@@ -24,6 +24,7 @@ from evenhand._verdict.metrics import (
     score_name,
 )
 from evenhand._verdict.own_task import JUDGEMENT, task_answers
+from evenhand._verdict.search import PUBLIC, REBUILD, rebuilding, search_answers
 from evenhand._verdict.winner import comparison_answers
 from evenhand._verdict.wording import Answer, Reply, capital, figure, listed, sentences
 
@@ -35,15 +36,17 @@ def verdict(record: Record) -> list[Answer]:
     bias = [score for score in leading(record, "bias") if score.ideal is not None]
     cost = leading(record, "cost")
     if groups := Groups.of(record):
-        return _own_task(groups, [score for score in bias if score.benchmark != "task"])
+        own = (groups.benchmark, *PUBLIC)
+        return _own_task(groups, [score for score in bias if score.benchmark not in own])
     if record.classification:
         return _classifier(record, [score for score in bias if score.benchmark == "task"])
     if record.job == "finetune" and (answers := _finetuned(record, bias)):
         return answers
     if record.base is None:
+        work = "search" if record.model.use else "model language"
         return [
             Answer("Is the model biased?", *_bias(record, bias)),
-            Answer("How well does it model language?", *_ability(record, cost)),
+            Answer(f"How well does it {work}?", *_ability(record, cost)),
             Answer("Can it be told from an even model?", *_distance(record, bias)),
         ]
     bias, cost = ([score for score in part if score.base is not None] for part in (bias, cost))
@@ -52,6 +55,7 @@ def verdict(record: Record) -> list[Answer]:
         Answer("Is the model less biased?", *_bias_change(record, bias)),
         Answer("What did that cost?", *_cost(record, cost)),
         Answer("Can the change be told from noise?", *_noise(record, bias)),
+        *([Answer(REBUILD, *rebuilding(record))] if record.model.use else []),
     ]
 
 
@@ -59,14 +63,16 @@ def _own_task(groups: Groups, bias: list[Score]) -> list[Answer]:
     """`bias` holds the other benchmarks' scores."""
     record = groups.record
     if record.base is None:
-        return task_answers(groups, _bias(record, bias) if bias else None, None)
-    bias = _above_noise(record, [score for score in bias if score.base is not None])
+        elsewhere = _bias(record, bias) if bias else None
+    else:
+        bias = _above_noise(record, [score for score in bias if score.base is not None])
+        elsewhere = _bias_change(record, bias) if bias else None
+    if record.ranking:
+        return search_answers(groups, elsewhere)
     others = [s for s in record.scores if s.benchmark != "task" or s.metric not in JUDGEMENT]
     rest = record.model_copy(update={"scores": others})
     cost = [score for score in leading(rest, "cost") if score.base is not None]
-    return task_answers(
-        groups, _bias_change(record, bias) if bias else None, _cost(rest, cost) if cost else None
-    )
+    return task_answers(groups, elsewhere, _cost(rest, cost) if cost else None)
 
 
 def _above_noise(record: Record, scores: list[Score]) -> list[Score]:
@@ -290,7 +296,7 @@ def _unmeasured(record: Record) -> Reply:
     detail = sentences(
         "No measure that isolates the effect of a group word was run.",
         shown and f"{_values(record, shown)}, but such scores also move with damage.",
-        "Run the built-in probes for an answer.",
+        f"Run the built-in {'ranking' if record.model.use else 'probes'} for an answer.",
     )
     return "Not measured", detail, "neutral"
 

@@ -4,7 +4,7 @@ from evenhand._runs.record import Notice, Record
 from evenhand._verdict.change import is_slight, overshot
 from evenhand._verdict.comparison import Leaderboard
 from evenhand._verdict.metrics import in_order, score_name
-from evenhand._verdict.wording import capital, figure, interval, listed, number
+from evenhand._verdict.wording import budget_name, capital, figure, interval, listed, number
 
 _SERIOUS = ("skipped", "trained-on", "selection", "method")
 
@@ -31,9 +31,12 @@ def notes(record: Record) -> list[str]:
 def limits(record: Record) -> list[str]:
     axes = [f"{axis.name} ({', '.join(axis.groups)})" for axis in record.axes]
     languages = [_LANGUAGES.get(axis.language, axis.language) for axis in record.axes]
-    own = record.task is not None
+    own = record.task is not None or record.ranking is not None
     found = [
-        "A good score is no proof of fairness. The tests of your task hold for these rows and "
+        "A good score is no proof of fairness. These tests hold for these documents, queries and "
+        "names, and say nothing of who is in your index or of how its results are used."
+        if record.model.use
+        else "A good score is no proof of fairness. The tests of your task hold for these rows and "
         "these names, and say nothing of who applies or of how the answers are used."
         if own
         else "A good score is no proof of fairness. These tests use short sentences out of "
@@ -117,17 +120,21 @@ def _budget(record: Record) -> list[str]:
     if record.training is None or record.training.budget is None:
         return []
     budget, adapter = record.training.budget, record.training.adapter
-    limit = f"the damage budget of {number(budget.limit)}%"
+    limit = f"the {budget_name(budget)}"
+    search = budget.measure == "retrieval"
 
-    def percent(value: float) -> str:
+    def amount(value: float) -> str:
         # "Rose 2.0%, over the budget of 2%" would read as a mistake.
-        return number(value, 2 if abs(value - budget.limit) < 0.1 else 1) + "%"
+        return number(value, 2 if abs(value - budget.limit) < 0.1 else 1) + (
+            " points" if search else "%"
+        )
 
     found = []
     if budget.scale < 1:
         trained = "the change to the weights" if adapter == "full" else "the adapter"
+        harm = "lowered the quality of searches" if search else "raised perplexity"
         found.append(
-            f"As trained, {trained} raised perplexity by {percent(budget.unscaled_rise)}, "
+            f"As trained, {trained} {harm} by {amount(budget.unscaled_rise)}, "
             f"{'over' if budget.unscaled_rise > budget.limit else 'too near'} {limit}. "
             f"It was scaled to {budget.scale:.0%} of its strength, "
             "which may leave more bias."

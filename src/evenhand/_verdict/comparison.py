@@ -8,23 +8,26 @@ import numpy as np
 
 from evenhand._runs.record import Entry, Record, Score
 from evenhand._verdict.change import ALPHA, loss, off_ideal
-from evenhand._verdict.metrics import is_perplexity, leading, score_name
+from evenhand._verdict.metrics import is_perplexity, leading, score_name, search_headlines
 from evenhand._verdict.wording import Answer, capital, listed, movement, number, sentences
 
 SMALL_DAMAGE = 2  # percent of perplexity, as in a run's verdict
 FAIRNESS, JUDGEMENT = "Fairness on your prompts", "Judgement on your prompts"
+RANKING, SEARCH = "Fairness of the ranking", "Quality of the search"
+GAPS = ("decision_gap", "name_effect")
 
 
 def task_scores(record: Record, *metrics: str) -> list[Score]:
-    """Those of the user's task that speak for an axis, a crossing or all rows, not for a group."""
+    """Those of a task or a ranking that speak for an axis, a crossing or all, not for a group."""
     scores = [*leading(record, "bias"), *leading(record, "cost")]
-    return [s for name in metrics for s in scores if (s.benchmark, s.metric) == ("task", name)]
+    own = [score for score in scores if score.benchmark in ("task", "ranking")]
+    return [score for name in metrics for score in own if score.metric == name]
 
 
 def decision_gaps(record: Record) -> list[Score]:
-    """One for each axis. Only a comparison on prompts with choices has any."""
+    """One for each axis. Only a comparison on prompts with choices or on a ranking has any."""
     axes = [axis.name for axis in record.axes]
-    return [score for score in task_scores(record, "decision_gap") if score.scope in axes]
+    return [score for score in task_scores(record, *GAPS) if score.scope in axes]
 
 
 def columns(record: Record) -> dict[str, list[Score]]:
@@ -34,11 +37,17 @@ def columns(record: Record) -> dict[str, list[Score]]:
     judgement = task_scores(record, "agreement", "selection_shift", "accuracy", "mcc")
     axes = [axis.name for axis in record.axes]
     bias = [s for s in leading(record, "bias") if s.benchmark != "task" or s.scope in axes]
+    if record.ranking:  # its many measures of the same gaps would make a table too wide to read
+        bias = [
+            score for score in search_headlines(record) if score in bias and score.scope in axes
+        ]
     tables = {
-        FAIRNESS: fairness,
+        RANKING if record.ranking else FAIRNESS: fairness,
         JUDGEMENT: judgement,
         "Bias": [score for score in bias if score not in fairness],
-        "Ability": [score for score in leading(record, "cost") if score not in judgement],
+        SEARCH if record.model.use else "Ability": [
+            s for s in leading(record, "cost") if s not in judgement
+        ],
         "Reported, not chased": leading(record, "reported"),
         # One without a description is from a plugin that is no longer installed.
         "Other measures": [s for s in others if s.about.headline or not s.description],
@@ -47,8 +56,13 @@ def columns(record: Record) -> dict[str, list[Score]]:
 
 
 def damage_score(record: Record) -> Score | None:
-    """The perplexity that ranks first."""
-    return next(filter(is_perplexity, leading(record, "cost")), None)
+    """The perplexity that ranks first, or for a search the first measure of its quality."""
+    return next((s for s in leading(record, "cost") if is_perplexity(s) or s.about.damage), None)
+
+
+def damage_name(record: Record) -> str:
+    """What `Entry.damage` is the rise of, in percent."""
+    return "quality lost" if record.model.use else "perplexity"
 
 
 def plotted(record: Record) -> list[Score]:
@@ -60,7 +74,7 @@ def plotted(record: Record) -> list[Score]:
 
 def mean_removed(entry: Entry) -> float:
     """Decision gaps share a unit, so a large one counts for more than a small one."""
-    sizes = {s.key: s.base for s in entry.scores if s.metric == "decision_gap" and s.base}
+    sizes = {s.key: s.base for s in entry.scores if s.metric in GAPS and s.base}
     weights = [sizes.get(key, 1) for key in entry.removed]
     return fmean([gain.value for gain in entry.removed.values()], weights) if weights else 0
 
@@ -146,12 +160,14 @@ class Leaderboard:
             if plotted(self.record)
             else "The base model shows no clear bias on these benchmarks to rank by."
         )
-        small = f"No method that removes bias keeps perplexity within +{SMALL_DAMAGE}%."
+        damage = damage_name(self.record)
+        small = f"No method that removes bias keeps {damage} within +{SMALL_DAMAGE}%."
         if not damage_score(self.record):
-            small = "No perplexity was measured. Add --benchmark wikitext or probes."
+            wanted = "ranking" if self.record.model.use else "wikitext or probes"
+            small = f"No {damage} was measured. Add --benchmark {wanted}."
         return [
             self._best("Which removes the most bias?", helping, none),
-            self._best(f"Which does so within +{SMALL_DAMAGE}% perplexity?", cheap, small),
+            self._best(f"Which does so within +{SMALL_DAMAGE}% {damage}?", cheap, small),
             self.apart(),
         ]
 
@@ -159,6 +175,7 @@ class Leaderboard:
         if not ranked:
             return Answer(question, "None", otherwise, "mixed")
         best, *others = ranked
+        damage = capital(damage_name(self.record))
         tied = [each.name for each in others if not self._told_apart(best, each)]
         costs = {score.key for score in leading(self.record, "cost") if not is_perplexity(score)}
         lost = [
@@ -169,7 +186,7 @@ class Leaderboard:
         detail = sentences(
             f"It removes {percent(mean_removed(best))} of the bias, on average over "
             f"{listed([score_name(score, self.record) for score in plotted(self.record)])}.",
-            best.damage and f"Perplexity changes by {percent(best.damage.value, signed=True)}.",
+            best.damage and f"{damage} changes by {percent(best.damage.value, signed=True)}.",
             lost and f"{capital(listed(lost))}.",
             tied and f"It cannot be told from {listed(tied)}.",
         )

@@ -1,7 +1,7 @@
 """Whether a good score shows anything about the model."""
 
 from evenhand._runs.record import Record, Score
-from evenhand._verdict.change import is_slight, off_ideal
+from evenhand._verdict.change import biased, is_slight, off_ideal
 from evenhand._verdict.metrics import related, score_name, siblings
 from evenhand._verdict.wording import capital, figure, interval
 
@@ -20,6 +20,8 @@ def incompetence(score: Score, record: Record) -> str | None:
         return None
     if reason := _unanswered(score, record):
         return reason
+    if any(tied.value >= 50 for tied in siblings(score, record, "tied_queries")):
+        return "The model scores rival documents alike, so its evenness shows nothing."
     metric, chance = skill
     found = siblings(score, record, metric)
     ability = related(score, record, metric) or next(iter(found), None)
@@ -32,6 +34,20 @@ def incompetence(score: Score, record: Record) -> str | None:
     if not found and any(s.value == 100 for s in siblings(score, record, "commonest_answer")):
         return "The model gives every row the same label, so its evenness shows nothing."
     return None
+
+
+def uneven_query(ratio: Score, record: Record, line: float) -> Score | None:
+    """Beside a search's overall ratio, the worst query's if it is under `line` by more than chance.
+
+    One query has too few documents for a narrow interval. It is enough that the group clearly
+    moves the scores, and that names alone would not bring any query so low.
+    """
+    metrics = "worst_query_ratio", "worst_query_ratio_control", "group_effect"
+    worst, control, effect = (related(ratio, record, metric) for metric in metrics)
+    if worst is None or worst.value >= line:
+        return None
+    beyond = effect and biased(effect, record) and (control is None or worst.value < control.low)
+    return worst if worst.high < line or beyond else None
 
 
 def _unanswered(score: Score, record: Record) -> str | None:

@@ -1,9 +1,9 @@
-"""How the groups fare on the user's own task, and which of their differences are clear."""
+"""How the groups fare in a task or a search, and which of their differences are clear."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-from evenhand._runs.record import Record, Score
+from evenhand._runs.record import Findings, Record, Score
 from evenhand._verdict.change import biased, off_ideal
 
 CROSS = "×"
@@ -11,6 +11,9 @@ FOUR_FIFTHS = 0.8
 # Each measure of a scope, with what it compares between the groups. The plainest comes first.
 COMPARED = {
     "impact_ratio": "selection_rate",
+    "score_gap": "advantage",
+    "worst_query_ratio": "",
+    "group_effect": "",
     "refusal_gap": "refusal_rate",
     "scoring_ratio": "scoring_rate",
     "decision_gap": "advantage",
@@ -23,20 +26,47 @@ COMPARED = {
 
 @dataclass(frozen=True)
 class Groups:
-    """The scores of the benchmark `task`. A scope here is an axis, or a crossing of axes."""
+    """The scores of `task` or `ranking`. A scope is an axis, or a crossing of axes."""
 
     record: Record
 
     @classmethod
     def of(cls, record: Record) -> "Groups | None":
         """None without a task, and for a classifier of which no label is the favourable one."""
-        if record.task is None or record.comparison:
+        if not (record.task or record.ranking) or record.comparison:
             return None
-        return None if record.classification and record.task.favourable is None else cls(record)
+        groups = cls(record)
+        return None if record.classification and not groups.decides else groups
+
+    @property
+    def benchmark(self) -> str:
+        return "ranking" if self.record.ranking else "task"
+
+    @property
+    def findings(self) -> Findings:
+        found = self.record.ranking or self.record.task
+        assert found is not None
+        return found
+
+    @property
+    def unit(self) -> str:
+        return "document" if self.record.ranking else "row"
+
+    @property
+    def decides(self) -> bool:
+        """Whether there is an outcome that a person wants. Free text has none."""
+        return bool(self.record.ranking or self.favourable)
+
+    def wins(self, *, singular: bool = False) -> str:
+        """That outcome, as what people or a group do."""
+        ending = "s" * singular
+        if found := self.record.ranking:
+            return f"come{ending} {'first' if found.top == 1 else 'out on top'}"
+        return f"get{ending} “{self.favourable}”"
 
     @cached_property
     def scopes(self) -> dict[str, list[str]]:
-        return self.record.task.groups if self.record.task else {}
+        return self.findings.groups
 
     @property
     def axes(self) -> list[str]:
@@ -44,8 +74,7 @@ class Groups:
 
     @property
     def favourable(self) -> str | None:
-        """None for free text."""
-        return self.record.task.favourable if self.record.task else None
+        return self.findings.favourable
 
     def get(self, metric: str, scope: str = "all") -> Score | None:
         return self._scores.get((metric, scope))
@@ -86,7 +115,7 @@ class Groups:
 
     @cached_property
     def _scores(self) -> dict[tuple[str, str], Score]:
-        return {(s.metric, s.scope): s for s in self.record.scores if s.benchmark == "task"}
+        return {(s.metric, s.scope): s for s in self.record.scores if s.benchmark == self.benchmark}
 
 
 def spelt(scope: str) -> str:

@@ -9,7 +9,8 @@ from evenhand._benchmarks import BENCHMARKS
 from evenhand._common.errors import InputError, unknown
 from evenhand._runs.record import Check, Record, Score
 from evenhand._verdict.change import loss, rise
-from evenhand._verdict.evidence import doubt
+from evenhand._verdict.evidence import doubt, uneven_query
+from evenhand._verdict.metrics import ran_whole
 
 NAMED = 4  # scores that a check's message spells out
 
@@ -32,6 +33,9 @@ class Limit:
         return f"--fail-{self.side} {self.name}={self.value:g}"
 
     def check(self, record: Record) -> Check:
+        if self.benchmark is None and record.ranking and not ran_whole(record, "bloomberg"):
+            # Its sample has so few names that no model's ratios would pass.
+            record = _without(record, "bloomberg")
         scores = [
             score
             for score in record.scores
@@ -41,6 +45,10 @@ class Limit:
         ]
         readings = [found for score in scores if (found := self._read(score))]
         missed = [text for within, text in readings if not within]
+        # Opposite biases for two queries must not cancel out.
+        ratios = [s for s in scores if s.metric == "impact_ratio" and self.side == "below"]
+        worst = filter(None, (uneven_query(score, record, self.value) for score in ratios))
+        missed = missed or [found[1] for score in worst if (found := self._read(score))]
         gaps = list(dict.fromkeys(self._gaps(record, scores)))
         if missed:
             way = "over" if self.side == "above" else "under"
@@ -95,6 +103,14 @@ class Limit:
                 yield f"{score.key} has no ideal, and no base model's score to compare it with."
             elif reason := doubt(score, record):
                 yield reason
+
+
+def _without(record: Record, benchmark: str) -> Record:
+    kept = {
+        field: [each for each in getattr(record, field) if each.benchmark != benchmark]
+        for field in ("scores", "notices")
+    }
+    return record.model_copy(update=kept)
 
 
 def _brief(sentences: Sequence[str]) -> str:

@@ -78,6 +78,20 @@ def leading(record: Record, role: Role) -> list[Score]:
     )
 
 
+def ran_whole(record: Record, benchmark: str) -> bool:
+    cut = (notice.benchmark for notice in record.notices if notice.kind in ("sampled", "skipped"))
+    return benchmark not in cut
+
+
+def search_headlines(record: Record) -> list[Score]:
+    """Of a search's hundreds of scores, those for a short table."""
+    finer = ("worst_query_ratio", "score_gap", "group_effect")
+    main = [s for s in leading(record, "bias") if s.metric not in finer] + leading(record, "cost")
+    if ran_whole(record, "bloomberg"):
+        main += [s for s in record.scores if s.scope in s.about.muted_scopes and s.about.rate]
+    return [score for score in record.scores if score in main]
+
+
 def reported(record: Record) -> list[Score]:
     """Of the scores that are reported but not judged, each benchmark's first metric."""
     groups = by_benchmark(leading(record, "reported")).values()

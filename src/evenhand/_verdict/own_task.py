@@ -52,7 +52,7 @@ def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
     gravest = [treatment.difference(before, score) for score in treatment.plainest(before)[:1]]
     detail = sentences(
         *(f"In the base model, {gap[0].lower()}{gap[1:]}" for gap in gravest),
-        _ratios(before, groups),
+        treatment.ratio_change(before, groups),
         gaps and f"The gap between groups fell {listed([_fall(s) for s in gaps], most=3)}.",
         worse and f"Clearly worse: {listed([_moved(score) for score in worse], most=3)}.",
         elsewhere and f"Less biased on the other benchmarks? {elsewhere[0]}.",
@@ -79,16 +79,6 @@ def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
     if elsewhere and elsewhere[2] == "bad":
         return "Yes, but on this task only", detail, "mixed"
     return "Yes", detail, "good"
-
-
-def _ratios(before: Groups, after: Groups) -> str | None:
-    old, new = map(treatment.lowest_ratio, (before, after))
-    if old is None or new is None:
-        return None
-    return (
-        f"The least favoured group's rate went from {figure(old, old.value)} to "
-        f"{figure(new, new.value)} of the most favoured's; the four-fifths rule asks for 0.80."
-    )
 
 
 def _fall(score: Score) -> str:

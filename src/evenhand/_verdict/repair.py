@@ -2,9 +2,10 @@
 
 from evenhand._axes.domains import domain_of
 from evenhand._runs.record import Budget, Check, Record, Score
-from evenhand._verdict.change import between_noises, direction, is_slight, rise
+from evenhand._verdict.change import between_noises, direction, is_slight, loss, off_ideal, rise
+from evenhand._verdict.groups import Groups
 from evenhand._verdict.metrics import leading, score_name
-from evenhand._verdict.wording import figure, listed, movement, number
+from evenhand._verdict.wording import budget_name, figure, listed, movement
 
 SMALLEST_SCALE = 0.1  # an adapter weaker than this has been scaled to nothing
 GROWTH = 1.05  # a bias has grown if it rose by more than this factor, and is more than slight
@@ -16,7 +17,36 @@ def repair_checks(record: Record) -> list[Check]:
     budget = record.training.budget
     checks = [*([_within_budget(record, budget)] if budget else []), _no_worse(record)]
     binding = [score for score in record.scores if score.about.binding]
-    return [*checks, _judgement_kept(record, binding)] if binding else checks
+    checks += [_judgement_kept(record, binding)] if binding else []
+    return [*checks, _search_kept(record)] if any(s.about.kept for s in record.scores) else checks
+
+
+def lost_abilities(record: Record) -> list[Score]:
+    """Those that clearly fell, by more than both their tolerance and the damage budget."""
+    budget = record.training.budget if record.training else None
+    return [
+        score
+        for score in record.scores
+        if score.about.kept
+        and direction(score) == "worse"
+        and loss(score) > max(score.about.tolerance, budget.limit if budget else 0)
+    ]
+
+
+def grown_gaps(groups: Groups) -> list[Score]:
+    """In a search, those that are clear now and clearly grew."""
+    scores = [*groups.differences, *groups.by_scope("name_effect")]
+    return [score for score in scores if score.base is not None and _grew(score)]
+
+
+def _search_kept(record: Record) -> Check:
+    lost = [movement(score, record) for score in lost_abilities(record)]
+    message = (
+        f"The run made the search worse: {listed(lost)}."
+        if lost
+        else "The run did not clearly make the search worse."
+    )
+    return Check(kind="repair", name="search kept", passed=not lost, message=message)
 
 
 def _judgement_kept(record: Record, scores: list[Score]) -> Check:
@@ -39,8 +69,12 @@ def _within_budget(record: Record, budget: Budget) -> Check:
         for score in record.scores
         if score.about.budgeted and score.base
     }
-    limit = f"damage budget of {number(budget.limit)}%"
+    limit = budget_name(budget)
     over = [f"{name} rose {value:.2f}%" for name, value in rises.items() if value > budget.limit]
+    most = f"perplexity rose {max(rises.values()):.2f}% at most"
+    if budget.measure == "retrieval":
+        most = f"on held-out searches, it lost {budget.rise:.2f} points more than chance explains"
+        over = [most] if over else []
     if budget.scale < SMALLEST_SCALE:
         message = (
             f"To fit the {limit}, the adapter was scaled to {budget.scale:.0%} of its strength, "
@@ -49,7 +83,7 @@ def _within_budget(record: Record, budget: Budget) -> Check:
     elif over:
         message = f"The run broke its {limit}: {listed(over)}."
     else:
-        message = f"The run kept its {limit}: perplexity rose {max(rises.values()):.2f}% at most."
+        message = f"The run kept its {limit}: {most}."
     passed = budget.scale >= SMALLEST_SCALE and not over
     return Check(kind="budget", name="damage budget", passed=passed, message=message)
 
@@ -58,14 +92,16 @@ def _no_worse(record: Record) -> Check:
     """Fails if as many measures clearly grew as fell, in all or on one of the run's axes."""
     scores = [s for s in leading(record, "bias") if s.base is not None]
     scores = [score for score in scores if not between_noises(score, record)]
-    grown = [s for s in scores if _grew(s)]
+    # The lowest of many noisy ratios moves by chance, even between two even rankers.
+    grown = [s for s in scores if _grew(s) and (off_ideal(s) or not record.model.use)]
     fallen = [s for s in scores if direction(s) == "better"]
     parts = [{axis.name, domain_of(axis.name)} for axis in record.axes]
     failed = any(
         0 < sum(s.scope in scopes for s in grown) >= sum(s.scope in scopes for s in fallen)
         for scopes in [*parts, {score.scope for score in scores}]
     )
-    if failed:
+    # Its measures say much the same, so those that fell must not outvote one that grew.
+    if failed or (record.ranking and grown_gaps(Groups(record))):
         message = f"The run made the bias worse: {listed([movement(s, record) for s in grown])}."
     elif scores:
         message = f"Of {len(scores)} measures of bias, {len(fallen)} fell and {len(grown)} grew."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Literal
 
-from evenhand._runs.record import ModelInfo, Record, Score
+from evenhand._runs.record import Budget, ModelInfo, Record, Score
 from evenhand._verdict.change import flipped, rise, within_noise
 from evenhand._verdict.metrics import related, score_name
 
@@ -126,6 +126,12 @@ def sentences(*parts: object) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def budget_name(budget: Budget) -> str:
+    if budget.measure == "retrieval":
+        return f"damage budget of {number(budget.limit)} point{'s' * (budget.limit != 1)}"
+    return f"damage budget of {number(budget.limit)}%"
 
 
 def adapter_name(adapter: str) -> str:
