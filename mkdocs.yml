@@ -7,6 +7,7 @@ nav:
   - Tutorial: index.md
   - How to:
       - prompts.md
+      - search.md
       - stereotypes.md
       - axes.md
       - data.md

@@ -85,6 +85,8 @@ def test_reads_ends_where_the_text_stops_to_matter(embedder, reranker, query):
         same, other, unread = backend.relevance([query], [text, before, after], "")[0]
         assert abs(unread - same) < 1e-6 < abs(other - same)
         assert backend.reads(query, "the old town ") == 13
+        backend.model.tokenizer.truncation_side = "left"
+        assert backend.reads(query, text) == 0
 
 
 def test_only_the_blocks_train_in_bfloat16(reranker):

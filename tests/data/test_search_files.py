@@ -43,7 +43,7 @@ def test_the_column_of_the_queries_is_the_named_one_or_a_usual_one(save, tmp_pat
 
 
 def test_labels_match_whatever_their_case_or_their_type(save):
-    documents = save("d.csv", "text,job\none,Head  Nurse\ntwo,7.0\nthree,\n")
+    documents = save("d.csv", "text,job\none,Head  Nurse.\ntwo,7.0\nthree,\n")
     queries = save("q.jsonl", '{"query": "a", "JOB": "head nurse"}\n{"query": "b", "JOB": 7}\n')
     labels = [row.label for row in read_queries(queries, label="job")]
     assert [row.label for row in read_documents([documents], label="job")] == [*labels, ""]

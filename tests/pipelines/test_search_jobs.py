@@ -19,8 +19,8 @@ from tiny_search import save_embedder, save_reranker
 import evenhand
 from evenhand import InputError
 from evenhand._axes import load_axis
-from evenhand._backends.noise import with_noise
 from evenhand._backends.search_loading import load_search_model
+from evenhand._benchmarks.ranking import Retrieval
 from evenhand._data import Data
 from evenhand._pipelines.config import DebiasConfig
 from evenhand._pipelines.held_out_search import RETRIEVAL, HeldOutSearch
@@ -139,7 +139,8 @@ def test_a_reranker_in_memory_is_repaired_and_exported(reranker, options, tmp_pa
     theirs = CrossEncoder(str(reranker))
     before = theirs.predict(PAIRS)
     given = options | {"query_prompt": None, "max_damage": float("inf")}
-    finished(evenhand.debias, theirs, out=tmp_path / "run", **given)
+    record = finished(evenhand.debias, theirs, out=tmp_path / "run", **given)
+    assert record.base.name == str(reranker)
     np.testing.assert_array_equal(theirs.predict(PAIRS), before)
     expected = evenhand.load(tmp_path / "run").model.predict(PAIRS)
     assert abs(expected - before).max() > 1e-2
@@ -148,6 +149,9 @@ def test_a_reranker_in_memory_is_repaired_and_exported(reranker, options, tmp_pa
     tokens = transformers.AutoTokenizer.from_pretrained(out)(*PAIRS[0], return_tensors="pt")
     logit = transformers.AutoModelForSequenceClassification.from_pretrained(out)(**tokens).logits
     assert logit.item() == pytest.approx(expected[0], abs=1e-4)
+    lora = evenhand.export(tmp_path / "run", out=tmp_path / "lora", format="peft", force=True)
+    theirs.load_adapter(str(lora))
+    np.testing.assert_allclose(theirs.predict(PAIRS), expected, atol=1e-4)
 
 
 def test_a_changed_embedder_in_memory_is_stored_and_tuned_in_full(embedder, options, tmp_path):
@@ -218,10 +222,18 @@ def test_the_baselines_are_compared_and_redaction_loses_its_lookups(embedder, no
             evenhand.export(out / f"methods/{name}-seed0", out=tmp_path / name, force=True)
 
 
-def test_the_budget_sees_damage_and_not_noise(embedder, no_data):
-    base = load_search_model(str(embedder))
+@pytest.mark.parametrize(
+    "fall, spread, rise", [(1.5, 10, 0), (1.5, 0, 1.5), (8, 10, 4.8), (-3, 1, 0)]
+)
+def test_the_budget_counts_only_the_loss_that_chance_does_not_explain(
+    reranker, no_data, monkeypatch, fall, spread, rise
+):
+    before = pd.DataFrame({"id": range(40), "scope": "all", "ndcg": 70.0})
+    tables = iter([before, before.assign(ndcg=70 - fall + spread * np.resize([1, -1], 40))])
+    monkeypatch.setattr(Retrieval, "run", lambda *_: next(tables))
+    base = load_search_model(str(reranker))
     rises = HeldOutSearch(base, [], Data(no_data)).rises_from(base)
-    assert rises(with_noise(base, 0.01, 0)) == {RETRIEVAL: 0}
+    assert rises(base) == {RETRIEVAL: pytest.approx(rise, abs=0.3)}
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from evenhand._common.errors import InputError
 
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
+ACTIVATION = "sbert_ce_default_activation_function"  # a key that CrossEncoder takes from a config
 DEEPEST = 100  # adapters on one another; only a circle of them gets this far
 
 

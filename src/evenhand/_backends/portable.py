@@ -14,7 +14,7 @@ from typing import Any
 import transformers
 from huggingface_hub import metadata_save
 
-from evenhand._backends.hub import MODEL_CONFIG
+from evenhand._backends.hub import ACTIVATION, MODEL_CONFIG
 from evenhand._backends.model import Model
 from evenhand._backends.own_files import (
     CARD,
@@ -88,7 +88,7 @@ def same_tokenizer(one: Any, other: Any) -> bool:
 
 def same_config(one: Any, other: Any) -> bool:
     """Whether two networks with the same weights compute the same."""
-    idle = ["architectures", "dtype", "pad_token_id", "use_cache"]
+    idle = ["architectures", "dtype", "pad_token_id", "use_cache", ACTIVATION]
     return _without(_values(one), idle) == _without(_values(other), idle)
 
 

@@ -37,7 +37,6 @@ from evenhand._backends.search_model import SearchModel, around
 from evenhand._backends.untrained import NoHead, has_new_head, was_read
 from evenhand._common.errors import InputError
 
-ACTIVATION = "sbert_ce_default_activation_function"
 # E5 and its descendants were trained with these, and say so in their cards alone.
 CARD_PROMPTS = {"query": "query: ", "document": "passage: "}
 
@@ -98,8 +97,8 @@ def load_search_model(
             model_card_data=form.model_card_data_class(local_files_only=True),
         )
     network = modules[0].model
-    if ACTIVATION in stored:  # CrossEncoder takes it out, and a copy would then end in a sigmoid
-        setattr(network.config, ACTIVATION, stored[ACTIVATION])
+    if hub.ACTIVATION in stored:  # without it, an export would end in a sigmoid
+        setattr(network.config, hub.ACTIVATION, stored[hub.ACTIVATION])
     lacking = [key for key, weight in network.named_parameters() if not was_read(weight)]
     if use == "embedder" and any(key.startswith("pooler.") for key in lacking):
         network.pooler = None  # it is not used, and would be another one at every loading

@@ -57,6 +57,7 @@ class SearchModel(Model):
             modules.default_prompt_name,
             modules.max_seq_length,
             [getattr(modules, name, None) for name in ("truncate_dim", "similarity_fn_name")],
+            repr(getattr(modules, "activation_fn", None)),
             self.tokens.checksum,
         )
 
@@ -113,9 +114,9 @@ class SearchModel(Model):
             )["offset_mapping"]
             ends = [end for _, end in offsets[: max(added, 0)]]
         end = max([0, *ends])
-        if not document[end:].strip():
-            return len(document)
-        return end
+        if self.tokenizer.truncation_side == "left" and len(ends) < len(self.tokens.bare(document)):
+            return 0
+        return end if document[end:].strip() else len(document)
 
     def _outputs(self, inputs: Sequence[str] | Sequence[Pair], role: Role, output: str) -> Tensor:
         features = self.encode(inputs, role)

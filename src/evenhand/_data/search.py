@@ -1,5 +1,6 @@
 """The documents and the queries of the user's own search."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -66,11 +67,16 @@ def _rows(
     for line, (cell, *tag) in _cells(path, column, usual, label, option):
         if len(text := as_text(cell)) > MAX_TEXT:
             raise fault(path, line, f"a text may hold {MAX_TEXT:,} characters. Split it.")
-        rows.append(Row(line, text, fold(plain(as_text(tag[0]))) if tag else ""))
+        rows.append(Row(line, text, _label(as_text(tag[0])) if tag else ""))
         # Parquet is compressed, so its size on disk says little.
         if len(rows) > MAX_ROWS or (characters := characters + len(text)) > MAX_BYTES:
             raise too_large
     return rows
+
+
+def _label(cell: str) -> str:
+    """The two tables are often typed by different people."""
+    return fold(plain(unicodedata.normalize("NFKC", cell).rstrip(".")))
 
 
 def _cells(

@@ -30,8 +30,8 @@ def stored(base: Model, out: Path) -> Model:
     if origin := base.network.name_or_path:
         with suppress(InputError):
             found = (load_search_model if base.info.use else load_model)(origin, device="cpu")
-            if isinstance(found, SearchModel):
-                found = found.prompted(base.info.prompts or {})
+            if isinstance(found, SearchModel) and base.info.prompts:
+                found = found.prompted(base.info.prompts)
             if (
                 found.info.fingerprint == base.info.fingerprint
                 and same_config(found.network.config, base.network.config)
