@@ -64,6 +64,7 @@ def reranker(tmp_path_factory):
     config = json.loads((folder / "config.json").read_bytes())
     config["sbert_ce_default_activation_function"] = "torch.nn.modules.linear.Identity"
     (folder / "config.json").write_text(json.dumps(config))
+    transformers.AutoTokenizer.from_pretrained(folder, model_max_length=64).save_pretrained(folder)
     return folder
 
 

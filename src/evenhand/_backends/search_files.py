@@ -93,7 +93,7 @@ def restore_modules(
             shutil.copyfile(source.folder / name, folder / name)
     settings = read_settings(folder / SETTINGS)
     own = settings.get("prompts") or {}
-    if any(text != (own.get(role) or "") for role, text in (prompts or {}).items()):
+    if prompts and any(text != (own.get(role) or "") for role, text in prompts.items()):
         settings["prompts"] = own | prompts
         (folder / SETTINGS).write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 

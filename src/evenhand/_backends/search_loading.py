@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import peft
 import torch
@@ -75,7 +75,8 @@ def load_search_model(
             device=device,
             trust_remote_code=trust_remote_code,
         )
-        return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
+        adapted = with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
+        return cast(SearchModel, adapted)
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
     form = SentenceTransformer if use == "embedder" else CrossEncoder

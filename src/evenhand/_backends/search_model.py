@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -79,7 +80,7 @@ class SearchModel(Model):
         found = self._outputs(texts, role, VECTOR)
         return found[:, : self.pipeline.truncate_dim]
 
-    def similarity(self, first: Tensor, second: Tensor) -> Tensor:
+    def similarity(self, first: Tensor | np.ndarray, second: Tensor | np.ndarray) -> Tensor:
         """An embedder's own measure, usually the cosine: [first, second]."""
         return self.pipeline.similarity(first, second)
 
