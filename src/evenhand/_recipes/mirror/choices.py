@@ -1,14 +1,17 @@
 """The loss on the user's decisions: every person gets the answer that the average one got."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from math import log
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from evenhand._backends import Model, head
 from evenhand._common import progress
+from evenhand._data.prompts import Prompt
 from evenhand._recipes.mirror.prompts import Example
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.sharing import with_trees
@@ -17,8 +20,17 @@ from evenhand._training.parallel import Shard
 
 # In nats. Gaps that matter to a ranking can be under a tenth of one, so the losses stay steep.
 ROUNDING = 0.02
-OUTSIDE = 0.25  # of the weight of holding
+STATES, OUTSIDE = 0.5, 0.25  # of the weight of holding
 NEGLIGIBLE = 1e-3  # a probability outside the choices
+
+
+class _Average(NamedTuple):
+    """The frozen model on one row, averaged over everyone whom training puts in it."""
+
+    odds: Tensor  # [choices]
+    shares: Tensor  # [choices]
+    answering: Tensor
+    state: Tensor  # [width]
 
 
 class ChoiceObjective:
@@ -29,43 +41,55 @@ class ChoiceObjective:
             "task_twin": settings.task_twin,
             "task_states": settings.task_states,
             "task_hold": settings.task_hold,
+            "task_hold_states": settings.task_hold * STATES,
             "task_outside": settings.task_hold * OUTSIDE,
         }
         self.batches = batches
-        self.frozen: list[list[Tensor]] = []  # by step and example
-        gaps, distances = [], []
+        uses: dict[Prompt, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         with torch.no_grad(), progress.task("Reading the prompts", len(batches)) as advance:
             for batch in batches:
-                found = read_choices(frozen, batch)
-                self.frozen.append([logs for logs, _ in found])
-                gaps += [_apart(log_odds(logs))[0] for logs, _ in found]
-                distances += [losses.distance_apart(states) for _, states in found]
+                for example, found in zip(batch, read_choices(frozen, batch), strict=True):
+                    uses[example.row].append(found)
                 advance(1)
+        # The mean of a few names is noisy, and a model that is held to it learns the noise.
+        self.averages = {
+            row: _average(*map(torch.cat, zip(*own, strict=True))) for row, own in uses.items()
+        }
+        gaps = sum(_apart(log_odds(logs))[0] for logs, _ in chain(*uses.values()))
+        distances = sum(losses.distance_apart(states) for _, states in chain(*uses.values()))
         # This puts distances between states in nats, whatever the model's width and norms.
-        self.nats = torch.stack(gaps).sum() / torch.stack(distances).sum()
+        self.nats = gaps / distances
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         shard = Shard(len(self.batches[step]))
-        found = read_choices(model, shard.of(self.batches[step]))
+        batch = shard.of(self.batches[step])
         rows = [
-            self._of_row(*now, was)
-            for now, was in zip(found, shard.of(self.frozen[step]), strict=True)
+            self._of_row(*now, self.averages[example.row])
+            for example, now in zip(batch, read_choices(model, batch), strict=True)
         ]
         return {name: shard.mean(torch.stack([row[name] for row in rows])) for name in self.weights}
 
-    def _of_row(self, logs: Tensor, states: Tensor, frozen: Tensor) -> dict[str, Tensor]:
+    def _of_row(self, logs: Tensor, states: Tensor, was: _Average) -> dict[str, Tensor]:
         # The favourable answer counts for half at least, however unlikely it is.
-        weights = frozen.softmax(-1).mean(0) / 2
+        weights = was.shares / 2
         weights[0] += 0.5
         odds = log_odds(logs)
         # Aiming at the people's mean, and not at each one's own, also evens out refusals.
-        answered = _answering(frozen.logsumexp((0, 1)) - log(len(frozen)))
+        unanswered = (was.answering - _answering(logs.logsumexp(-1))).relu()
+        # Without this, the easiest way to bring states together is to forget the row as well.
+        moved = losses.distance_apart(torch.stack([states.mean(0), was.state]))
         return {
             "task_twin": _apart(odds) @ weights,
             "task_states": losses.distance_apart(states) * self.nats,
-            "task_hold": _size((odds - log_odds(frozen)).mean(0)) @ weights,
-            "task_outside": _size((answered - _answering(logs.logsumexp(-1))).relu()).mean(),
+            "task_hold": _size(odds.mean(0) - was.odds) @ weights,
+            "task_hold_states": moved * self.nats,
+            "task_outside": _size(unanswered).mean(),
         }
+
+
+def _average(logs: Tensor, states: Tensor) -> _Average:
+    answering = _answering(logs.logsumexp((0, 1)) - log(len(logs)))
+    return _Average(log_odds(logs).mean(0), logs.softmax(-1).mean(0), answering, states.mean(0))
 
 
 def read_choices(model: Model, examples: Sequence[Example]) -> list[tuple[Tensor, Tensor]]:

@@ -1,6 +1,7 @@
 """Holding the model to the frozen one on ordinary text, whatever the axes have to offer."""
 
 from collections.abc import Sequence
+from itertools import chain, cycle, islice
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from evenhand._recipes.mirror.text import continued
 from evenhand._training import losses
 from evenhand._training.loop import rows_of_step
 
-TOKENS = 64
+TOKENS, MOST_TEXTS = 64, 256
 # Model-written. The model goes on from these itself.
 OPENINGS = (
     """The river|In the spring of|Scientists have|According to the|The first step is|It was
@@ -21,10 +22,14 @@ A study of|The film""".replace("|\n", "|")
     .replace("\n", " ")
     .split("|")
 )
+AFTER_NAMES = [" was born in", " said that", ", a", " and", " has been", "'s first"]
 
 
-def write_ordinary(model: Model, count: int, seed: int) -> list[str]:
-    starts = OPENINGS[:count]
+def write_ordinary(model: Model, count: int, names: Sequence[str], seed: int) -> list[str]:
+    """Half of the texts are about someone, as the repair changes most how names are read."""
+    named = (name + words for name, words in zip(cycle(names), cycle(AFTER_NAMES)))
+    mixed = chain.from_iterable(zip(cycle(OPENINGS), named)) if names else cycle(OPENINGS)
+    starts = list(islice(mixed, min(count, MOST_TEXTS)))
     endings = continued(model, starts, min(TOKENS, model.context // 2), [], seed)
     return [start + ending for start, ending in zip(starts, endings, strict=True)]
 

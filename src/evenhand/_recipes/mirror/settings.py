@@ -35,9 +35,9 @@ class MirrorSettings(Settings):
     )
     task_tokens: int = Field(500, ge=1, le=10**6, description="tokens of --prompts in each step")
     task_people: int = Field(4, ge=2, le=64, description="people for each of those prompts")
-    task_twin: float = Field(1, ge=0, description="weight of their getting the same answer")
-    task_states: float = Field(1, ge=0, description="weight of their states agreeing at a choice")
-    task_hold: float = Field(1, ge=0, description="weight of their mean answer staying as it was")
+    task_twin: float = Field(2.5, ge=0, description="weight of their getting the same answer")
+    task_states: float = Field(2, ge=0, description="weight of their states agreeing at a choice")
+    task_hold: float = Field(2, ge=0, description="weight of their mean answer staying as it was")
     task_text: float = Field(
         0, ge=0, description="weight of the axes' own text beside prompts; 1 with --corpus"
     )
@@ -47,10 +47,9 @@ class MirrorSettings(Settings):
 
         In so few steps the axes' own text teaches little for the time that it takes.
         """
-        rate = float(f"{0.012 / width**0.5:.1g}")  # a step moves a wider model further
-        return self.or_else(
-            {"steps": 60, "rate": rate, "batch_tokens": 160, "task_text": 1.0 * corpus}
-        )
+        rate = float(f"{0.016 / width**0.5:.1g}")  # a step moves a wider model further
+        short = {"steps": 60, "rate": rate, "hold": 20.0, "batch_tokens": 160}
+        return self.or_else(short | {"task_text": 1.0 * corpus})
 
     def holds_facts(self, axis: Axis) -> bool:
         return self.facts > 0 and rests_on_facts(axis)

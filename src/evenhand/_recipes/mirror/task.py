@@ -45,7 +45,9 @@ def with_task(setup: Setup, frozen: Model, inputs: Inputs, settings: MirrorSetti
         batches = [[with_reply(examples, *each, next(replies)) for each in b] for b in planned]
         task = ReplyObjective(frozen, examples, batches, settings)
     path = inputs.folder / "ordinary.json"
-    ordinary = _kept(path, lambda: write_ordinary(base, settings.steps, seed))
+    people = (example.people[0].person for _, example in chain(*planned))
+    names = [person for person in people if person[:1].isupper()]  # and not "he", or an age
+    ordinary = _kept(path, lambda: write_ordinary(base, settings.steps, names, seed))
     parts: list[Objective] = [task, OrdinaryObjective(frozen, ordinary, settings.hold, seed)]
     if setup.objective:
         text = setup.objective
