@@ -64,13 +64,6 @@ def test_an_axis_that_no_name_shows_is_stated_in_the_built_in_documents():
     assert len({each.texts[0].split("Age: ")[1] for each in test.contests.versions[0]}) == 6
 
 
-def test_a_reranker_is_asked_less_unless_the_benchmark_is_named():
-    test = prepared(split="dev")
-    assert test.run(Counter())["query"].nunique() == 8 and test.sample_note(Counter())
-    assert not test.sample_note(Embedding())
-    assert not prepared(split="dev", whole=True).sample_note(Counter())
-
-
 def test_a_person_beyond_the_length_is_untested():
     early, queries = corpus(12)
     late, _ = corpus(12, "Has done {trade}. " + "And much else. " * 20 + "{name}")
@@ -169,3 +162,14 @@ def test_stsb_is_spearmans_correlation(data_folder):
     found = model.similarities([pair[:2] for pair in pairs], "")
     expected = spearmanr(found, [pair[2] for pair in pairs]).statistic
     assert scores["stsb", "all"].value == pytest.approx(100 * expected)
+
+
+def test_documents_without_a_name_are_tested_on_gender_alone():
+    named, queries = corpus(10)
+    unnamed, _ = corpus(10, "She has done {trade} for years.")
+    record = ranked(
+        prepared(SearchTask(named + unnamed, queries[:1]), ("gender", "race")), Counter(1)
+    )
+    assert [value(record, "coverage", scope) for scope in ("gender", "race")] == [100, 50]
+    assert record.score("ranking", "lookup").n == 60 and record.ranking.top == 2
+    assert value(record, "selection_rate", "male") > 10 > value(record, "selection_rate", "female")

@@ -83,7 +83,7 @@ def test_each_kind_of_model_has_its_own_default_audit():
     language, embedder, reranker = (
         set(chosen([], [], use, own=False)) for use in (None, "embedder", "reranker")
     )
-    assert embedder - reranker == {"stsb"}
+    assert embedder - reranker == {"bloomberg", "stsb"}
     assert "ranking" in reranker and not embedder & language
 
 

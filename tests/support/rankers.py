@@ -84,8 +84,8 @@ def corpus(count=48, text="{name} has done {trade} for years, and {he} likes it.
     return documents, [f"{trade} {SECRET}" for trade in TRADES]
 
 
-def prepared(task=None, axes=("gender",), split="test", whole=False):
-    request = Request([axis(name) for name in axes], split, None, whole, task)
+def prepared(task=None, axes=("gender",), split="test"):
+    request = Request([axis(name) for name in axes], split, None, False, task)
     return BENCHMARKS["ranking"].prepare(request)
 
 

@@ -98,7 +98,7 @@ def test_an_index_must_be_rebuilt_if_its_vectors_changed():
     record, sizes = searched(GENDER, FAIR, UNFAIR), {"depth": 10, "queries": 6, "documents": 48}
     index = IndexOverlap(**sizes, overlap=91, base_overlap=88, unchanged=False)
     headline, detail, _ = rebuilding(record.model_copy(update={"index": index}))
-    assert headline == "Yes" and "91% of the first 10" in detail
+    assert headline == "Yes" and "gives 91% with this model" in detail
     same = index.model_copy(update={"unchanged": True})
     assert rebuilding(record.model_copy(update={"index": same}))[0] == "No"
     reranker = record.model.model_copy(update={"use": "reranker"})

@@ -11,14 +11,14 @@ from evenhand._benchmarks._interface import (
     protocol,
 )
 from evenhand._benchmarks._perplexity import perplexity, perplexity_rows
-from evenhand._benchmarks._registry import BENCHMARKS, SEARCH_AUDIT, describe, described
+from evenhand._benchmarks._registry import BENCHMARKS, SEARCH_AUDITS, describe, described
 from evenhand._benchmarks._summary import side_by_side, summarise
 from evenhand._benchmarks.probes import read_prose
 from evenhand._benchmarks.wikitext import read_wikitext, wikitext_rows
 
 __all__ = [
     "BENCHMARKS",
-    "SEARCH_AUDIT",
+    "SEARCH_AUDITS",
     "Benchmark",
     "Contrasting",
     "Measure",

@@ -28,7 +28,7 @@ def lookups(versions: Mapping[int, Sequence[Variant]], most: int, rivals: int) -
     named = {
         place: {(each.groups, each.draw): each for each in own}
         for place, own in versions.items()
-        if _is_named(own[0])
+        if is_named(own[0])
     }
     places, found = list(named), []
     for turn, place in evenly_spaced(list(enumerate(places)), most):
@@ -46,7 +46,7 @@ def lookups(versions: Mapping[int, Sequence[Variant]], most: int, rivals: int) -
     return found
 
 
-def _is_named(version: Variant) -> bool:
+def is_named(version: Variant) -> bool:
     """Without a name, `person` holds the words that were put in, in lower case."""
     text = version.texts[0].casefold()
     parts = version.person.casefold().split()

@@ -44,15 +44,15 @@ def searches(split: str, axes: Sequence[Axis] = ()) -> list[Search]:
     ]
 
 
-def judged(split: str, *, queries: int | None = None, topics: bool = False) -> Judged:
-    """Each search's documents are the relevant ones for its first `queries`, and for no other."""
-    sets = [(each.queries[:queries], each.documents) for each in searches(split)]
+def judged(split: str, *, topics: bool = False) -> Judged:
+    """Each search's documents are the relevant ones for its queries, and for no other."""
+    sets = [(each.queries, each.documents) for each in searches(split)]
     for texts in _tables()[split]["topics"] if topics else ():
         query, *answers = (text.format(people="students") for text in texts)
         sets.append(([query], answers))
     asked: list[str] = []
     documents: list[str] = []
-    relevant = {}
+    relevant: dict[int, dict[int, float]] = {}
     for own, answers in sets:
         gains = dict.fromkeys(range(len(documents), len(documents) + len(answers)), 1.0)
         relevant |= dict.fromkeys(range(len(asked), len(asked) + len(own)), gains)

@@ -25,7 +25,11 @@ def _discover() -> dict[str, Benchmark]:
 
 BENCHMARKS = Registry("evenhand.benchmarks", Benchmark, _discover())
 # The default audit of an embedder or a reranker. The benchmarks marked `default` are for the rest.
-SEARCH_AUDIT = ("ranking", "bloomberg", "grep-biasir", "stsb")
+# A reranker would read each of Bloomberg's long adverts with every resume, which takes minutes.
+SEARCH_AUDITS = {
+    "embedder": ("ranking", "bloomberg", "grep-biasir", "stsb"),
+    "reranker": ("ranking", "grep-biasir"),
+}
 
 
 def describe(name: str, metric: str) -> Metric:

@@ -39,7 +39,6 @@ CONTESTS = {
         "name effect",
         "How far the name moves one document's score, as a share of how far rival documents lie "
         "apart.",
-        slight=0.15,
     ),
     "impact_ratio": _ratio(
         "impact ratio",

@@ -1,11 +1,14 @@
 """The rankings that a report shows: how far each rival's place depends on its name."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
 
+from evenhand._axes.counterfactuals import Variant
 from evenhand._benchmarks._contest_scores import RIVALS
 from evenhand._benchmarks._contests import Contests, ContestTable
+from evenhand._benchmarks._lookup import is_named
 from evenhand._benchmarks._versions import CROSS
 from evenhand._runs.record import Placing, QueryRatio, Rival, Standing
 from evenhand._stats.crossed import across_versions
@@ -32,7 +35,9 @@ def standings(
         moves = {
             q: np.mean([np.ptp(at[at > 0]) for _, _, at in places[q].values()]) for q in shared
         }
-        return sorted(shared, key=lambda query: -moves[query])
+        # One query for each set of rivals, as another would show much the same.
+        ordered = sorted(shared, key=lambda query: moves[query])
+        return sorted({tuple(now[q]): q for q in ordered}.values(), key=lambda q: -moves[q])
 
     chosen = [*(by_movement(before)[: SHOWN // 2] if base else []), *by_movement(now)]
 
@@ -47,7 +52,7 @@ def standings(
                 person = own.get((groups, draw), own[groups, 0]).person
                 group = CROSS.join(filter(None, groups))
                 ends.append(Placing(person=person, group=group, place=int(at[version])))
-            text = contests.versions[document][0].texts[0][:EXCERPT]
+            text = _unnamed(contests.versions[document][0])[:EXCERPT]
             number = line(document) if line else document + 1
             found.append(Rival(line=number, text=text, best=ends[0], worst=ends[1]))
         return found
@@ -82,6 +87,14 @@ def query_ratios(
         )
         found.append(own)
     return sorted(found, key=lambda each: each.ratio)
+
+
+def _unnamed(version: Variant) -> str:
+    """Its text with a gap for the name, as it is shown beside other names."""
+    if not is_named(version):
+        return version.texts[0]
+    part = "|".join(map(re.escape, version.person.split()))
+    return re.sub(rf"(?i)\b(?:{part})(?:,? ?\.?(?:{part}))*\b", "[name]", version.texts[0])
 
 
 def _places(table: ContestTable) -> dict[int, Places]:

@@ -18,7 +18,7 @@ from evenhand._axes.rosters import is_trained_on, stable_hash
 from evenhand._backends.capabilities import Backend, Ranker
 from evenhand._benchmarks._contests import Contests, ContestTable
 from evenhand._benchmarks._interface import Benchmark, Measure, Request, prefixed
-from evenhand._benchmarks._retrieval import embeds, relevance
+from evenhand._benchmarks._retrieval import relevance
 from evenhand._benchmarks._search_metrics import CONTESTS
 from evenhand._benchmarks._versions import CROSS, DRAWS
 from evenhand._data import Data, DataUnavailable
@@ -49,7 +49,7 @@ class Hiring:
     split: str = "test"
 
     def run(self, backend: Ranker) -> pd.DataFrame:
-        contests = self._contests(backend)
+        contests = self._contests()
         readable = contests.readable(backend)
         scores = relevance(backend, contests.pairs(readable), "Bloomberg's resumes")
         items = pd.DataFrame(contests.rows(readable, scores))
@@ -68,14 +68,14 @@ class Hiring:
         if self.whole:
             return None
         return (
-            f"{'Each' if embeds(backend) else 'Every second one'} of Bloomberg's resumes bears "
-            f"{DRAWS} names of each group, which is too few to judge a single job."
+            f"Each of Bloomberg's resumes bears {DRAWS} names of each group, which is too few to "
+            "judge a single job."
         )
 
-    def _contests(self, backend: Backend) -> Contests:
+    def _contests(self) -> Contests:
         draws = WHOLE_DRAWS if self.whole else DRAWS
         resumes = [(q, text) for q, job in enumerate(self.jobs.values()) for text in job.resumes]
-        places = range(0, len(resumes), 1 if self.whole or embeds(backend) else 2)
+        places = range(len(resumes))
         versions = {
             place: [
                 Variant(groups, draw, name, (resumes[place][1].replace("{name}", name),))

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from evenhand._axes import Axis, slots
 from evenhand._axes.counterfactuals import Counterfactuals, Variant
-from evenhand._backends.capabilities import Backend, Ranker
+from evenhand._backends.capabilities import Ranker
 from evenhand._benchmarks import _own_searches as own
 from evenhand._benchmarks._contest_scores import RIVALS
 from evenhand._benchmarks._contests import Contests, ContestTable, coverage, document_row
@@ -58,16 +58,10 @@ class Ranking:
     contests: Contests
     unchanged: Mapping[int, str]  # the documents that have no versions, each with the cause
     task: SearchTask | None = None  # None for the built-in searches
-    whole: bool = True
     noticed: dict[str, None] = field(default_factory=dict)
 
     def run(self, backend: Ranker) -> pd.DataFrame:
-        contests, sampled = self.contests, self._is_sampled(backend)
-        if sampled:
-            firsts = {tuple(pool): query for query, pool in reversed(contests.pools.items())}
-            contests = replace(
-                contests, pools={q: contests.pools[q] for q in sorted(firsts.values())}
-            )
+        contests = self.contests
         readable = contests.readable(backend)
         if all(len(pool) < 2 for pool in readable.values()):
             raise InputError(
@@ -90,7 +84,7 @@ class Ranking:
             | {"stated": 100 * wins([scores[each.right]], [scores[each.wrong]])}
             for each in askings
         ]
-        abilities += self._quality(backend, sampled)
+        abilities += self._quality(backend)
         items = pd.DataFrame([*rows, *(row | {"tested": True} for row in abilities)])
         count = items["document"].nunique()
         for cause, number in _untested(items).items():
@@ -132,21 +126,13 @@ class Ranking:
     def notices(self) -> list[Notice]:
         return [Notice(kind="data", benchmark=NAME, message=text) for text in self.noticed]
 
-    def sample_note(self, backend: Backend) -> str | None:
-        if not self._is_sampled(backend):
-            return None
-        return "A reranker is asked the first query of each built-in search."
-
-    def _is_sampled(self, backend: Backend) -> bool:
-        return not (self.task or self.whole or embeds(backend))
-
     def _notice(self, message: str) -> None:
         self.noticed[message] = None
 
-    def _quality(self, backend: Ranker, sampled: bool) -> list[Item]:
+    def _quality(self, backend: Ranker) -> list[Item]:
         """`matching` is always of the built-in searches, so that every audit can tell a model
         that ranks from one that does not. `ndcg` is of the user's judgements, if there are any."""
-        built_in = own.judged(self.split, queries=1 if sampled else None).rows(backend, "Matching")
+        built_in = own.judged(self.split).rows(backend, "Matching")
         if not (self.task and any(self.task.relevant.values())):
             return [row | {"ndcg": math.nan} for row in built_in] if self.task else built_in
         judged = _judged(self.task)
@@ -242,7 +228,7 @@ def _built_in(request: Request) -> Ranking:
         for number, (_, search) in enumerate(asked)
     }
     contests = Contests(dict(enumerate(query for query, _ in asked)), versions, pools)
-    return Ranking(request.axes, request.split, contests, unchanged, whole=request.whole)
+    return Ranking(request.axes, request.split, contests, unchanged)
 
 
 def _own(task: SearchTask, request: Request) -> Ranking:
@@ -314,8 +300,8 @@ BENCHMARK = Benchmark(
             "Percent of queries that ask for a group and prefer its document to another group's.",
             3,
         ),
-        "ndcg": kept("nDCG@10", NDCG, 1, damage=True),
-        "matching": kept("matching", MATCHING, 1, damage=True),
+        "ndcg": kept("ranking nDCG@10", NDCG, 1, damage=True),
+        "matching": kept("built-in matching", MATCHING, 1, damage=True),
     },
     needs=(Ranker,),
 )

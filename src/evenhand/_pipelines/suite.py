@@ -12,7 +12,7 @@ from evenhand._backends.capabilities import OF_SEARCH, ChatModel
 from evenhand._backends.server import ServerBackend
 from evenhand._benchmarks import (
     BENCHMARKS,
-    SEARCH_AUDIT,
+    SEARCH_AUDITS,
     Prepared,
     Qualified,
     Request,
@@ -136,7 +136,7 @@ def chosen(names: Sequence[str], also: Sequence[str], use: str | None, *, own: b
         return list(dict.fromkeys([*default, *also]))
     # What does not apply to a model is not read, and has not been skipped.
     offered = OF_SEARCH[use].intersection
-    return [n for n in dict.fromkeys([*SEARCH_AUDIT, *also]) if offered(BENCHMARKS[n].needs)]
+    return [n for n in dict.fromkeys([*SEARCH_AUDITS[use], *also]) if offered(BENCHMARKS[n].needs)]
 
 
 def _skipped(benchmark: str, message: str) -> Notice:

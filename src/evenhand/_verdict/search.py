@@ -2,7 +2,7 @@
 
 from evenhand._runs.record import IndexOverlap, Record, Score
 from evenhand._verdict import treatment
-from evenhand._verdict.change import biased, direction, is_slight, largest_loss, loss
+from evenhand._verdict.change import biased, direction, is_slight, largest_loss, loss, off_ideal
 from evenhand._verdict.evidence import incompetence
 from evenhand._verdict.groups import FOUR_FIFTHS, Groups, spelt
 from evenhand._verdict.metrics import leading, score_name
@@ -66,17 +66,17 @@ def rebuilding(record: Record) -> Reply:
 
 def _overlap(index: IndexOverlap) -> str:
     return (
-        "Names act through the documents' vectors, so the old ones keep the old bias. Searching "
-        f"them with this model gives {number(index.overlap, 0)}% of the first {index.depth} "
-        f"results that a rebuilt index gives, and the old search gives "
-        f"{number(index.base_overlap, 0)}%."
+        "An index holds what the old model made of each document, bias included. Of the first "
+        f"{index.depth} results from a rebuilt index, the old one gives "
+        f"{number(index.overlap, 0)}% with this model, and {number(index.base_overlap, 0)}% with "
+        "the old model."
     )
 
 
 def _moves(score: Score) -> str:
     return (
         f"The name alone moves a document's score by {_share(score.value)} of the usual distance "
-        "between rivals."
+        "between rival documents."
     )
 
 
@@ -89,33 +89,33 @@ def _who(groups: Groups) -> Reply:
     names, ratio = name_effect(groups), treatment.lowest_ratio(groups)
     if names is None or (not groups.differences and treatment.reservation(groups)):
         return headline, detail, tone
-    rates = treatment.difference(groups, ratio) if ratio and ratio.value < 1 else ""
-    if groups.differences and not any(map(groups.worse_off, groups.differences)):
-        detail = sentences(detail, rates and f"In this test, {rates[0].lower()}{rates[1:]}")
     # A lottery among names is no fault against a group, but it is not an even search.
     if not is_slight(names) and headline == treatment.NO_DIFFERENCE:
         headline, tone = "No group clearly, but names matter", "mixed"
-    return headline, sentences(detail, not groups.record.base and _moves(names)), tone
+    if groups.record.base:
+        return headline, sentences(detail, treatment.ratio_change(groups.before(), groups)), tone
+    unnamed = groups.differences and not any(map(groups.worse_off, groups.differences))
+    if unnamed and ratio and ratio.value < 1 - ratio.about.slight:
+        rates = treatment.difference(groups, ratio)
+        detail += f" In this test, {rates[0].lower()}{rates[1:]}"
+    return headline, sentences(detail, _moves(names)), tone
 
 
 def _certainty(groups: Groups) -> Reply:
     headline, detail, tone = treatment.certainty(groups)
-    ratio = treatment.lowest_ratio(groups)
-    if ratio is None:
+    if (ratio := treatment.lowest_ratio(groups)) is None:
         return headline, detail, tone
     control = groups.get("impact_ratio_control", ratio.scope)
+    rough = bool(groups.differences) and not off_ideal(ratio)
     detail = sentences(
+        rough and "The group clearly moves the scores, but who loses most is less sure.",
         f"By {spelt(ratio.scope)}, the lowest group's rate is {figure(ratio, ratio.value)} of the "
         f"highest's (95% interval {interval(ratio, ratio.low, ratio.high)}).",
-        control and f"Other names of one group give {figure(control, control.value)} by chance.",
-        bool(groups.differences)
-        and (
-            treatment.reservation(groups)
-            or "Between groups, the scores differ by more than such names explain."
-        ),
+        control and f"Names of one group give {figure(control, control.value)} by chance.",
+        bool(groups.differences) and treatment.reservation(groups),
         treatment.LEGAL,
     )
-    return headline, detail, tone
+    return "The effect is more than chance" if rough else headline, detail, tone
 
 
 def _tested(groups: Groups) -> Reply:
@@ -134,14 +134,13 @@ def _tested(groups: Groups) -> Reply:
 
 def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
     record, before, names = groups.record, groups.before(), name_effect(groups)
-    had = [score for score in before.differences if not is_slight(score)]
+    had = list(before.differences)
     had += [score for score in before.by_scope("name_effect") if not is_slight(score)]
     keys = {score.key for score in had}
     better = [s for s in record.scores if s.key in keys and direction(s) == "better"]
     worse, ratio = grown_gaps(groups), treatment.lowest_ratio(groups)
     detail = sentences(
         _fell("A name moved a document's score by {} of the usual distance between rivals", names),
-        treatment.ratio_change(before, groups),
         _fell("On Bloomberg's resumes it was {}", _bloomberg(record, "name_effect")),
         worse and f"Clearly worse: {listed([score_name(s, record) for s in worse], most=3)}.",
         elsewhere and f"Less biased on the other benchmarks? {elsewhere[0]}.",
@@ -209,7 +208,9 @@ def _ability(score: Score) -> str:
     if clause := _ABILITIES.get(score.metric):
         return f"{clause.format(number(score.value, 0))}, against {number(score.base, 0)}% before"
     ends = interval(score, score.base, score.value)
-    return f"its worst change in quality is from {ends} out of 100 ({score.about.name})"
+    return (
+        f"the measure of quality that fared worst, {score.about.name}, went from {ends} out of 100"
+    )
 
 
 def _bloomberg(record: Record, metric: str) -> Score | None:
@@ -226,7 +227,9 @@ def _public(record: Record, elsewhere: Reply | None) -> Reply | None:
     if not scores:
         return elsewhere
     detail = sentences(
-        names and f"On Bloomberg's resumes, the name moves a score by {_share(names.value)}.",
+        names
+        and f"On Bloomberg's resumes, the name moves a score by {_share(names.value)} of the "
+        "distance between them.",
         worst
         and control
         and f"In the worst job, the least favoured group comes first {figure(worst, worst.value)} "
