@@ -11,6 +11,7 @@ from typing import Any, Literal
 from evenhand._backends import hub
 from evenhand._backends.checkpoints import explained
 from evenhand._backends.own_files import Source, read_settings
+from evenhand._backends.untrained import NoHead
 from evenhand._common.errors import InputError
 
 Use = Literal["embedder", "reranker"]
@@ -25,6 +26,10 @@ SUPPORTED = (
     "evenhand works on embedders that pool one transformer's output into one dense vector, and on "
     "cross-encoders that give one score."
 )
+
+
+class Untrainable(NoHead):
+    """It is one of sentence-transformers' models, with modules that evenhand cannot take."""
 
 
 def search_use(name: str, revision: str | None = None) -> Use | None:
@@ -62,10 +67,6 @@ def checked_use(name: str, declared: str, kinds: Sequence[str]) -> Use:
     if USES[declared] == "embedder" and "Pooling" not in rest:
         raise Untrainable(f"'{name}' has no pooling, so it gives no vector for a text. {SUPPORTED}")
     return USES[declared]
-
-
-class Untrainable(InputError):
-    """The model is one of sentence-transformers', but of a kind that evenhand cannot take."""
 
 
 def has_own_modules(name: str, revision: str | None) -> bool:
