@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -17,6 +18,7 @@ def isolated(tmp_path_factory):
     """A cache of the tests' own, and one thread, so that sums round alike on every machine."""
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
+    gc.freeze()  # every full collection would otherwise walk all that the test modules imported
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("EVENHAND_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -100,7 +100,7 @@ def test_the_tutorial_runs_to_its_end(follow):
     shutil.copytree(ROOT / HIRING, HIRING)
     pd.read_csv(table := HIRING / "applicants.csv").head(32).to_csv(table, index=False)
     rows = read_prompts(table, system=HIRING / "system.txt")
-    save_agreeable("HuggingFaceTB/SmolLM2-135M-Instruct", rows)
+    save_agreeable("HuggingFaceTB/SmolLM2-360M-Instruct", rows)
 
     audit, repair, limits, _, _, python = follow("index.md", ["--steps", "2", "--set", "rows=40"])
     assert "32 of 32 rows" in audit[1] and "Did the repair work?" in repair[1]
