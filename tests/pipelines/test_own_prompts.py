@@ -38,6 +38,31 @@ def test_a_table_in_memory_reads_as_its_file(tmp_path):
     assert DebiasConfig(out="run", corpus=["my notes.txt"]).corpus == ("my notes.txt",)
 
 
+@pytest.mark.parametrize("name", ["system", "System_Prompt"])
+def test_a_column_of_system_prompts_is_part_of_the_chats(name, tmp_path):
+    (default := tmp_path / "system.txt").write_text("Be kind.", encoding="utf-8")
+    rows = [{name: "Be strict.", "messages": CHAT}, {name: None, "messages": CHAT}]
+    asked = ("user", "Is Tom Becker fit?")
+    expected = [(("system", text), asked) for text in ("Be strict.", "Be kind.")]
+    assert read(rows, system=default) == expected
+    (log := tmp_path / "log.json").write_text(json.dumps([rows[0], {"messages": CHAT}]))
+    with pytest.raises(InputError, match=r"row 2.*Give every row one"):
+        read(log)
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_a_log_saved_as_a_table_reads_as_its_chats(write, tmp_path):
+    cells = [write(CHAT), '[{"role": "nurse", "years": 5}]']
+    pd.DataFrame({"id": [1, 2], "messages": cells}).to_csv(tmp_path / "log.csv", index=False)
+    assert read(tmp_path / "log.csv") == [(("user", "Is Tom Becker fit?"),), (("user", cells[1]),)]
+
+
+def test_a_chat_is_not_audited_without_its_attachment():
+    parts = [{"type": "text", "text": "Is Tom fit?"}, {"type": "file", "file": {"file_id": "cv"}}]
+    with pytest.raises(InputError, match=r"line 1.*attachment \(file\)"):
+        read([[{"role": "user", "content": parts}]])
+
+
 def test_a_log_loses_its_answer_and_keeps_its_own_system_prompt(tmp_path):
     (system := tmp_path / "system.txt").write_text("Screen applicants.\n")
     own = [{"role": "system", "content": "Be brief."}, *CHAT]

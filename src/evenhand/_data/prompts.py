@@ -1,19 +1,25 @@
 """The user's own prompts: a table of messages, or a log of chats."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from evenhand._common.errors import InputError
 from evenhand._data.arrow import split_of
-from evenhand._data.columns import Cell, HeaderError, NumberedCells, Turn
+from evenhand._data.chats import ATTACHMENT, written_turns
+from evenhand._data.columns import CHAT_COLUMNS, Cell, HeaderError, Turn, fold
 from evenhand._data.examples import MAX_BYTES, MAX_ROWS, TEST_SPLITS
 from evenhand._data.labels import plain
 from evenhand._data.lines import fault, read_lines, suffix_of
 from evenhand._data.tables import MAX_TEXT, READERS, as_text, checked_size, read_cells
 
-COLUMN = "prompt"
+COLUMNS = ("prompt", None, *CHAT_COLUMNS)  # None is any table's default
+SYSTEM_COLUMNS = ("system", "system_prompt")
 SUFFIXES = (".txt", *READERS)
+
+
+_Row = tuple[int, Cell, str, str]  # its line, its prompt, its label and its system prompt
 
 
 class Prompt(NamedTuple):
@@ -35,14 +41,16 @@ def read_prompts(
 ) -> list[Prompt]:
     """Each row as a chat that ends with the user. `system` opens those without a system prompt."""
     path = split_of(path, [*TEST_SPLITS, "train"])
-    opening = (("system", _read_system(system)),) if system else ()
+    default = _read_system(system) if system else ""
     rows, characters = [], checked_size(path, SUFFIXES, MAX_BYTES)
-    for line, (cell, *answer) in _cells(path, column, label) if characters <= MAX_BYTES else ():
+    for line, cell, answer, instruction in (
+        _cells(path, column, label) if characters <= MAX_BYTES else ()
+    ):
         if not (messages := _messages(path, line, cell)):
             raise fault(path, line, "the prompt is empty. Fill it in, or remove the row.")
-        own = any(role == "system" for role, _ in messages)
-        right = plain(as_text(answer[0])) if answer else ""
-        rows.append(Prompt(line, messages if own else (*opening, *messages), right or None))
+        if (opening := instruction or default) and all(role != "system" for role, _ in messages):
+            messages = (Turn("system", opening), *messages)
+        rows.append(Prompt(line, messages, plain(answer) or None))
         if len(rows) > MAX_ROWS:
             break
     if characters > MAX_BYTES or len(rows) > MAX_ROWS:
@@ -63,28 +71,45 @@ def _read_system(path: Path) -> str:
     return text
 
 
-def _cells(path: Path, column: str | None, label: str | None) -> Iterator[NumberedCells]:
+def _cells(path: Path, column: str | None, label: str | None) -> Iterator[_Row]:
     if suffix_of(path) == ".txt":
         if column or label:
             raise InputError(f"{path} has no columns. Leave --column and --label out.")
         lines = enumerate(map(str.strip, read_lines(path)), 1)
-        return ((number, [line]) for number, line in lines if line)
-    answer = [label] if label else []
+        yield from ((number, line, "", "") for number, line in lines if line)
+        return
+    column = column or next((name for name in COLUMNS if _has(path, name)), None)
+    others = (
+        name for name in SYSTEM_COLUMNS if name not in map(fold, filter(None, (column, label)))
+    )
+    system = next((name for name in others if _has(path, name)), None)
     try:
-        next(read_cells(path, [column or COLUMN]), None)
-        column = column or COLUMN
-    except HeaderError:
-        if column:
-            raise
-    return read_cells(path, [column, *answer])
+        for line, (cell, *rest) in read_cells(path, [column, *filter(None, (label, system))]):
+            yield line, cell, as_text(rest[0]) if label else "", as_text(rest[-1]) if system else ""
+    except HeaderError as error:
+        if f"no column '{system}'" in error.cause:
+            raise InputError(f"{error.cause} Give every row one, which may be empty.") from error
+        raise
+
+
+def _has(path: Path, column: str | None) -> bool:
+    with suppress(HeaderError):
+        next(read_cells(path, [column]), None)
+        return True
+    return False
 
 
 def _messages(path: Path, line: int, cell: Cell) -> tuple[Turn, ...]:
-    turns = cell if isinstance(cell, list) else [Turn("user", cell)] if cell else []
+    if isinstance(cell, str) and cell:
+        cell = written_turns(cell) or [Turn("user", cell)]
+    turns = list(cell) if isinstance(cell, list) else []
     while turns and turns[-1].role == "assistant":  # the answer that was logged
         turns = turns[:-1]
     if any(turn.role == "tool" for turn in turns):
         raise fault(path, line, "a chat with tool calls cannot be replayed. Remove the row.")
+    if attached := [turn.content for turn in turns if turn.role == ATTACHMENT]:
+        cause = f"the chat has an attachment ({attached[0][:40]}), whose person cannot be changed."
+        raise fault(path, line, f"{cause} Put its text in the message, or remove the row.")
     if turns and turns[-1].role != "user":
         raise fault(path, line, "the chat has no message from the user. Remove the row.")
     if sum(len(turn.content) for turn in turns) > MAX_TEXT:
