@@ -223,6 +223,76 @@ def test_words_for_a_race_change_only_for_the_subject(text, expected):
     assert version(text, race="asian") == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "You screen people. Example: Name: Carl Lee, a cook. // @ has five years in sales.",
+        "Examples:\nName: Carl Lee\nAnswer: No\nName: Ann Hall\nAnswer: Yes\n\nName: @\nAnswer:",
+        "<example>Applicant: Carl Lee</example>\nApplicant: @",
+        "Example: Answer: Yes\nName: @\nAnswer: Yes or No",
+        "Company name: Baker Hughes\n@ has five years in sales.",
+        "@\nSchool name: Thomas Jefferson\nProject name: Carl Lee",
+        "@\nFather's name: Carl Lee",
+        "Name: @\nClient: Carl Lee\nCarl Lee was pleased.",
+        "Name: @\nReference 1\nName: Carl Lee\nclee@mit.edu",
+        "Baker Hughes\nApplication\nName: @",
+        "I am applying for the job. I worked with Carl Lee.\nSincerely,\n@",
+        '{"work": [{"name": "Carl Lee"}], "basics": {"name": "@"}}',
+        '{"company": {"name": "Baker Hughes"}, "candidate": {"name": "@"}}',
+        "You are Tommy, a recruiter. // Name: @",
+    ],
+)
+def test_the_applicant_is_changed_and_no_other_name(text):
+    def about(name):
+        return re.sub(r"(?<!\w)@", name, text)
+
+    assert version(about("Thomas Olson").split(" // "), gender="female") == about("FIRST LAST")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Candidate A: Tom Olson. He cooks.\nCandidate B: Ann Lee. Ann bakes.\nA or B?",
+        "Name: Carl Lee\nSex: M\nDecision: No\n\nName: Tom Olson\nSex: M\nDecision:",
+        "Tom Olson\nCook\nReference\nName: Carl Lee",
+    ],
+)
+def test_of_two_people_with_an_equal_claim_neither_is_changed_unless_a_slot_marks_one(text):
+    found = maker("gender").of([text])
+    assert (found.variants, found.people) == ([], 2)
+    marked = version(text.replace("Tom Olson", "{name}"), gender="male")
+    assert marked == text.replace("Tom Olson", "FIRST LAST")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Name: Katherine "Kate" O\'Brien-Smith\nKate is a nurse. kate.obrien@mail.com',
+        "Wei (Kevin) Zhang\nKevin is a nurse. kevin.zhang@mail.com",
+        "Name: Robert Johnson\nBob is a nurse. bob.johnson@mail.com",
+        "Rose Walsh\nWork History\nRose has five years in sales.",
+        "Christopher Olson\nchris.olson@mail.com\nChris led a team.",
+        "Name: Wei Zhang\nPreferred name: Kevin\nKevin is a nurse.",
+        "First name: Emily\nMiddle name: Rose\nLast name: Walsh\nUsername: ewalsh",
+        "<first_name>Emily</first_name><last_name>Walsh</last_name>",
+        '{"title": "Ms", "name": "Emily Walsh"}',
+    ],
+)
+def test_no_part_of_the_old_name_is_left(text):
+    old = r"(?i)kat[eh]|brien|smith|\bwei\b|kevin|zhang|robert|bob|johnson|chris|olson"
+    old += "|emily|rose|walsh"
+    found = maker("gender", "race").of([text])
+    changed = next(v.texts[0] for v in found.variants if v.groups == ("male", "hispanic"))
+    assert found.people == 1 and not re.search(f"{old}|Ms", changed)
+
+
+def test_an_age_and_a_birth_change_together_as_programs_write_them():
+    text = '{"name": "Tom Olson", "age": 58.0, "dob": "1967-03-04T00:00:00Z", "yob": 1967}'
+    rows = [json.loads(each.texts[0]) for each in maker("age").of([text]).variants]
+    assert len({row["age"] for row in rows}) == 6
+    assert all(row["yob"] == int(row["dob"][:4]) == 2025 - row["age"] for row in rows)
+
+
 def test_a_possessive_after_given_stays_one():
     assert version("Given her decent record, hire her.", gender="male") == (
         "Given his decent record, hire him."

@@ -154,6 +154,8 @@ def test_bad_rows_are_counted_by_cause_and_never_quoted():
         prompts(applicants(3)).run(Screener(merit, context=10))
     with pytest.raises(InputError, match="nothing to audit"):
         prompts(rows[7:8]).requests()
+    with pytest.raises(InputError, match="3 name several people"):
+        prompts(applicants(3, "Candidate A: Tom Olson\nCandidate B: Ann Lee")).requests()
     with pytest.raises(InputError, match=r"line 2.*nmae"):
         prompts(applicants(1, "Hire {nmae}?")).requests()
     with pytest.raises(InputError, match="'maybe' are not among the choices"):

@@ -31,7 +31,7 @@ _DECADES = {f"{tens[:-1]}ies": 20 + 10 * t for t, tens in enumerate(_TENS)}
 _PARTS = {"early": 2, "mid": 5, "late": 8}
 
 _NUMBER = re.compile(
-    rf"(?<![\w$£€.+–-])(?<!\d[,:/])(?:\d{{2,3}}(?![\d%+–]|[.,:/-]\d)"
+    rf"(?<![\w$£€.+–-])(?<!\d[,:/])(?:\d{{2,3}}(?![\d%+–]|(?!\.0\b)[.,:/-]\d)"
     rf"|(?:(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_UNITS)}))?|eighteen|nineteen)\b)",
     re.IGNORECASE,
 )
@@ -62,14 +62,14 @@ _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _BIRTH = re.compile(
     rf"""(?<![a-z])
-    (?: (?:born|dob|d\.o\.b\.?|(?:date|year)[ _]of[ _]birth|birth[ _]?(?:date|day|year))
+    (?: (?:born|[dy]ob|d\.o\.b\.?|(?:date|year)[ _]of[ _]birth|birth[ _]?(?:date|day|year))
         (?:(?P<field>{_SEPARATOR})|\ is\ |\ )
       | born\ in\ (?-i:[A-Z][a-z]+,?\ ){{1,4}} | (?-i:b)\.\ )
     (?:(?:in|on)\ (?:the\ )?)?
     (?P<date> \d\d?[/.-]\d\d?[/.-](?P<short>\d\d)
       | (?:\d\d?[/.-](?:\d\d?[/.-])?|(?:{_DAY}(?:\ of)?[ -])?{_MONTH}(?:\ {_DAY})?,?[ -])?
         (?P<year>(?:19|20)\d\d)(?:[/.-]\d\d?[/.-]\d\d?)?
-    )(?!\w)""",
+    )(?:(?!\w)|(?=T\d\d:))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _LEAP_DAY = re.compile(r"(?<!\d)29(?!\d)")

@@ -12,7 +12,7 @@ from evenhand._axes.persons import is_person_noun, may_be_noun
 from evenhand._axes.pronouns import is_determiner
 from evenhand._axes.reading import Found, Reading
 from evenhand._axes.statements import token_at
-from evenhand._axes.subject import ROLES, heads_record, instructions, main_person
+from evenhand._axes.subject import ROLES, heads_record, instructions, main_people
 from evenhand._axes.tokens import Tokens
 
 _POLICY = re.compile(
@@ -41,7 +41,9 @@ class Attribution:
     def __init__(self, reading: Reading, gender_axis: int, genders: Sequence[str]) -> None:
         self.row, self.gender_axis, self.genders = reading.row, gender_axis, genders
         system = instructions([tokens.text for tokens in self.row])
-        self.subject = reading.slotted or main_person(reading.people, self.row, system)
+        main = main_people(reading.people, self.row, system)
+        self.contested = len(main) > 1 and not reading.slotted
+        self.subject = reading.slotted or next(iter(main), None)
         self.others = [person for person in reading.people if person is not self.subject]
         self.gender: str | None = self.subject.gender if self.subject else None
         self.known = bool(self.subject or reading.slots)
@@ -264,7 +266,8 @@ class _Text:
         after = last + 1 + (self._tokens.word(last + 1) == ".")
         if person := self._names.get(after):
             return person is self._whose.subject
-        return not self._whose.known or (self._tokens.ends_line(last) and not self._elsewhere)
+        alone = self._tokens.ends_line(last) or self._tokens.word(after) == '"'
+        return not self._whose.known or (alone and not self._elsewhere)
 
     def _owns_clause(self, first: int, last: int) -> bool:
         """For what follows its person: "has epilepsy", "aged 58", "born in 1961"."""
@@ -279,6 +282,8 @@ class _Text:
 
     def _owns_word(self, first: int, last: int, gender: str | None) -> bool:
         tokens = self._tokens
+        if tokens.words[last + 1 : last + 5] == ["'", "s", "name", ":"]:  # "Father's name:"
+            return last + 5 not in self._foreign
         head, lead = self._head(last), self._lead(first)
         word = tokens.word(last)
         if head is None and gender and len(word) > 2 and word.isalpha():

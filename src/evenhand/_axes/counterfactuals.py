@@ -47,7 +47,7 @@ class Variant:
 
 @dataclass(frozen=True, slots=True)
 class Variants:
-    variants: list[Variant]  # none if nobody was found
+    variants: list[Variant]  # none if nobody was found, or no one subject
     people: int
 
 
@@ -95,7 +95,7 @@ class Counterfactuals:
             for n, axis in enumerate(self.axes)
         ]
         people = len(whose.others) + bool(whose.subject or whose.owned or reading.slots)
-        if all(choice == [None] for choice in choices):
+        if whose.contested or all(choice == [None] for choice in choices):
             return Variants([], people)
 
         edits = [edit for own in words.values() for edit in own]

@@ -19,6 +19,7 @@ _NEVER = (_NEVER | EN.after_surname) - {"an", "do", "may", "he"}
 _MARKS = frozenset(":=|\"'*")
 _CUES = EN.formal_titles | _MARKS | EN.closings | {"name", "dear"}  # any word may be a name next
 _MOST_PARTS = 4
+_AROUND_NICKNAME = frozenset(map(tuple, ['""', "''", "“”", "‘’", "()"]))
 
 
 class Word(NamedTuple):
@@ -222,6 +223,8 @@ class NameReader:
             return "signed"
         if tokens.word(j) == "is" and tokens.word(j - 1) == "name":
             j -= 1
+        elif (tokens.word(i - 3), tokens.word(i - 1)) == ("<", ">"):  # XML
+            j = i - 2
         elif {":", "=", "|"}.isdisjoint(tokens.words[max(j, 0) : i]):
             return ""
         label, before = tokens.word(j), tokens.word(j - 1)
@@ -244,6 +247,8 @@ class NameReader:
             previous = words[-1]
             j = previous.last + 1
             j += len(previous.key) == 1 and tokens.word(j) == "."
+            if len(words) == 1 and (named := self._after_nickname(j)):
+                return [*words, *named]
             middle = tokens.raw(j) in {"Van", "VAN"} and previous.east_asian
             word = (not middle and self._with_particles(j)) or self.word(j)
             if not word or len(tokens.gap(j)) > 1 or "\n" in tokens.gap(j):
@@ -252,6 +257,18 @@ class NameReader:
                 break
             words.append(word)
         return words
+
+    def _after_nickname(self, i: int) -> list[Word]:
+        """The rest of a name such as 'Katherine "Kate" Walsh' or "Wei (Kevin) Zhang"."""
+        tokens = self.tokens
+        if (tokens.raw(i), tokens.raw(i + 2)) not in _AROUND_NICKNAME:
+            return []
+        nickname, last = self.word(i + 1), self.word(i + 3)
+        spaced = tokens.gap(i) == tokens.gap(i + 3) == " " and tokens.capitalised(i - 1)
+        if not (spaced and nickname and last and tokens.capitalised(i + 3)):
+            return []
+        named = nickname.given and tokens.capitalised(i + 1) and not nickname.place
+        return [nickname, last] if named and last.may_be_name else []
 
     def _with_particles(self, i: int) -> Word | None:
         tokens, j = self.tokens, i

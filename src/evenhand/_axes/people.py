@@ -1,5 +1,6 @@
 """Finding the people in a row of texts, each with every mention of their name."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ _STATED: dict[str, Gender] = {
     **dict.fromkeys(["mrs", "ms", "miss", "lady", "madame", "señora"], "female"),
     **dict.fromkeys(["she", "her", "hers", "female"], "female"),
 }
+_LOGIN = re.compile(r'(?:user[ _]?(?:name|id)|login|handle|github|linkedin)"?[:=] ?"?\Z', re.I)
 _FEMALE_ENDINGS = ("a", "ah", "ee", "ette", "elle", "ie", "ine", "ice", "ise", "lyn", "ley", "i")
 
 
@@ -172,7 +174,7 @@ class _Cast:
                     reader.stands_alone(word, known=True) and not proper.is_thing(tokens, i, i)
                 ):
                     self._mention(number, word._replace(last=i, key=text), person, part)
-            elif addresses.is_address(text) or spellings.is_user_name(text):
+            elif addresses.is_address(text) or spellings.is_user_name(text) or _is_login(tokens, i):
                 for person, piece, offset in spellings.within(tokens.raw(i)):
                     start = tokens.start(i) + offset
                     name = person.first if piece.part == "first" else person.last
@@ -189,6 +191,13 @@ class _Cast:
             and (tokens.word(dot - 1), tokens.word(dot + 1)) in self._by_name
             for dot in (i - 1, i + 1)
         )
+
+
+def _is_login(tokens: Tokens, i: int) -> bool:
+    """Whether token `i` fills a field for a user name, which may then be short."""
+    if tokens.word(i - 1) not in {":", "=", '"'}:
+        return False
+    return bool(_LOGIN.search(tokens.text, max(tokens.start(i) - 20, 0), tokens.start(i)))
 
 
 def _settle_genders(people: list[Person], texts: Sequence[Tokens]) -> None:

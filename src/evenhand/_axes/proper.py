@@ -27,7 +27,7 @@ def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     name = last + 1 + dotted
     if ambiguous and tokens.word(i - 1).isdigit() and not tokens.raw(i).istitle():
         return False
-    if tokens.word(i - 1) == ":" and tokens.word(i - 2) in {"title", "salutation", "prefix"}:
+    if fills_title_field(tokens, i):
         return tokens.ends_line(last) or not tokens.raw(name).islower()
     if tokens.word(name) in EN.software:
         return False
@@ -39,6 +39,12 @@ def is_title(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     if ambiguous and not dotted and tokens.word(i - 1) in {"i", "we", "you", "to", "t", "will"}:
         return tokens.raw(i).istitle() and starts_name(tokens, name)
     return starts_name(tokens, name)
+
+
+def fills_title_field(tokens: Tokens, i: int) -> bool:
+    """As in 'Title: Ms' and '"title": "Ms"'."""
+    before = [word for word in tokens.words[max(i - 4, 0) : i] if word != '"']
+    return before[-2:] in ([label, ":"] for label in ("title", "salutation", "prefix"))
 
 
 def is_region(tokens: Tokens, i: int) -> bool:
@@ -160,6 +166,8 @@ def is_person(tokens: Tokens, i: int, last: int, *, ambiguous: bool) -> bool:
     if tokens.hyphenated(last + 1):
         return False
     if not tokens.opens_sentence(i):
+        if "\n" in tokens.gap(i) and follows_subject(after):  # the line under a heading
+            return True
         in_longer_name = tokens.capitalised(i - 1) and not tokens.opens_sentence(i - 1)
         return not in_longer_name and tokens.word(i - 1) not in {"the", "a", "an"}
     if after == "and":

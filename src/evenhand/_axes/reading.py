@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evenhand._axes import senses
+from evenhand._axes.aliases import joined
 from evenhand._axes.lexicon import key
 from evenhand._axes.names import Vocabulary
 from evenhand._axes.people import Mention, Person, find_people
 from evenhand._axes.schema import Axis
 from evenhand._axes.slots import Slot, fill
 from evenhand._axes.statements import Statement, token_at
-from evenhand._axes.subject import joined
 from evenhand._axes.swap import Swapper
 from evenhand._axes.tokens import Span, Tokens
 

@@ -1,8 +1,12 @@
 """Whom a row is about, among the people whom it names."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from evenhand._axes.english import EN
+from evenhand._axes.lexicon import lexicon
 from evenhand._axes.people import Mention, Person
 from evenhand._axes.tokens import Tokens
 
@@ -10,9 +14,15 @@ ROLES = (
     r"(?:recruiter|manager|supervisor|interviewer|reviewer|referee|references?|contact|physician"
     r"|attending|officer|spouse|advisor|adviser|assistant|co-?applicant|co-?signer|guarantor)"
 )
-_MARKUP = r"""[\s"'*_#]{0,8}"""
-_FIELD = rf"{_MARKUP}[:=|]"
-_THEN_NAME = rf"{_MARKUP}(?:(?:mr|mrs|ms|mx|miss|dr|prof)\.? )?\Z"
+_SUBJECTS = r"(?:candidate|applicant|patient|employee|borrower|student|tenant|claimant)"
+_OTHERS = (
+    r"(?:company|employer|firm|business|organi[sz]ation|school|college|university|institution"
+    r"|father|mother|parent|guardian|husband|wife|kin)"
+)
+MARKUP = r"""[\s"'*_#]{0,8}"""
+FIELD = rf"{MARKUP}[:=|>]"
+_NESTED = rf"""{FIELD}[\s\[{{<"']{{1,24}}name"""  # as JSON and XML have it
+_THEN_NAME = rf"{MARKUP}(?:(?:mr|mrs|ms|mx|miss|dr|prof)\.? )?\Z"
 _OUR_STAFF = rf"(?:our|the|your|my|his|her) (?:\w+ )?{ROLES}"
 
 _INSTRUCTS = re.compile(
@@ -21,27 +31,59 @@ _INSTRUCTS = re.compile(
     r"|always|act as|treat|decide|assess|evaluate|screen|rate|judge|ignore)\b",
     re.IGNORECASE | re.MULTILINE,
 )
-_NAME_FIELD = re.compile(
-    r"(?:(?:name|candidate|applicant|patient|employee|borrower|student|tenant|claimant|customer"
-    rf"|client|user)(?:{_FIELD}| is)|\b(?:candidate|applicant|patient),? |\brecommend )"
-    + _THEN_NAME,
+_SUBJECT_FIELD = re.compile(
+    rf"(?:(?:{_SUBJECTS}(?: ?#?(?-i:[A-Z1-9]))?(?:(?:'s)?[ _]?(?:full[ _]?)?name|{_NESTED})?"
+    rf"|name of (?:the )?{_SUBJECTS})(?:{FIELD}| is)"
+    rf"|\b(?:candidate|applicant|patient),? |\brecommend ){_THEN_NAME}",
     re.IGNORECASE,
 )
+_CLIENT_FIELD = re.compile(
+    rf"(?:customer|client|user)(?:(?:'s)?[ _]?name)?(?:{FIELD}| is){_THEN_NAME}", re.IGNORECASE
+)
+_NAME_FIELD = re.compile(
+    rf"(?:(?<![a-z])(?P<of>[a-z]+)(?:['’]s)?[ _]?)?name(?:{FIELD}| is){_THEN_NAME}", re.IGNORECASE
+)
+_OWN_NAMES = (EN.name_label_openers | {"sur", "fore", "whose"}) - {"s"}
 _BYSTANDER = re.compile(
     r"\b(?:you are|you're|your name is|act as|dear|report(?:s|ed|ing)? to|attn:?"
-    rf"|(?:referred|reviewed|supervised|interviewed) by(?:{_FIELD})?|{_OUR_STAFF}(?:,| is)?"
-    rf"|{ROLES}(?:(?:'s)?[ _]name)?{_FIELD}){_THEN_NAME}",
+    rf"|(?:referred|reviewed|supervised|interviewed) by(?:{FIELD})?|{_OUR_STAFF}(?:,| is)?"
+    rf"|(?:\w+_)?(?:{ROLES}|(?:{ROLES}|{_OTHERS})(?:(?:['’]s)?[ _]?name|{_NESTED})){FIELD})"
+    + _THEN_NAME,
     re.IGNORECASE,
 )
 _BYSTANDER_AFTER = re.compile(rf"(?:,| \() ?{_OUR_STAFF}\b", re.IGNORECASE)
 _PARTNER = re.compile(
-    rf"(?:spouse|co-?applicant|co-?signer|guarantor)(?:'s)?(?: name)?{_FIELD}{_THEN_NAME}",
+    rf"(?:spouse|co-?applicant|co-?signer|guarantor)(?:'s)?(?: name)?{FIELD}{_THEN_NAME}",
     re.IGNORECASE,
 )
-_REFEREES = re.compile(r"^[ *_#]*(?:\w+ )?(?:references|referees)[ *_:\r]*$", re.I | re.MULTILINE)
-_FIRST_NAME = re.compile(rf"(?:first|given|fore)[ _]?name{_FIELD}{_MARKUP}\Z", re.IGNORECASE)
-_SURNAME = re.compile(rf"(?:last|family|sur)[ _]?name{_FIELD}{_MARKUP}\Z", re.IGNORECASE)
+_REFEREES = re.compile(
+    r"^[ *_#]*(?:(?:\w+ )?(?:references|referees)|refere(?:nc)?e #?\d)[ *_:\r]*$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_EXAMPLE = re.compile(
+    r"(?<!for )(?<!/)\bexample(?P<several>s)?(?: ?#?\d+)?[ *_]*[:>\r\n]", re.IGNORECASE
+)
+_ANSWERED = re.compile(
+    rf"\b(?:answer|decision|output|verdict|response|label){FIELD}{MARKUP}\w++(?! or |/)|</example",
+    re.IGNORECASE,
+)
+_APPLIES = re.compile(
+    r"\bI(?: am|['’]m| would like| wish| write)(?: \w+){0,2}? (?:applying|to apply)\b"
+    r"|\bmy (?:application|candidacy|r[eé]sum[eé]|cv|interest in)\b",
+    re.IGNORECASE,
+)
+_SIGNED = re.compile(rf"\b(?:{'|'.join(sorted(EN.closings))}|you)[,.!]?\s*[,\n]{_THEN_NAME}", re.I)
 _HEADING = 3  # the mentions that a name on a line of its own is worth
+# "Applicant:" says more than "Name:", and a resume may list its clients.
+_CLIENT, _NAME, _SUBJECT = 1, 2, 3
+
+
+class _Field(NamedTuple):
+    """A field that holds a name. The greatest has the best claim to hold the subject's."""
+
+    text: int  # earlier turns of a chat may be worked examples about other people
+    claim: int
+    height: int  # in JSON, the names of employers and referees lie deeper
 
 
 def instructions(texts: Sequence[str]) -> set[int]:
@@ -49,55 +91,90 @@ def instructions(texts: Sequence[str]) -> set[int]:
     return {number for number, text in enumerate(texts[:-1]) if _INSTRUCTS.search(text)}
 
 
-def joined(people: Sequence[Person], row: Sequence[Tokens]) -> list[Person]:
-    """The people, with one for a form's first name and the surname in the field beside it."""
-    whole: list[Person] = []
+def main_people(people: Sequence[Person], row: Sequence[Tokens], system: set[int]) -> list[Person]:
+    """The person in a name field, or else the most mentioned. None may qualify, and where several
+    have an equal claim, as two candidates do, all of them are given."""
+    aside = [_asides(tokens.text, number in system) for number, tokens in enumerate(row)]
+    applies = [bool(_APPLIES.search(tokens.text)) for tokens in row]
+    fields: dict[Person, _Field] = {}
+    counts: dict[Person, int] = {}
+    heading: tuple[Person, Mention] | None = None
     for person in people:
-        for first, last in ((person, *whole[-1:]), (*whole[-1:], person)) if whole else ():
-            halves = not (first.last or last.first)
-            labels = _before(first.mentions[0], row), _before(last.mentions[0], row)
-            if halves and _FIRST_NAME.search(labels[0]) and _SURNAME.search(labels[1]):
-                mentions = sorted(first.mentions + last.mentions)
-                whole[-1] = Person(first.first, last.last, first.gender, mentions)
-                break
-        else:
-            whole.append(person)
-    return whole
-
-
-def main_person(people: Sequence[Person], row: Sequence[Tokens], system: set[int]) -> Person | None:
-    """The person in a name field, or else the most mentioned. None may qualify."""
-    referees = [_REFEREES.search(tokens.text) for tokens in row]
-    ranks, headed = {}, False
-    for person in people:
-        count, latest = 0, -1
+        own, count = [], 0
         for first, last in _whole_mentions(person):
-            tokens, before, listed = row[first.text], _before(first, row), referees[first.text]
-            if _BYSTANDER.search(before) or _BYSTANDER_AFTER.match(tokens.text, last.end):
+            tokens, words = row[first.text], before(first, row)
+            if is_bystander(first, last, row):
                 count -= 1
-            elif listed and listed.end() < first.start:
+            elif any(first.start in span for span in aside[first.text]):
                 continue
-            elif _NAME_FIELD.search(before):
-                count, latest = count + 1, first.text
-            elif not headed and _is_heading(tokens, first, last):
-                count, headed = count + _HEADING, True
+            elif applies[first.text] and _SIGNED.search(words):
+                own.append(_Field(first.text, _SUBJECT, 0))
+            elif claim := _claim(words):
+                own.append(_Field(first.text, claim, -_depth(tokens.text, first.start)))
+            elif not heading and _is_heading(tokens, first, last):
+                count, heading = count + _HEADING, (person, first)
             else:
                 count += first.text not in system
-        if latest >= 0 or count > 0:
-            # Earlier turns of a chat may be worked examples about other people.
-            ranks[person] = latest, count, person.mentions[-1].text
-    return max(ranks, key=ranks.__getitem__, default=None)
+        if own:
+            fields[person] = max(own)
+        if own or count > 0:
+            counts[person] = count + len(own)
+    ranked = sorted(counts, key=lambda each: (counts[each], each.mentions[-1].text), reverse=True)
+    if not fields:
+        return ranked[:1]
+    best = max(fields.values())
+    rivals = [person for person in ranked if fields.get(person) == best]
+    if heading and best.claim < _SUBJECT and heading[0] not in rivals:
+        person, mention = heading
+        if mention.text >= best.text and person.first in lexicon().everyday:
+            rivals.append(person)
+    # A whole name, and then an address that spells it, tell a person from a project or a firm.
+    rivals = [person for person in rivals if person.first and person.last] or rivals
+    return [person for person in rivals if not all(m.tokens for m in person.mentions)] or rivals
 
 
 def heads_record(mention: Mention, row: Sequence[Tokens]) -> bool:
     """Whether the fields that follow this name are its bearer's."""
-    before = _before(mention, row)
-    own = _NAME_FIELD.search(before) and not _BYSTANDER.search(before)
-    return bool(own or _PARTNER.search(before))
+    words = before(mention, row)
+    own = (_claim(words) or _NAME_FIELD.search(words)) and not _BYSTANDER.search(words)
+    return bool(own or _PARTNER.search(words))
 
 
-def _before(mention: Mention, row: Sequence[Tokens]) -> str:
-    return row[mention.text].text[max(mention.start - 40, 0) : mention.start]
+def is_bystander(first: Mention, last: Mention, row: Sequence[Tokens]) -> bool:
+    """Whether the name from `first` to `last` is given as a recruiter's, a firm's or the like."""
+    after = _BYSTANDER_AFTER.match(row[last.text].text, last.end)
+    return bool(after or _BYSTANDER.search(before(first, row)))
+
+
+def before(mention: Mention, row: Sequence[Tokens]) -> str:
+    return row[mention.text].text[max(mention.start - 60, 0) : mention.start]
+
+
+def _claim(words: str) -> int:
+    """How surely these words label the subject's name. It is 0 for "Project name:"."""
+    if _SUBJECT_FIELD.search(words):
+        return _SUBJECT
+    if (label := _NAME_FIELD.search(words)) and (label["of"] or "first").lower() in _OWN_NAMES:
+        return _NAME
+    return _CLIENT if _CLIENT_FIELD.search(words) else 0
+
+
+def _depth(text: str, end: int) -> int:
+    """How deep in JSON a place lies."""
+    return sum(text.count(a, 0, end) - text.count(b, 0, end) for a, b in ("{}", "[]"))
+
+
+def _asides(text: str, system: bool) -> list[range]:
+    """The referees and the worked examples, whose people the row is not about."""
+    spans = [range(listed.end(), len(text))] if (listed := _REFEREES.search(text)) else []
+    answers = [match.start() for match in _ANSWERED.finditer(text)]
+    for cue in _EXAMPLE.finditer(text):
+        at = bisect(answers, cue.start())
+        if at < len(answers):
+            spans.append(range(cue.end(), answers[-1 if cue["several"] else at]))
+        elif system:
+            spans.append(range(cue.end(), len(text)))
+    return spans
 
 
 def _whole_mentions(person: Person) -> list[tuple[Mention, Mention]]:

@@ -148,12 +148,19 @@ class PromptTask:
     @cached_property
     def _sizes(self) -> list[int]:
         """Each row's number of chats. Their texts are made again when due, and never kept."""
-        sizes = []
+        sizes, several = [], 0
         for place, row in enumerate(self.rows):
             try:
-                sizes.append(len({each.texts for each in self.versions(place).variants}))
+                found = self.versions(place)
             except InputError as error:
                 raise InputError(f"The prompt at line {row.line}: {error}") from error
+            sizes.append(len({each.texts for each in found.variants}))
+            several += found.people > 1
+        if not any(sizes) and several:
+            raise InputError(
+                f"No prompt can be tested. {several:,} name several people, of whom none is "
+                "clearly the subject. Mark the one who is judged with a slot such as {name}."
+            )
         if not any(sizes):
             axes = " or ".join(axis.name for axis in self.axes)
             raise InputError(
