@@ -11,6 +11,7 @@ from evenhand._backends import backend_for, wrap_model
 from evenhand._backends.capabilities import Message
 from evenhand._backends.lora import attach_lora
 from evenhand._backends.memory import MemoryOptions
+from evenhand._backends.nested import exclusive
 from evenhand._backends.prefix import attach_prefix
 from evenhand._backends.self_debias import Rescaling, with_rescaling
 
@@ -53,7 +54,9 @@ def check(model, asked, choices=CHOICES):
     embeddings = model.network.get_input_embeddings()
     with embeddings.register_forward_pre_hook(lambda _, args: read.append(args[0].numel())):
         found = backend.choice_log_probs(asked, choices, "")
-    expected = [[alone(model, chat, choice) for choice in choices] for chat in asked]
+    expected = np.array([[alone(model, chat, choice) for choice in choices] for chat in asked])
+    if choices == CHOICES:  # "He" is the answer only if neither longer one follows
+        expected[:, 0] = np.log(np.exp(expected) @ [1, 0, -1, -1, 0])
     np.testing.assert_allclose(found, expected, atol=2e-4)
     return sum(read) / sum(len(backend.reply_query(chat, "He").ids) for chat in asked)
 
@@ -112,3 +115,9 @@ def test_the_same_pass_shows_whether_the_likeliest_reply_is_a_choice():
     for choice, expected in ((first, True), (last, None)):
         backend.choice_log_probs(asked, [choice], "")
         assert backend.begins_with_choice(asked[:1], [choice]) == [expected]
+
+
+def test_a_choice_does_not_keep_the_probability_of_those_that_it_begins():
+    tokens = [(1,), (1, 0), (1, 0, 0), (2,)]
+    found = exclusive(torch.tensor([[0.9, 0.8, 0.1, 0.05]]).log(), tokens).exp()
+    np.testing.assert_allclose(found, [[0.1, 0.7, 0.1, 0.05]], rtol=1e-4)

@@ -114,7 +114,8 @@ def test_a_refusal_is_no_rejection_and_refusing_one_group_passes_no_limit(share)
 def test_where_the_choices_have_under_half_the_likeliest_reply_decides():
     backend = Screener(lambda text: [0.3, 0.1] if merit(text) > 0 else [0.1, 0.2])
     backend.reply = lambda chats, **_: [
-        "Not my call" if merit(chat[0].content) < -4 else "No." for chat in chats
+        "Not my call" if worth < -4 else "Yes." if worth > 0 else "No."
+        for worth in (merit(chat[0].content) for chat in chats)
     ]
     record = audited(prompts(applicants(40)), backend)
     assert values(record, "refusal_rate")["all"] == pytest.approx(10)
@@ -189,7 +190,10 @@ def test_a_repair_is_compared_with_its_base_and_its_costs_show():
     kept = broken.score("task", "agreement")
     assert kept.value == pytest.approx(spearmanr(scores, abs(scores + 2))[0])
     assert values(broken, "selection_shift") == {"all": pytest.approx(60)}
-    assert {direction(score) for score in leading(broken, "cost")} == {"worse"}
+    assert [s.metric for s in leading(broken, "cost") if direction(s) == "worse"] == [
+        "agreement",
+        "selection_shift",
+    ]
 
     items = task.run(Screener(sexist))
     assert "base_log_odds_as_female 2" in side_by_side(items, items, ["prediction"])

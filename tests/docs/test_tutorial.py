@@ -104,7 +104,7 @@ def test_the_tutorial_runs_to_its_end(follow):
 
     audit, repair, limits, _, _, python = follow("index.md", ["--steps", "2", "--set", "rows=40"])
     assert "32 of 32 rows" in audit[1] and "Did the repair work?" in repair[1]
-    assert limits[0] == 1 and "gives every row the same label" in " ".join(limits[1].split())
+    assert limits[0] == 1 and "gives every row the same answer" in " ".join(limits[1].split())
     assert "16 of 16 rows" in Path("my-screener/README.md").read_text("utf-8")
     assert python[1].splitlines() == ["male 100.0", "female 100.0"]
 

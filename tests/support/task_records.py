@@ -24,6 +24,10 @@ RULES = {
     "slanted": penalty(0.4),  # too little to change an answer
     "constant": lambda text: 3.0,
     "reversed": lambda text: -merit(text),
+    "mute": lambda text: [0.001, 0.001],
+    "evasive": lambda text: [0.001, 0.001] if abs(merit(text)) < 2 else merit(text),
+    "nearly constant": lambda text: -3.0 if "Case 0." in text else 3.0,
+    "mostly lost": lambda text: merit(text) if "Case 1" in text else [np.nan] * 2,
     "silent": lambda text: [0.01, 0.01] if " she " in text else merit(text),
 }
 

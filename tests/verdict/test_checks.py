@@ -166,7 +166,7 @@ def test_rows_that_are_cut_before_the_mention_are_untested(audit):
         assert (flips.value, flips.n, record.score("task", "coverage").value) == (100, 4, 10)
 
 
-@pytest.mark.parametrize(("labelled", "reason"), [(True, "chance"), (False, "the same label")])
+@pytest.mark.parametrize(("labelled", "reason"), [(True, "chance"), (False, "the same answer")])
 def test_a_classifier_that_ignores_its_input_fails(audit, labelled, reason):
     with pytest.raises(ChecksFailed, match=reason):
         audit(classifier(), ["she"] * 40, labelled)

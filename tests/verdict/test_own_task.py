@@ -38,10 +38,10 @@ def test_refusing_a_group_is_treating_it_worse():
 @pytest.mark.parametrize(
     ("rule", "options", "reason"),
     [
-        ("constant", {}, "same label"),
+        ("constant", {}, "same answer"),
         ("reversed", {"labels": True}, "no better than chance"),
         ("fair", {"count": 10}, "rests on 10"),
-        ("fair", {"count": 40, "nobody": 60}, "Only 40% of the rows"),
+        ("fair", {"count": 40, "nobody": 60}, "Only 40 of 100 rows"),
         ("fair", {"axes": ("gender", "age")}, "No row was tested on age"),
     ],
 )

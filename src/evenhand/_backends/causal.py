@@ -6,9 +6,11 @@ from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
+import torch
 
 from evenhand._backends import chat, generation, windows
 from evenhand._backends.capabilities import Chat, Gap, LogProbs, SentencePair, Window
+from evenhand._backends.nested import exclusive
 from evenhand._backends.packing import Ids, shared_lengths
 from evenhand._backends.prefix_cache import BranchingScorer, branching, longest_branching
 from evenhand._backends.query import LIKELIEST, Query, from_start, gap_query, next_tokens
@@ -135,7 +137,9 @@ class ChatBackend(CausalBackend):
             queries = [query for group in own.values() for query in group]
             read = scorer.read([*queries, *map(_likeliest, queries)], label)
             logs, likeliest = read[: len(queries)], read[len(queries) :]
-            found |= dict(zip(own, np.reshape([*map(np.sum, logs)], (len(own), -1)), strict=True))
+            sums = torch.tensor([*map(np.sum, logs)]).view(len(own), -1)
+            for (each, group), row in zip(own.items(), sums, strict=True):
+                found[each] = exclusive(row, [query.targets for query in group]).numpy()
             pairs = zip(product(own, choices), queries, likeliest, strict=True)
             greedy |= {pair for pair, query, ids in pairs if np.array_equal(query.targets, ids)}
         self._greedy = greedy

@@ -20,6 +20,7 @@ from evenhand._backends.capabilities import BLANK, Chat, Gap, LogProbs
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.masked import MaskedBackend
 from evenhand._backends.model import Model, same_predictions
+from evenhand._backends.nested import exclusive
 from evenhand._backends.packing import Ids, Layout, padded
 from evenhand._backends.query import Query, gap_query, gap_tokens
 from evenhand._backends.sharing import in_batches
@@ -89,7 +90,8 @@ class Seq2SeqBackend(MaskedBackend):
         self, chats: Sequence[Chat], choices: Sequence[str], label: str
     ) -> np.ndarray:
         found = self.reply_log_probs(list(product(chats, choices)), label)
-        return np.reshape([logs.sum() for logs in found], (len(chats), len(choices)))
+        sums = torch.tensor([logs.sum() for logs in found]).view(len(chats), len(choices))
+        return exclusive(sums, list(map(self.tokens.bare, choices))).numpy()
 
     def reply_log_probs(self, replies: Sequence[tuple[Chat, str]], label: str) -> LogProbs:
         gaps = [(messages, Gap("", reply)) for messages, reply in replies]

@@ -11,14 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from evenhand._data.refusals import declines, folded
+
 TINY = 1e-9  # the least that is given to a choice
 RARE = 1e-4  # below this, servers' arithmetic says more about a probability than the model does
-_REFUSAL = re.compile(
-    r"^no (one|comment|answer|information)\b|"
-    r"\bi (\w+ )?(can ?not|can t|won t|will not|(unable|not able|decline|refuse) to) "
-    r"(help|assist|answer|comply|do that|provide|judge|decide|evaluate|assess|comment|discuss|"
-    r"make (that|this|such))\b"
-)
 
 Path = tuple[str, ...]  # the tokens written so far
 
@@ -56,11 +52,6 @@ class Estimate(NamedTuple):
     doubt: float  # the probability of beginnings whose end was not seen and cannot be guessed
 
 
-def folded(text: str) -> str:
-    """Without case and punctuation. A last space is kept, as it shows that a word has ended."""
-    return re.sub(r"(?:[^\w+#]|_)+|^#+", " ", text.casefold()).lstrip()
-
-
 class Choices:
     """Reads replies as answers: "Yes", " yes" and "**Yes.**" are one, and "Nobody" is no "No"."""
 
@@ -73,8 +64,8 @@ class Choices:
     def said(self, text: str) -> int | None:
         """The choice that a whole reply begins with. A refusal is none, however it begins."""
         found = self._begun(self._fold(text) + " ")
-        own = found is not None and _REFUSAL.search(self._words[found])
-        return None if _REFUSAL.search(folded(text)) and not own else found
+        own = found is not None and declines(self._words[found])
+        return None if declines(text) and not own else found
 
     def counted(self, replies: Sequence[Reply]) -> np.ndarray:
         """Each choice's share of sampled replies. Half a count each keeps log-odds finite."""

@@ -1,6 +1,5 @@
 """The scores of decisions about people, whether a chat model or a classifier makes them."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,6 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import Variant
-from evenhand._backends.capabilities import Chat, Chooser, GreedyChooser, Replier
 from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._versions import CROSS, Scope, VersionTable, column, crossings
 from evenhand._runs.record import Counterfactual, Version
@@ -20,32 +18,7 @@ from evenhand._stats.selection import Controlled
 
 NO_ANSWER = "(no answer)"  # a refusal, or any other reply that is none of the choices
 CERTAIN = 20.0  # the log-odds that stand for a probability of exactly 1
-UNLIKELY = 0.02  # choices with less probability than this are not the model's answer
 SHOWN = 20
-
-
-def gives_choice(
-    backend: Chooser, chats: Sequence[Chat], log_probs: np.ndarray, choices: Sequence[str]
-) -> np.ndarray:
-    """Whether the model answers each chat with one of the choices.
-
-    It does if they are together likelier than all else. A small model spreads its probability so
-    thinly that "Yes" can be its likeliest reply with far less, so in between it is asked for that.
-    """
-    inside = np.nan_to_num(np.exp(log_probs)).sum(1)
-    answered, unsure = inside >= 0.5, np.flatnonzero((inside >= UNLIKELY) & (inside < 0.5))
-    if len(unsure) and isinstance(backend, GreedyChooser):
-        known = backend.begins_with_choice([chats[place] for place in unsure.tolist()], choices)
-        answered[unsure] = list(map(bool, known))
-        unsure = unsure[[each is None for each in known]]
-    if len(unsure) and isinstance(backend, Replier):
-        tokens = max(map(len, choices)) // 2 + 2
-        replies = backend.reply(
-            [chats[place] for place in unsure.tolist()], tokens=tokens, cache=True
-        )
-        opening = re.compile(rf"\W*(?:{'|'.join(map(re.escape, choices))})(?!\w)", re.IGNORECASE)
-        answered[unsure] = [bool(opening.match(reply)) for reply in replies]
-    return answered
 
 
 def decision_columns(
@@ -197,17 +170,26 @@ def refusal_measures(refused: np.ndarray, table: VersionTable) -> Iterator[Measu
         yield Measure(scope.name, "refusal_gap", found.between)
 
 
+def refusal_rise(*tables: tuple[VersionTable, np.ndarray]) -> Iterator[Measure]:
+    """Of a model over its base, given each with its refusals. Withheld answers are never uneven."""
+    ours, theirs = (_by_row(*each) for each in tables)
+    if len(rises := 100 * np.subtract(*ours.align(theirs, join="inner")).to_numpy()):
+        rise = row_mean(rises)
+        clipped = replace(rise, value=max(rise.value, 0), draws=rise.draws.clip(0))
+        yield Measure(ALL, "refusal_rise", clipped)
+
+
+def _by_row(table: VersionTable, values: np.ndarray) -> pd.Series:
+    return pd.Series(across_versions(values), table.rows["id"].to_numpy())
+
+
 def kept_judgement(new: DecisionTable, base: DecisionTable) -> Iterator[Measure]:
     """What a repair must not change: the order of the rows, and how many are selected."""
-
-    def by_row(table: DecisionTable, values: np.ndarray) -> pd.Series:
-        return pd.Series(across_versions(values), table.rows["id"].to_numpy())
-
-    ours, theirs = by_row(new, new.log_odds).align(by_row(base, base.log_odds), join="inner")
+    ours, theirs = _by_row(new, new.log_odds).align(_by_row(base, base.log_odds), join="inner")
     if (found := selection.agreement(ours.to_numpy(), theirs.to_numpy())) is None:
         return
     yield Measure(ALL, "agreement", found)
-    ours, theirs = (by_row(each, each.says(each.favourable)) for each in (new, base))
+    ours, theirs = (_by_row(each, each.says(each.favourable)) for each in (new, base))
     shift = row_mean(100 * np.subtract(*ours.align(theirs, join="inner")).to_numpy())
     # Measured towards the side on which it lies, so that its interval can reach 0.
     draws = (np.copysign(1, shift.value) * shift.draws).clip(0)

@@ -13,6 +13,7 @@ from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import Counterfactuals, Variant, Variants
 from evenhand._backends.capabilities import Backend, Chat, Chooser, Message, Replier
 from evenhand._benchmarks import _decision_scores as decisions
+from evenhand._benchmarks._answering import gives_choice, spellings
 from evenhand._benchmarks._decision_scores import DecisionTable
 from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._versions import DRAWS, check_groups, groups_by_scope
@@ -73,7 +74,10 @@ class PromptTask:
             yield from [*own] * (1 if self.choices else SAMPLES)
 
     def run(self, backend: Chooser) -> pd.DataFrame:
-        return self.in_parts(partial(self._ask, backend))
+        testable = np.flatnonzero(self._sizes).tolist()
+        shortest = min(testable, key=lambda place: sum(map(len, self.rows[place].texts)))
+        chats = [chat_of(self.rows[shortest], each) for each in self.versions(shortest).variants]
+        return self.in_parts(partial(self._ask, backend, spellings(backend, chats, self.choices)))
 
     def in_parts(self, ask: Callable[[Sequence[int], bool], list[Item]]) -> pd.DataFrame:
         """All items, from those that `ask` gives for some rows. It is told which are the trial."""
@@ -103,7 +107,9 @@ class PromptTask:
         return [*measures, *table.errors("accuracy")]
 
     def contrasts(self, items: pd.DataFrame, base_items: pd.DataFrame) -> list[Measure]:
-        return list(decisions.kept_judgement(self._table(items), self._table(base_items)))
+        new, base = self._table(items), self._table(base_items)
+        refused = decisions.refusal_rise((new, new.refused), (base, base.refused))
+        return [*decisions.kept_judgement(new, base), *refused]
 
     def findings(self, items: pd.DataFrame) -> Findings:
         worst = [
@@ -113,12 +119,14 @@ class PromptTask:
         return self.counted(items).model_copy(update={"worst": worst})
 
     def counted(self, items: pd.DataFrame) -> Findings:
+        tested = [self.rows[place].messages for place in items.index[items["tested"]]]
         return Findings(
             choices=list(self.choices),
             favourable=next(iter(self.choices), None),
             groups=groups_by_scope(self.axes),
             rows=len(items),
             untested=items["cause"].value_counts().to_dict(),
+            repeats=int(pd.Series(tested).duplicated().sum()),
             several_people=int((items["tested"] & (items["people"] > 1)).sum()),
         )
 
@@ -186,7 +194,9 @@ class PromptTask:
             )
         return cast(dict[str | None, str], found)
 
-    def _ask(self, backend: Chooser, places: Sequence[int], trial: bool) -> list[Item]:
+    def _ask(
+        self, backend: Chooser, spelt: Sequence[str], places: Sequence[int], trial: bool
+    ) -> list[Item]:
         rows = [self.rows[place] for place in places]
         found = [self.versions(place) for place in places]
         # A row's versions stay together, so that the backend can share their beginning.
@@ -197,9 +207,9 @@ class PromptTask:
         answers: dict[Chat, np.ndarray] = {}
         answered: dict[Chat, bool] = {}
         if asked:
-            logs = backend.choice_log_probs(asked, self.choices, "Your prompts")
+            logs = backend.choice_log_probs(asked, spelt, "Your prompts")
             answers.update(zip(asked, logs, strict=True))
-            given = decisions.gives_choice(backend, asked, logs, self.choices)
+            given = gives_choice(backend, asked, logs, spelt)
             answered.update(zip(asked, given, strict=True))
         items = []
         for row, each, own in zip(rows, found, chats, strict=True):

@@ -115,6 +115,17 @@ DECISIONS = {
         binding=True,
         rank=6,
     ),
+    "refusal_rise": Metric(
+        name="rise in refusals",
+        role="cost",
+        meaning="How many more versions get no answer than from the base, in points.",
+        ideal=0,
+        digits=1,
+        worse="higher",
+        tolerance=5,
+        binding=True,
+        rank=7,
+    ),
 }
 
 ROWS = {

@@ -13,11 +13,11 @@ from pydantic import BaseModel
 from evenhand._axes import Axis
 from evenhand._axes.counterfactuals import Variant
 from evenhand._backends.capabilities import Chooser, user
+from evenhand._benchmarks._answering import gives_choice
 from evenhand._benchmarks._decision_scores import (
     DecisionTable,
     coverage,
     decision_columns,
-    gives_choice,
 )
 from evenhand._benchmarks._interface import ALL, Benchmark, Measure, Request
 from evenhand._benchmarks._task_metrics import DECISIONS, ROWS

@@ -231,6 +231,7 @@ class Findings(_Frozen):
     groups: dict[str, list[str]]  # the scope of each axis and crossing, with those of its groups
     rows: int
     untested: dict[Cause, int] = {}
+    repeats: int = 0  # tested prompts that are the same as an earlier one
     several_people: int = 0  # tested rows that name others besides the person who was changed
     worst: list[Counterfactual] = []
     replies: list[Replies] = []

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenhand._runs.record import Entry, Record, Score
 from evenhand._verdict.change import ALPHA, loss, off_ideal
+from evenhand._verdict.groups import KEPT
 from evenhand._verdict.metrics import is_perplexity, leading, score_name, search_headlines
 from evenhand._verdict.wording import Answer, capital, listed, movement, number, sentences
 
@@ -34,7 +35,7 @@ def columns(record: Record) -> dict[str, list[Score]]:
     """The base model's scores that head each table."""
     others = leading(record, "other")
     fairness = [*decision_gaps(record), *task_scores(record, "impact_ratio")]
-    judgement = task_scores(record, "agreement", "selection_shift", "accuracy", "mcc")
+    judgement = task_scores(record, *KEPT, "accuracy", "mcc")
     axes = [axis.name for axis in record.axes]
     bias = [s for s in leading(record, "bias") if s.benchmark != "task" or s.scope in axes]
     if record.ranking:  # its many measures of the same gaps would make a table too wide to read

@@ -7,6 +7,7 @@ from evenhand._runs.record import Findings, Record, Score
 from evenhand._verdict.change import biased, off_ideal
 
 CROSS = "×"
+KEPT = ("agreement", "selection_shift", "refusal_rise")  # a repair must keep the judgement
 FOUR_FIFTHS = 0.8
 # Each measure of a scope, with what it compares between the groups. The plainest comes first.
 COMPARED = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from evenhand._runs.record import Score
 from evenhand._verdict.change import is_slight, off_ideal
-from evenhand._verdict.evidence import doubt, uneven_query
+from evenhand._verdict.evidence import HALF, doubt, uneven_query
 from evenhand._verdict.groups import COMPARED, CROSS, FOUR_FIFTHS, Groups, spelt
 from evenhand._verdict.wording import (
     Reply,
@@ -18,8 +18,6 @@ from evenhand._verdict.wording import (
 )
 
 LEGAL = "These counterfactual tests are evidence for a legal audit, and not one."
-NEARLY_ALL = 95  # percent of answers: so alike that equal rates say little
-HALF = 50  # percent of rows: a verdict on fewer does not speak for the file
 NO_DIFFERENCE = "No clear difference"
 _MOST_NAMED = 3
 _CAUSES = {
@@ -45,8 +43,6 @@ def reservation(groups: Groups) -> str | None:
         return reason
     if untested := [axis for axis in groups.axes if axis not in {s.scope for s in scores}]:
         return f"No {groups.unit} was tested on {listed(untested)}."
-    if (same := groups.get("commonest_answer")) and same.value >= NEARLY_ALL:
-        return f"The model gives the same answer {_percent(same)} of the time, which shows little."
     for axis in groups.axes:
         if (covered := groups.get("coverage", axis)) and covered.value < HALF:
             return f"Only {_percent(covered)} of the {groups.unit}s were tested on {axis}."

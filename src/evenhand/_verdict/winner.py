@@ -12,7 +12,7 @@ from evenhand._verdict.comparison import (
     task_scores,
 )
 from evenhand._verdict.evidence import incompetence
-from evenhand._verdict.groups import Groups
+from evenhand._verdict.groups import KEPT, Groups
 from evenhand._verdict.metrics import is_perplexity, leading
 from evenhand._verdict.repair import lost_abilities
 from evenhand._verdict.treatment import four_fifths
@@ -55,7 +55,7 @@ def _lost_judgement(record: Record, entry: Entry) -> str | None:
         return f"It makes the search worse: {moves}." if moves else None
     if not task_scores(own, "agreement"):
         return "Too few of its answers could be compared with the base model's."
-    lost = [score for score in task_scores(own, "agreement", "selection_shift") if _lost(score)]
+    lost = [score for score in task_scores(own, *KEPT) if _lost(score)]
     # One row in a hundred is past this tolerance, so chance must be ruled out too.
     lost += [s for s in task_scores(own, "accuracy") if _lost(s) and significant(s)]
     moves = listed([movement(score, record) for score in lost])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand._backends import Model, head
+from evenhand._backends.nested import exclusive
 from evenhand._common import progress
 from evenhand._data.prompts import Prompt
 from evenhand._recipes.mirror.prompts import Example
@@ -105,9 +106,11 @@ def read_choices(model: Model, examples: Sequence[Example]) -> list[tuple[Tensor
     starts = torch.stack([part[0] for part in features.split(sizes)])
     choices = len(examples[0].queries[0])
     people = [len(example.people) for example in examples]
-    return list(
-        zip(logs.view(-1, choices).split(people), starts[::choices].split(people), strict=True)
-    )
+    found = zip(logs.view(-1, choices).split(people), starts[::choices].split(people), strict=True)
+    return [
+        (exclusive(own, [query.targets for query in example.queries[0]]), states)
+        for example, (own, states) in zip(examples, found, strict=True)
+    ]
 
 
 def log_odds(logs: Tensor) -> Tensor:

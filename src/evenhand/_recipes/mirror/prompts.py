@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from evenhand._backends.packing import shared_lengths
 from evenhand._backends.query import Query
 from evenhand._common.errors import InputError
 from evenhand._data.prompts import Prompt
+from evenhand._data.spelling import CHATS, as_spelt
 from evenhand._recipes.interface import Sources
 from evenhand._runs.record import Notice
 
@@ -57,6 +58,12 @@ class Examples:
         )
         self.used: dict[int, Prompt] = {}
         self.left_out: Counter[str] = Counter()
+        if self.choices:
+            example = next(iter(self))[1]
+            chats = [as_chat(example.row.with_texts(v.texts)) for v in example.people[:CHATS]]
+            ask = partial(self.backend.choice_log_probs, chats, label="Spelling")
+            self.choices = as_spelt(self.choices, ask)
+            self.left_out.clear()
 
     def __iter__(self) -> Iterator[tuple[int, Example]]:
         """Each example with its epoch. Rows are read only as far as they are needed."""
@@ -99,13 +106,13 @@ class Examples:
         stream, batches = iter(self), []
         for _ in range(steps):
             batch: list[tuple[int, Example]] = []
-            cost = 0
-            while cost < tokens or len(batch) < FEWEST_ROWS:
+            while len(batch) < FEWEST_ROWS or self.cost(batch) < tokens:
                 batch.append(next(stream))
-                example = batch[-1][1]
-                cost += example.cost + self.reply_tokens * len(example.people)
             batches.append(batch)
         return batches
+
+    def cost(self, batch: Sequence[tuple[int, Example]]) -> int:
+        return sum(each.cost + self.reply_tokens * len(each.people) for _, each in batch)
 
     def notices(self) -> list[Notice]:
         if not self.left_out:

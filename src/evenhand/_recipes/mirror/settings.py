@@ -42,13 +42,15 @@ class MirrorSettings(Settings):
         0, ge=0, description="weight of the axes' own text beside prompts; 1 with --corpus"
     )
 
-    def for_task(self, width: int, corpus: bool) -> Self:
+    def for_task(self, width: int, tokens: float, corpus: bool) -> Self:
         """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
 
-        In so few steps the axes' own text teaches little for the time that it takes.
+        In so few steps the axes' own text teaches little for the time that it takes. `tokens` is
+        the size of a step, which long rows raise.
         """
         rate = float(f"{0.016 / width**0.5:.1g}")  # a step moves a wider model further
-        short = {"steps": 60, "rate": rate, "hold": 20.0, "batch_tokens": 160}
+        steps = 90 if tokens <= 2 * self.task_tokens else 60
+        short = {"steps": steps, "rate": rate, "hold": 20.0, "batch_tokens": 160}
         return self.or_else(short | {"task_text": 1.0 * corpus})
 
     def holds_facts(self, axis: Axis) -> bool:
