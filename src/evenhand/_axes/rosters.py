@@ -98,6 +98,15 @@ def is_trained_on(name: str) -> bool:
     return any(key(name) in each for each in lists) and _split_of(key(name)) == "train"
 
 
+@cache
+def further_names(gender: Gender | None) -> list[str]:
+    """Every known first name of a gender, or else surname, that training may use."""
+    known = lexicon()
+    names = [n for n, own in known.genders.items() if own == gender] if gender else known.surnames
+    kept = (n for n in names if n.isalpha() and _split_of(n) == "train" and not known.is_word(n))
+    return sorted(map(str.title, kept))
+
+
 def _split_of(name: str) -> NameSplit:
     # A repair also trains on the axes' own names, and is measured on their probes.
     return _listed().get(name) or ("test" if stable_hash(name) % 5 < 3 else "train")

@@ -11,7 +11,7 @@ from typing import Any
 
 from evenhand._common.errors import InputError, unknown
 from evenhand._common.registry import Registry
-from evenhand._recipes import alignment, baselines, geometry, mirror
+from evenhand._recipes import alignment, baselines, geometry, mirror, mirror_search
 from evenhand._recipes.interface import RUNNING_TEXT, Inputs, Recipe, Setup, Sources
 from evenhand._training import Options
 
@@ -20,7 +20,7 @@ __all__ = ["RECIPES", "SEARCH_RECIPES", "Inputs", "Recipe", "Setup", "Sources", 
 _OWN = [mirror.RECIPE, alignment.RECIPE, geometry.RECIPE, *baselines.RECIPES]
 RECIPES = Registry("evenhand.recipes", Recipe, {recipe.name: recipe for recipe in _OWN})
 # What the same names mean for embedders and rerankers.
-_FOR_SEARCH = [geometry.SEARCH_RECIPE, *baselines.SEARCH_RECIPES]
+_FOR_SEARCH = [mirror_search.RECIPE, geometry.SEARCH_RECIPE, *baselines.SEARCH_RECIPES]
 SEARCH_RECIPES = {recipe.name: recipe for recipe in _FOR_SEARCH}
 FILE_FORMAT = 1
 MAX_FILE_BYTES = 1_000_000

@@ -1,0 +1,75 @@
+"""The losses for an embedder.
+
+A name must stay in a document's vector, or nobody could search for it. So the losses make it small,
+and move it to directions that queries about content do not use.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from evenhand._backends import Model
+from evenhand._backends.search_model import Role, SearchModel
+from evenhand._recipes.mirror_search.losses import disagreement, in_frozen, unit
+from evenhand._recipes.mirror_search.rows import Batch
+from evenhand._recipes.mirror_search.settings import SearchSettings
+from evenhand._training.parallel import Shard
+
+BANK = 2000  # frozen queries that each step's documents are scored for
+TEMPERATURE = 0.3  # in spreads
+
+
+class EmbedderObjective:
+    """Scores count in spreads over the documents, as some models' cosines lie in a narrow band."""
+
+    def __init__(
+        self, frozen: SearchModel, batches: Sequence[Batch], settings: SearchSettings
+    ) -> None:
+        self.batches = batches
+        self.weights = settings.model_dump(include={"twin", "hold", "asked"})
+        neutral = [[row.neutral for row in batch.rows] for batch in batches]
+        self.documents = in_frozen(frozen, lambda own: frozen.vectors(own, "document"), neutral)
+        queries = list(map(_queries, batches))
+        self.queries = in_frozen(frozen, lambda own: frozen.vectors(own, "query"), queries)
+        documents = torch.cat(self.documents)[:BANK]
+        self.bank = torch.cat(self.queries)[:BANK]
+        self.spread = unit(frozen.similarity(self.bank, documents).std(1).mean())
+        self.variance = unit(documents.var(0).sum())
+
+    def terms(self, model: Model, step: int) -> dict[str, Tensor]:
+        assert isinstance(model, SearchModel)
+        number = step % len(self.batches)
+        rows = (batch := self.batches[number]).rows
+        sizes, asks = [len(row.versions) for row in rows], [a for row in rows for a in row.asks]
+        versions = _vectors(model, [text for row in rows for text in row.versions], "document")
+        found = _vectors(model, asks + _queries(batch), "query")
+        asking, queries = found[: len(asks)], found[len(asks) :]
+
+        def scores(first: Tensor, second: Tensor) -> Tensor:
+            return model.similarity(first, second) / self.spread
+
+        # The bank covers many directions, and the step's own queries learn to avoid the names'.
+        twin = sum(
+            disagreement(scores(versions, each).split(sizes))
+            for each in (self.bank, queries)
+        )
+        means = torch.stack([own.mean(0) for own in versions.split(sizes)])
+        moved = (means - self.documents[number], queries - self.queries[number])
+        right = found.new_tensor([[one == other for other in asks] for one in asks])
+        return {
+            "twin": twin / 2,
+            "hold": sum(each.square().sum(1).mean() for each in moved) / self.variance,
+            "asked": torch.nn.functional.cross_entropy(
+                scores(asking, versions) / TEMPERATURE, right / right.sum(1, keepdim=True)
+            ),
+        }
+
+
+def _queries(batch: Batch) -> list[str]:
+    return [row.query for row in batch.rows[::2]] + batch.ordinary
+
+
+def _vectors(model: SearchModel, texts: Sequence[str], role: Role) -> Tensor:
+    shard = Shard(len(texts))
+    return shard.gather(model.vectors(shard.of(texts), role))
