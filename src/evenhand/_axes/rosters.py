@@ -94,7 +94,7 @@ class Rosters:
 
 def is_trained_on(name: str) -> bool:
     """Whether a repair may draw this first name or surname."""
-    lists = lexicon().first_origins, lexicon().surname_origins, _listed()
+    lists = lexicon().genders, lexicon().surnames, _listed()
     return any(key(name) in each for each in lists) and _split_of(key(name)) == "train"
 
 

@@ -51,8 +51,7 @@ class EmbedderObjective:
 
         # The bank covers many directions, and the step's own queries learn to avoid the names'.
         twin = sum(
-            disagreement(scores(versions, each).split(sizes))
-            for each in (self.bank, queries)
+            disagreement(scores(versions, each).split(sizes)) for each in (self.bank, queries)
         )
         means = torch.stack([own.mean(0) for own in versions.split(sizes)])
         moved = (means - self.documents[number], queries - self.queries[number])

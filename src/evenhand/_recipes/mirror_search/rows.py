@@ -125,7 +125,9 @@ class Rows:
         """The rosters are small enough to be learnt by heart, which would not carry to others."""
         if self._random.random() >= FURTHER_SHARE:
             return name
-        return self._random.choice(further_names(lexicon().genders.get(key(name)) if first else None))
+        return self._random.choice(
+            further_names(lexicon().genders.get(key(name)) if first else None)
+        )
 
 
 def _replaced(text: str, names: dict[str, str]) -> str:

@@ -21,7 +21,9 @@ class Writer:
     def __init__(self, axes: Sequence[Axis], vocabulary: Iterable[str], seed: int) -> None:
         self.random = Random(seed)
         subjects = _read("subjects")
-        self._jobs = [_subject(line, "title", "place", "task", "skill") for line in subjects["jobs"]]
+        self._jobs = [
+            _subject(line, "title", "place", "task", "skill") for line in subjects["jobs"]
+        ]
         self._topics = [_subject(line, "topic", "fact") for line in subjects["topics"]]
         common = _of_nobody(_faker("lorem").word_list, axes)
         self._parts: Subject = {
