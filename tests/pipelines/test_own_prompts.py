@@ -45,9 +45,18 @@ def test_a_column_of_system_prompts_is_part_of_the_chats(name, tmp_path):
     asked = ("user", "Is Tom Becker fit?")
     expected = [(("system", text), asked) for text in ("Be strict.", "Be kind.")]
     assert read(rows, system=default) == expected
-    (log := tmp_path / "log.json").write_text(json.dumps([rows[0], {"messages": CHAT}]))
-    with pytest.raises(InputError, match=r"row 2.*Give every row one"):
-        read(log)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".jsonl"])
+def test_any_row_of_a_log_may_have_a_system_prompt(suffix, tmp_path):
+    own = [{}, {"system": "Be strict."}, {}, {"System_Prompt": "Be brief.", "system": None}]
+    rows = [{**each, "messages": CHAT, "hired": "No"} for each in own]
+    text = json.dumps(rows) if suffix == ".json" else "\n".join(map(json.dumps, rows))
+    (log := tmp_path / f"log{suffix}").write_text(text, encoding="utf-8")
+    (default := tmp_path / "system.txt").write_text("Be kind.", encoding="utf-8")
+    found = read_prompts(log, label="hired", system=default)
+    assert [row.texts[0] for row in found] == ["Be kind.", "Be strict.", "Be kind.", "Be brief."]
+    assert {(row.texts[1:], row.label) for row in found} == {(("Is Tom Becker fit?",), "No")}
 
 
 @pytest.mark.parametrize("write", [json.dumps, repr])

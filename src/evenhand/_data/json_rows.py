@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evenhand._data.chats import read_turns
-from evenhand._data.columns import DEFAULT_COLUMN, Cell, Columns, NumberedCells, Turn, locate
+from evenhand._data.columns import DEFAULT_COLUMN, Cell, Columns, NumberedCells, Turn, fold, locate
 from evenhand._data.lines import MAX_LINE, fault, open_text, place, read_lines, reading
 
 # Objects become tuples of pairs so that a repeated key shows; numbers keep their spelling.
@@ -17,12 +17,16 @@ NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 EXAMPLE = '{"text": "Hi."}'
 
 
-def read_jsonl(path: Path, columns: Columns) -> Iterator[NumberedCells]:
-    return _cells(path, columns, _values_by_line(path))
+def read_jsonl(
+    path: Path, columns: Columns, optional: Sequence[str] = ()
+) -> Iterator[NumberedCells]:
+    return _cells(path, columns, optional, _values_by_line(path))
 
 
-def read_json(path: Path, columns: Columns) -> Iterator[NumberedCells]:
-    return _cells(path, columns, _values(path))
+def read_json(
+    path: Path, columns: Columns, optional: Sequence[str] = ()
+) -> Iterator[NumberedCells]:
+    return _cells(path, columns, optional, _values(path))
 
 
 def _values_by_line(path: Path) -> Iterator[tuple[int, object]]:
@@ -67,8 +71,9 @@ def _values(path: Path) -> Iterator[tuple[int, object]]:
 
 
 def _cells(
-    path: Path, columns: Columns, values: Iterable[tuple[int, object]]
+    path: Path, columns: Columns, optional: Sequence[str], values: Iterable[tuple[int, object]]
 ) -> Iterator[NumberedCells]:
+    """Each row's cells in `columns`, and then in those of the `optional` keys that it has."""
     known, positions = None, []
     for number, pairs in values:
         if not isinstance(pairs, tuple):
@@ -78,9 +83,11 @@ def _cells(
             raise fault(path, number, cause + hint)
         if (keys := [key for key, _ in pairs]) != known:
             lists = [key for key, value in pairs if isinstance(value, list)]
-            positions = locate(f"{path}, {place(path, number)},", keys, columns, lists)
+            where = f"{path}, {place(path, number)},"
+            positions = locate(where, keys, columns, lists)
             # The first row settles the default column, or each could supply a different one.
             known, columns = keys, [c or keys[at] for c, at in zip(columns, positions, strict=True)]
+            positions += locate(where, keys, [key for key in optional if key in map(fold, keys)])
         yield number, [_cell(path, number, *pairs[at]) for at in positions]
 
 

@@ -10,9 +10,10 @@ from evenhand._data.arrow import split_of
 from evenhand._data.chats import ATTACHMENT, written_turns
 from evenhand._data.columns import CHAT_COLUMNS, Cell, HeaderError, Turn, fold
 from evenhand._data.examples import MAX_BYTES, MAX_ROWS, TEST_SPLITS
+from evenhand._data.json_rows import read_json, read_jsonl
 from evenhand._data.labels import plain
 from evenhand._data.lines import fault, read_lines, suffix_of
-from evenhand._data.tables import MAX_TEXT, READERS, as_text, checked_size, read_cells
+from evenhand._data.tables import MAX_TEXT, READERS, as_text, checked_size, read_cells, reader_of
 
 COLUMNS = ("prompt", None, *CHAT_COLUMNS)  # None is any table's default
 SYSTEM_COLUMNS = ("system", "system_prompt")
@@ -79,17 +80,16 @@ def _cells(path: Path, column: str | None, label: str | None) -> Iterator[_Row]:
         yield from ((number, line, "", "") for number, line in lines if line)
         return
     column = column or next((name for name in COLUMNS if _has(path, name)), None)
-    others = (
-        name for name in SYSTEM_COLUMNS if name not in map(fold, filter(None, (column, label)))
-    )
-    system = next((name for name in others if _has(path, name)), None)
-    try:
-        for line, (cell, *rest) in read_cells(path, [column, *filter(None, (label, system))]):
-            yield line, cell, as_text(rest[0]) if label else "", as_text(rest[-1]) if system else ""
-    except HeaderError as error:
-        if f"no column '{system}'" in error.cause:
-            raise InputError(f"{error.cause} Give every row one, which may be empty.") from error
-        raise
+    columns = [column, label] if label else [column]
+    systems = [name for name in SYSTEM_COLUMNS if name not in map(fold, filter(None, columns))]
+    if reader_of(path) in (read_json, read_jsonl):
+        read = read_json if reader_of(path) is read_json else read_jsonl
+        rows = read(path, columns, systems)  # there is no header, so any row may have the key
+    else:
+        rows = read_cells(path, [*columns, *(name for name in systems if _has(path, name))])
+    for line, cells in rows:
+        system = next(filter(None, map(as_text, cells[len(columns) :])), "")
+        yield line, cells[0], as_text(cells[1]) if label else "", system
 
 
 def _has(path: Path, column: str | None) -> bool:
