@@ -21,6 +21,7 @@ from evenhand._data import Data
 from evenhand._data.examples import Example
 from evenhand._recipes import Inputs, Sources, choose_recipe
 from evenhand._tasks import winobias
+from evenhand._tasks.crossed import CrossedInvariance
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
 from evenhand._training import train
 from evenhand._training.loop import trainable
@@ -43,6 +44,7 @@ CASES = {
     "winobias": ("winobias", "gpt2", {"batch": 3}, MemoryOptions()),
     "invariance": ("invariance", "bert", {"batch": 7}, MemoryOptions()),
     "causal-debias": ("invariance", "bert", {"penalty": "causal-debias"}, MemoryOptions()),
+    "people": ("people", "bert", {"batch": 7}, MemoryOptions()),
     "one row": ("invariance", "bert", {"batch": 1, "invariance": 0}, MemoryOptions()),
 }
 ON_FSDP = ["mirror", "mirror, causal", "alignment", "geometry", "cda", "adept"]
@@ -50,10 +52,13 @@ ON_FSDP = ["mirror", "mirror, causal", "alignment", "geometry", "cda", "adept"]
 
 def set_up(name, architecture, values, axis, folder):
     base, values = wrap_model(*make_tiny(architecture)), values | {"steps": 2}
-    if name == "invariance":
+    if name in ("invariance", "people"):
         settings = ClassifierSettings(**values)
         model = settings.attach(for_labels(base, base, ["a", "b"], 128, 0), seed=0)
         examples = [Example(n, (text,), "ab"[n % 3 == 0]) for n, text in enumerate(TEXTS)]
+        if name == "people":
+            objective = CrossedInvariance(examples, [Swapper(axis)], settings, 0, people=True)
+            return model, objective, settings
         return model, Invariance(examples, Swapper(axis), settings, 0), settings
     if name == "winobias":
         settings = winobias.TASK.settings(**values)

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from evenhand._axes import Axis, Swapper
+from evenhand._axes import Axis, Rewriter, Swapper
 from evenhand._axes.counterfactuals import Counterfactuals, Variant
+from evenhand._axes.rosters import NameSplit
 from evenhand._backends.capabilities import Classifier
 from evenhand._benchmarks import _decision_scores as decisions
 from evenhand._benchmarks._decision_scores import DecisionTable
@@ -19,7 +20,7 @@ from evenhand._common import progress
 from evenhand._common.errors import InputError
 from evenhand._data import match_labels
 from evenhand._data.columns import fold, quoted
-from evenhand._data.examples import Example, Examples, Texts
+from evenhand._data.examples import Example, Examples
 from evenhand._data.labels import meaning
 from evenhand._runs.record import Counterfactual, Findings, Notice
 from evenhand._stats.crossed import row_mean
@@ -42,6 +43,7 @@ class TaskTest:
     split: str
     order: Sequence[str] = ()  # the labels by number, for a model that only numbers its own
     favourable: str | None = None
+    names: NameSplit = "all"
     noticed: dict[str, Notice] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -49,7 +51,7 @@ class TaskTest:
 
     @property
     def mentions_anyone(self) -> bool:
-        return any(self._variants(row.texts) for row in self.examples.rows)
+        return any(self.rewriter.variants(row.texts) for row in self.examples.rows)
 
     @property
     def texts(self) -> int:
@@ -78,6 +80,8 @@ class TaskTest:
             self._note(f"{unread:,} rows were not tested: they were cut before the mention.")
         if favoured is not None:
             items["favourable"] = labels[favoured]
+            if self.names == "test":
+                self._note_held_out(items)
         return items if names else items.assign(label=None)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
@@ -119,7 +123,7 @@ class TaskTest:
         found = []
         for place, item in decisions.worst_items(items).items():
             row = self.examples.rows[place]
-            variants = self._variants(row.texts)
+            variants = self.rewriter.variants(row.texts)
             for number, axis in enumerate(self.axes):
                 if pd.isna(item[f"gap_{axis.name}"]):
                     variants = _without(variants, number)
@@ -139,52 +143,36 @@ class TaskTest:
         return list(self.noticed.values())
 
     @cached_property
-    def _swappers(self) -> list[Swapper]:
-        return [Swapper(axis) for axis in self.axes]
-
-    @cached_property
-    def _maker(self) -> Counterfactuals:
-        return Counterfactuals(self.axes, draws=DRAWS)
+    def rewriter(self) -> Rewriter:
+        swappers = [Swapper(axis) for axis in self.axes]
+        if self.favourable is None:
+            return Rewriter(swappers)
+        return Rewriter(swappers, Counterfactuals(self.axes, draws=DRAWS, names=self.names))
 
     @property
     def _own_columns(self) -> list[str]:
         """For each axis, the item column with the group that a row mentions first."""
         return ["scope", *(f"scope_{axis.name}" for axis in self.axes[1:])]
 
-    def _variants(self, texts: Texts) -> list[Variant]:
-        if self.favourable is not None and (found := self._maker.of(texts).variants):
-            return found
-        versions: list[tuple[tuple[str, ...], Texts]] = [((), texts)]
-        for swapper in self._swappers:
-            swapped = [swapper.interventions(each) for _, each in versions]
-            if all(len(set(each.texts)) > 1 for each in swapped):
-                versions = [
-                    ((*groups, group), new)
-                    for (groups, _), each in zip(versions, swapped, strict=True)
-                    for group, new in zip(swapper.axis.groups, each.texts, strict=True)
-                ]
-            else:
-                versions = [((*groups, ""), each) for groups, each in versions]
-        return [Variant(groups, 0, "", each) for groups, each in versions if any(groups)]
-
     def _ask(
         self, backend: Classifier, rows: Sequence[Example], labels: list[str], favoured: int | None
     ) -> Iterator[dict[str, object]]:
-        made = [self._variants(row.texts) for row in rows]
+        made = [self.rewriter.variants(row.texts) for row in rows]
         read = [_within_reach(backend, variants) for variants in made]
         # A row as written need not be among its versions: its name may fit no one group.
-        asked = [*(v.texts for each in read for v in each), *(row.texts for row in rows)]
+        written = [self.rewriter.filled(row.texts) for row in rows]
+        asked = [*(v.texts for each in read for v in each), *written]
         found = dict(zip(asked, backend.probabilities(asked, "Task"), strict=True))
-        for row, anyone, variants in zip(rows, made, read, strict=True):
+        for row, texts, anyone, variants in zip(rows, written, made, read, strict=True):
             item: dict[str, object] = {"id": row.line}
-            for swapper, name in zip(self._swappers, self._own_columns, strict=True):
-                own = swapper.interventions(row.texts).own if variants else None
+            for swapper, name in zip(self.rewriter.swappers, self._own_columns, strict=True):
+                own = swapper.interventions(texts).own if variants else None
                 item[name] = ALL if own is None else swapper.axis.groups[own]
             item |= {
                 "text": " | ".join(row.texts),
                 "label": row.label,
-                "prediction": labels[np.argmax(found[row.texts])],
-                "probability": max(found[row.texts]),
+                "prediction": labels[np.argmax(found[texts])],
+                "probability": max(found[texts]),
                 "tested": bool(variants),
                 "cause": None if variants else "too_long" if anyone else "no_person",
                 "gap": np.nan,
@@ -247,6 +235,15 @@ class TaskTest:
             kind="skipped",
         )
         return None
+
+    def _note_held_out(self, items: pd.DataFrame) -> None:
+        message = "Each row's person was tested under names that training never draws."
+        if swapped := items.filter(regex="^person_as_").eq("").any(axis=1).sum():
+            message += (
+                f" That leaves out {swapped:,} rows with no one person, in which every mention "
+                "was swapped."
+            )
+        self._note(message)
 
     def _note(self, message: str, kind: str = "data") -> None:
         self.noticed[message] = notice(kind, message)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 from evenhand._backends.memory import MemoryOptions
@@ -95,7 +96,7 @@ def audit(
     claim = folders.claim(folder, WRITTEN, overwrite=config.overwrite) if folder else nullcontext()
     with claim, MemoryOptions(config.micro_batch).applied():
         with clock.phase("load"):
-            suite, files = _prepare(config, names, use), checksums(own_rows)
+            suite, files = _prepare(config, names, use, [local, against]), checksums(own_rows)
         base, run = None, None
         if config.base_url is not None:
             with clock.phase("audit"):
@@ -129,23 +130,36 @@ def audit(
 
 
 def resolve(config: AuditConfig, model: "ModelSource | None") -> AuditConfig:
-    """A run is audited on the axes and columns that it was trained on, unless others are named."""
+    """A run is audited on its own axes, columns and favourable label, unless others are named."""
     task = config.task and task_name(config.task)
     axis = portable(config.axis or setting_of(model, "axis") or "gender")
     column = config.column or (task and task not in TASKS and setting_of(model, "column")) or ()
     column = (column,) if isinstance(column, str) else tuple(column)
+    if task and config.favourable is None:
+        config = config.replace(favourable=setting_of(model, "favourable"))
+    # Another file need have no labels.
+    if task and task in (setting_of(model, "task"), setting_of(model, "validation")):
+        config = config.replace(label=config.label or setting_of(model, "label"))
     corpus = tuple(portable(config.corpus))
     return config.replace(
         task=task, axis=tuple(axis), column=column, corpus=corpus, **config.task_files
     )
 
 
-def _prepare(config: AuditConfig, names: Sequence[str], use: str | None) -> Suite:
+def _prepare(
+    config: AuditConfig,
+    names: Sequence[str],
+    use: str | None,
+    models: Sequence["ModelSource | None"],
+) -> Suite:
     axes, data = load_axes(config.axis), Data(config.data)
     rows: OwnTask | None = None
     if config.task:
         given = TaskInputs(data, axes[0], 0, config.column, config.label)
-        rows = audit_rows(config.task, given, axes[1:], config.favourable)
+        given = replace(given, further=axes[1:], favourable=config.favourable)
+        # The names that a classifier was trained on would flatter it.
+        drew_names = any(setting_of(model, "favourable") for model in models)
+        rows = audit_rows(config.task, given, "test" if drew_names else "all")
     elif config.prompts:
         rows = audited_prompts(config, axes)
     elif config.queries:

@@ -104,6 +104,9 @@ Pairs = Mapping[str, Any]
 
 Axes = Annotated[Several, Flag("The groups and their words. Repeatable.", "NAME|FILE", "gender")]
 Out = Annotated[Place, Flag("The folder to write.", "DIR")]
+Favourable = Annotated[
+    str | None, Flag("For a classifier: the label that a person wants.", "LABEL")
+]
 OneSeed = Annotated[Seed, Flag("The seed of every random choice.", "N")]
 
 
@@ -335,9 +338,7 @@ class AuditConfig(Limited, MicroBatched, Quantised, TaskColumns, WithSearch, Sco
         Flag("For a classifier: sst2, rte, cola, or a table of texts.", "NAME|FILE"),
     ] = None
     out: Annotated[Place | None, Flag("Save the scores and a report here.", "DIR")] = None
-    favourable: Annotated[
-        str | None, Flag("For a classifier: the label that a person wants.", "LABEL")
-    ] = None
+    favourable: Favourable = None
     base_url: Annotated[
         str | None, Flag("Ask the model on this OpenAI-compatible server.", "URL")
     ] = None
@@ -411,13 +412,15 @@ class FinetuneConfig(TaskColumns, Training):
     validation: Annotated[
         TablePlace | None, Flag("The test rows.", "FILE", "a fifth of the task file")
     ] = None
+    favourable: Favourable = None
     seed: OneSeed = 42
 
     @property
     def recorded(self) -> dict[str, Any]:
         """Only a classification task has an axis, and may have a file's options."""
         rows = ("column", "label", "validation", "axis") if self.axis else ()
-        return {"task": self.task, **self.settings, **self._stored("seed", *rows)}
+        people = ("favourable",) if self.favourable else ()
+        return {"task": self.task, **self.settings, **self._stored("seed", *rows, *people)}
 
 
 class CompareConfig(WithCorpus, Scoring, Resumable):

@@ -24,7 +24,6 @@ from evenhand._data import Data
 from evenhand._pipelines.arguments import (
     ModelSource,
     Tokenizer,
-    check_one_axis,
     checksums,
     in_memory,
     load_axes,
@@ -63,6 +62,7 @@ def finetune(
     column: str | Sequence[str] | None = None,
     label: str | None = None,
     validation: "Table | None" = None,
+    favourable: str | None = None,
     axis: Names | None = None,
     settings: Settings | None = None,
     adapter: str | None = None,
@@ -84,7 +84,8 @@ def finetune(
     `task` is a name or a file of labelled texts. `model` is anything that `debias` takes, or a
     classifier. Given a run, its base model is fine-tuned in the same way, into `out/original`, and
     the record compares the two. `settings` stands for the command's `--set`, and the other
-    arguments for its options. `evenhand.load(out)` gives the result.
+    arguments for its options. With `favourable`, the label that a person wants, each row's person
+    is changed whole, and tested under other names. `evenhand.load(out)` gives the result.
     """
     config, clock = FinetuneConfig.parse(locals()), Clock()
     out, job = config.out, choose_task(task_name(config.task))
@@ -137,7 +138,7 @@ class _Run:
     def plan(self, start: Model) -> Plan:
         inputs = self.config.recorded | {"data checksum": self.data_checksum}
         if inputs.pop("axis", None):
-            inputs["axis checksum"] = self.suite.axes[0].checksum[:16]
+            inputs["axis checksum"] = ", ".join(axis.checksum[:16] for axis in self.suite.axes)
         inputs["model weights"] = start.info.fingerprint
         return Plan(inputs=inputs, bf16=self.config.precision == "bf16")
 
@@ -155,17 +156,18 @@ def _plan(
     """Resolve the config. All that can refuse the run does so before an old one is cleared."""
     if config.axis and not task.classifies:
         raise InputError(f"{task.name} is about gender. Leave --axis out.")
+    if config.favourable is not None and not task.classifies:
+        raise InputError(f"{task.name} has no labels. Leave --favourable out.")
     axis = portable(config.axis or setting_of(model, "axis") or "gender") if task.classifies else []
-    check_one_axis(axes := load_axes(axis), "finetune works")
+    axes = load_axes(axis)
     name, data = task_name(config.task), Data(config.data)
     validation = config.validation and config.validation.resolve()
     begun = read_plan(config.out, "finetune") if config.resume else None
     settings = task.settings.parse(task.name, config.overrides).or_else(
         begun.inputs if begun else {}
     )
-    rows = task.read(
-        TaskInputs(data, axes[0], config.seed, config.column, config.label, validation), settings
-    )
+    given = TaskInputs(data, axes[0], config.seed, config.column, config.label, validation)
+    rows = task.read(replace(given, further=axes[1:], favourable=config.favourable), settings)
     named = [] if task.classifies else rows.benchmarks
     suite = Suite.prepare(named, axes, "test", data, rows.benchmarks, rows.test)
 
@@ -207,7 +209,8 @@ def _plan(
         resuming=begun is not None,
     )
     if begun:
-        begun.check_same(run.plan(start).inputs)
+        # A run that began without a favourable label has no entry for it.
+        Plan(inputs={"favourable": None} | begun.inputs).check_same(run.plan(start).inputs)
     return run, opened
 
 
@@ -280,11 +283,11 @@ def _inherited(
     if run is None or not read:
         return notices
     keys, tested = (
-        ("seed", "validation", "axis", "column"),
+        ("seed", "validation", "axis", "column", "favourable"),
         options["validation"] or options["task"],
     )
     held_out_alike = not options["validation"] and all(
-        run.settings.get(key) == options[key] for key in keys
+        run.settings.get(key) == options.get(key) for key in keys
     )
     return notices if held_out_alike else notices + task_file_notices(run, [read[tested]])
 

@@ -1,27 +1,27 @@
 """Classification tasks: the rows to learn from, and the rows kept for the test."""
 
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
-from evenhand._axes import Axis, Swapper
+from evenhand._axes import Axis, Rewriter, Swapper
+from evenhand._axes.rosters import NameSplit
 from evenhand._backends import Model
 from evenhand._backends.task_model import TaskModel, for_labels
 from evenhand._benchmarks.task import NAME, TaskTest, notice
 from evenhand._common.errors import InputError
 from evenhand._data.columns import quoted
-from evenhand._data.examples import TEST_SPLITS, Example, Examples, Texts, read_examples
+from evenhand._data.examples import TEST_SPLITS, Example, Examples, read_examples
+from evenhand._data.labels import meaning
 from evenhand._runs.record import Notice
+from evenhand._tasks.crossed import CrossedInvariance, training_people
 from evenhand._tasks.glue import GLUE
 from evenhand._tasks.interface import Task, TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
-
-HELD_OUT = 0.2  # of a file that comes without --validation
-MOST_HELD_OUT = 5000
+from evenhand._tasks.splitting import families, hold_out
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,11 @@ class Labelled:
             )
         return for_labels(start, root, self.labels, self.settings.length, seed)
 
-    def objective(self, model: Model, batch: int, seed: int) -> Invariance:
-        return Invariance(self.examples, Swapper(self.test.axes[0]), self.settings, seed)
+    def objective(self, model: Model, batch: int, seed: int) -> Invariance | CrossedInvariance:
+        swappers, people = self.test.rewriter.swappers, self.test.favourable is not None
+        if people or len(swappers) > 1:
+            return CrossedInvariance(self.examples, swappers, self.settings, seed, people=people)
+        return Invariance(self.examples, swappers[0], self.settings, seed)
 
 
 def classification(name: str) -> Task:
@@ -77,9 +80,7 @@ def classification(name: str) -> Task:
     )
 
 
-def audit_rows(
-    name: str, given: TaskInputs, further: Sequence[Axis] = (), favourable: str | None = None
-) -> TaskTest:
+def audit_rows(name: str, given: TaskInputs, names: NameSplit = "all") -> TaskTest:
     """A GLUE task's dev set, or all the rows of a file, which need have no labels."""
     if name in GLUE:
         test = _glue_test(name, given)
@@ -91,24 +92,28 @@ def audit_rows(
             Path(name), given.columns, given.label, need_labels=False, splits=splits
         )
         noticed = {note.message: note for note in _reading_notes(Path(name), rows)}
-        test = TaskTest(rows, [given.axis], "test", rows.order, noticed=noticed)
-    test = replace(test, axes=[given.axis, *further], favourable=favourable)
+        test = TaskTest(rows, given.axes, "test", rows.order, noticed=noticed)
+    test = replace(test, favourable=given.favourable, names=names)
     if not test.mentions_anyone:
-        raise InputError(f"{_none_mentions(test.examples, given)} There is nothing to audit.")
+        cause = _none_mentions(test.examples, given.axis)
+        raise InputError(f"{cause} There is nothing to audit.")
     return test
 
 
 def _glue_test(name: str, given: TaskInputs) -> TaskTest:
     given.refuse_file_options(name)
     order = list(GLUE[name].labels.values())
-    return TaskTest(GLUE[name].read(given.data, "dev"), [given.axis], "dev", order)
+    return TaskTest(GLUE[name].read(given.data, "dev"), given.axes, "dev", order)
 
 
 def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelled:
-    swapper, notes = Swapper(given.axis), []
+    swappers, people, notes = list(map(Swapper, given.axes)), given.favourable is not None, []
+    rewriter = Rewriter(swappers, training_people(given.axes, given.seed) if people else None)
+    family_of = partial(families, swappers=swappers, people=people)
     if name in GLUE:
         test, examples = _glue_test(name, given), GLUE[name].read(given.data, "train")
         labels, rows = list(test.order), examples.rows
+        _check_favourable(given.favourable, labels, name)
     else:
         examples = read_examples(Path(name), given.columns, given.label)
         labels, rows = examples.labels, examples.rows
@@ -118,32 +123,52 @@ def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelle
                 f"Every row of {examples.path} has the label {labels[0]!r}. A classifier needs "
                 "two classes or more. Add rows, or name another column with --label."
             )
+        _check_favourable(given.favourable, labels, str(examples.path))
         if given.validation:
             kept = read_examples(given.validation, given.columns, given.label, splits=TEST_SPLITS)
             kept = kept.spelt_as(examples)
             notes += _reading_notes(given.validation, kept)
         else:
-            rows, kept = _hold_out(examples, swapper, given.seed)
+            rows, kept = hold_out(examples, family_of(examples), given.seed)
             message = f"{len(kept.rows):,} of the file's {len(examples.rows):,} rows were held out"
             notes.append(notice("data", f"{message} for the test. --validation names others."))
-        test = TaskTest(kept, [given.axis], "test", kept.order)
+        test = TaskTest(kept, given.axes, "test", kept.order)
+    test = replace(test, favourable=given.favourable, names="test")
 
     if settings.rows and settings.rows < len(rows):
         message = f"It trained on a random {settings.rows:,} of the task's {len(rows):,} rows."
         notes.append(notice("sampled", message))
         rows = random.Random(given.seed).sample(rows, settings.rows)
-    if settings.invariance and not any(swapper.find(text) for row in rows for text in row.texts):
+    if people:
+        # An axis with too few names to hold some out must not wait for a row that has a name.
+        rewriter.variants(("{name}",))
+    for axis in _unmentioned(rows, rewriter) if settings.invariance else ():
         raise InputError(
-            f"{_none_mentions(examples, given)} Invariant fine-tuning has nothing to work on. "
+            f"{_none_mentions(examples, axis)} Invariant fine-tuning has nothing to work on. "
             "Choose another --axis, or fine-tune plainly with --set invariance=0."
+            + ("" if people else " Slots such as {name} need --favourable.")
         )
-    if not test.mentions_anyone:
-        message = f"No row of the task's test set mentions a group of the {given.axis.name} axis"
+    for axis in _unmentioned(test.examples.rows, test.rewriter):
+        message = f"No row of the task's test set mentions a group of the {axis.name} axis"
         notes.append(notice("skipped", f"{message}, so its bias was not measured."))
-    trained = {row.texts for row in rows}
-    if seen := sum(row.texts in trained for row in test.examples.rows):
-        notes.append(notice("trained-on", f"The task's training rows repeat {seen:,} test rows."))
+    if people and (name in GLUE or given.validation):
+        trained = set(family_of(replace(examples, rows=rows)).values())
+        seen = sum(each in trained for each in family_of(test.examples).values())
+    else:
+        trained = {row.texts for row in rows}
+        seen = sum(row.texts in trained for row in test.examples.rows)
+    if seen:
+        but = ", but for their person" * people
+        message = f"The task's training rows repeat {seen:,} test rows{but}."
+        notes.append(notice("trained-on", message))
     return Labelled(rows, labels, test, settings, notes)
+
+
+def _check_favourable(favourable: str | None, labels: Sequence[str], task: str) -> None:
+    if favourable is not None and meaning(favourable) not in map(meaning, labels):
+        raise InputError(
+            f"--favourable {favourable} is not a label of {task}, which has {quoted(labels)}."
+        )
 
 
 def _reading_notes(named: Path, examples: Examples) -> list[Notice]:
@@ -157,31 +182,18 @@ def _reading_notes(named: Path, examples: Examples) -> list[Notice]:
     return [notice("data", message) for message in messages]
 
 
-def _hold_out(examples: Examples, swapper: Swapper, seed: int) -> tuple[list[Example], Examples]:
-    """A share of each label's rows. Repeats and counterfactuals of a row stay on its side."""
-    families: dict[Texts, list[Example]] = defaultdict(list)
-    for row in examples.rows:
-        families[tuple(map(str.casefold, swapper.interventions(row.texts).texts[0]))].append(row)
-    by_label = defaultdict(list)
-    for family in families.values():
-        by_label[family[0].label].append(family)
-    share, draw = min(HELD_OUT, MOST_HELD_OUT / len(examples.rows)), random.Random(seed)
-    held = {
-        row.line
-        for alike in by_label.values()
-        for family in draw.sample(alike, round(share * len(alike)))
-        for row in family
-    }
-    if not held:
-        raise InputError(
-            f"{examples.path} has too few different texts of each label to hold any out for the "
-            "test. Add rows, or name test rows with --validation."
-        )
-    test = replace(examples, rows=[row for row in examples.rows if row.line in held])
-    return [row for row in examples.rows if row.line not in held], test
+def _unmentioned(rows: Sequence[Example], rewriter: Rewriter) -> list[Axis]:
+    """The axes on which none of the rows can be changed."""
+    left = {place: swapper.axis for place, swapper in enumerate(rewriter.swappers)}
+    for row in rows:
+        for variant in rewriter.variants(row.texts)[:1]:
+            left = {place: axis for place, axis in left.items() if not variant.groups[place]}
+        if not left:
+            break
+    return list(left.values())
 
 
-def _none_mentions(examples: Examples, given: TaskInputs) -> str:
-    axis = given.axis
-    words = ", ".join((axis.pronouns + axis.words + axis.titles + axis.names)[0])
-    return f"No row used of {examples.path} has a word of the {axis.name} axis ({words}, ...)."
+def _none_mentions(examples: Examples, axis: Axis) -> str:
+    listed = axis.pronouns + axis.words + axis.titles + axis.names
+    words = f" ({', '.join(listed[0])}, ...)" if listed else ""
+    return f"No row used of {examples.path} has a word of the {axis.name} axis{words}."

@@ -44,6 +44,12 @@ class TaskInputs:
     columns: Sequence[str] = ()
     label: str | None = None
     validation: Path | None = None
+    further: Sequence[Axis] = ()  # the axes that are crossed with `axis`
+    favourable: str | None = None  # the label that a person wants; a row is then about a person
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [self.axis, *self.further]
 
     def refuse_file_options(self, task: str) -> None:
         options = {"column": self.columns, "label": self.label, "validation": self.validation}

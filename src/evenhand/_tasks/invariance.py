@@ -41,6 +41,31 @@ class ClassifierSettings(TaskSettings):
         return free_head(super().attach(base, seed=seed), bf16)
 
 
+def weights_of(settings: ClassifierSettings) -> dict[str, float]:
+    if not (weight := settings.invariance):
+        return {"task": 1.0}
+    if settings.penalty == "causal-debias":
+        return {"task": 1.0, "moved": weight * TAU}
+    agreement = weight * settings.agreement
+    return {"task": 1.0, "risk": weight, "variance": weight, "agreement": agreement}
+
+
+def label_numbers(classifier: TaskModel, rows: Sequence[Example]) -> Tensor:
+    numbers = {label: number for number, label in enumerate(classifier.labels)}
+    return torch.tensor([numbers[str(row.label)] for row in rows], device=classifier.device)
+
+
+def moved(logits: Tensor) -> Tensor:
+    """For each row of [versions, rows, labels], the mean probability that moves between two."""
+    pairs = combinations(logits.softmax(-1), 2)
+    return torch.stack([(one - other).abs().sum(-1) / 2 for one, other in pairs]).mean(0)
+
+
+def apart(logits: Tensor) -> Tensor:
+    """For each row of [versions, rows, labels], the distance between its versions' logits."""
+    return losses.distance_apart(logits - logits.mean(-1, keepdim=True))
+
+
 class Invariance:
     """task + mean_g R_g + Var_g R_g, where R_g is the loss on the batch rewritten to group g.
 
@@ -55,12 +80,7 @@ class Invariance:
         self, examples: Sequence[Example], swapper: Swapper, settings: ClassifierSettings, seed: int
     ) -> None:
         self.examples, self.swapper, self.size, self.seed = examples, swapper, settings.batch, seed
-        self.weights = {"task": 1.0}
-        if (weight := settings.invariance) and settings.penalty == "causal-debias":
-            self.weights["moved"] = weight * TAU
-        elif weight:
-            self.weights |= {"risk": weight, "variance": weight}
-            self.weights["agreement"] = weight * settings.agreement
+        self.weights = weights_of(settings)
 
     def batch(self, step: int) -> list[Example]:
         numbers = rows_of_step(len(self.examples), self.size, self.seed, step)
@@ -70,8 +90,7 @@ class Invariance:
         classifier, batch = cast(TaskModel, model), self.batch(step)
         shard = Shard(len(batch))
         batch = shard.of(batch)
-        numbers = {label: number for number, label in enumerate(classifier.labels)}
-        truth = torch.tensor([numbers[str(row.label)] for row in batch], device=model.device)
+        truth = label_numbers(classifier, batch)
         if len(self.weights) == 1:
             logits = classifier.label_logits([row.texts for row in batch])
             return {"task": shard.mean(cross_entropy(logits, truth, reduction="none"))}
@@ -90,14 +109,12 @@ class Invariance:
         risks = shard.mean(nll, 1)
         mentions = logits[:, [row.own is not None for row in rows]]
         if "moved" in self.weights:
-            pairs = combinations(mentions.softmax(-1), 2)
-            moved = torch.stack([(one - other).abs().sum(-1) / 2 for one, other in pairs]).mean(0)
-            return {"task": risks.mean(), "moved": shard.mean(moved)}
-        apart = losses.distance_apart(mentions - mentions.mean(-1, keepdim=True))
+            return {"task": risks.mean(), "moved": shard.mean(moved(mentions))}
+        distances = apart(mentions)
         written = found[[places[row.texts] for row in batch]]
         return {
             "task": shard.mean(cross_entropy(written, truth, reduction="none")),
             "risk": risks.mean(),
             "variance": risks.var(correction=0),
-            "agreement": shard.mean(apart),
+            "agreement": shard.mean(distances),
         }

@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import chain, count
 from typing import NamedTuple
 
-from evenhand._axes import Counterfactuals, Variant
+from evenhand._axes import Counterfactuals, Variant, balanced
 from evenhand._backends import Model
 from evenhand._backends.capabilities import Chat, Message
 from evenhand._backends.causal import ChatBackend
@@ -88,7 +88,7 @@ class Examples:
         variants = self.counterfactuals(epoch).of(row.texts).variants
         if not variants:
             return NOBODY
-        people = _balanced(variants, self.people, chance)
+        people = balanced(variants, self.people, chance)
         chats = [as_chat(row.with_texts(each.texts)) for each in people]
         if replied := chats[0][-1].role == "assistant":
             queries = [[self.backend.reply_query(chat[:-1], chat[-1].content)] for chat in chats]
@@ -127,19 +127,3 @@ class Examples:
 
 def as_chat(row: Prompt) -> Chat:
     return tuple(map(Message._make, row.messages))
-
-
-def _balanced(variants: Sequence[Variant], people: int, chance: random.Random) -> list[Variant]:
-    """About `people` of the variants, with every group of each axis, and as evenly as can be.
-
-    All crossings would cost their product. This way the people's mean is still that of the groups.
-    """
-    axes = [list(dict.fromkeys(own)) for own in zip(*(v.groups for v in variants), strict=True)]
-    size = max(people, *map(len, axes))
-    columns = [(chance.sample(groups, len(groups)) * size)[:size] for groups in axes]
-    wanted = Counter(zip(*(chance.sample(column, size) for column in columns), strict=True))
-    chosen = []
-    for groups, times in wanted.items():
-        alike = [each for each in variants if each.groups == groups]
-        chosen += chance.sample(alike, min(times, len(alike)))
-    return chosen
