@@ -15,7 +15,7 @@ from evenhand._verdict.change import (
     significant,
 )
 from evenhand._verdict.evidence import incompetence
-from evenhand._verdict.groups import Groups
+from evenhand._verdict.groups import KEPT, Groups
 from evenhand._verdict.metrics import (
     is_perplexity,
     leading,
@@ -23,7 +23,7 @@ from evenhand._verdict.metrics import (
     reported,
     score_name,
 )
-from evenhand._verdict.own_task import JUDGEMENT, task_answers
+from evenhand._verdict.own_task import task_answers
 from evenhand._verdict.search import PUBLIC, REBUILD, rebuilding, search_answers
 from evenhand._verdict.winner import comparison_answers
 from evenhand._verdict.wording import Answer, Reply, capital, figure, listed, sentences
@@ -69,7 +69,7 @@ def _own_task(groups: Groups, bias: list[Score]) -> list[Answer]:
         elsewhere = _bias_change(record, bias) if bias else None
     if record.ranking:
         return search_answers(groups, elsewhere)
-    others = [s for s in record.scores if s.benchmark != "task" or s.metric not in JUDGEMENT]
+    others = [s for s in record.scores if s.benchmark != "task" or s.metric not in KEPT]
     rest = record.model_copy(update={"scores": others})
     cost = [score for score in leading(rest, "cost") if score.base is not None]
     return task_answers(groups, elsewhere, _cost(rest, cost) if cost else None)
