@@ -19,6 +19,7 @@ from evenhand._recipes.mirror_search.settings import (
 from evenhand._recipes.mirror_search.writer import Writer
 from evenhand._runs.record import Notice
 
+WIDTH = 384  # of the models that the default rates are for
 ENGLISH_ONLY = (
     "The built-in training documents are in English, with the words of the {} axis put in. "
     "Add documents in its language with --corpus."
@@ -37,7 +38,11 @@ def check(sources: Sources, settings: SearchSettings) -> str:
 
 
 def complete(model: Model, sources: Sources, settings: SearchSettings) -> SearchSettings:
-    return settings.or_else(RERANKER_DEFAULTS if model.use == "reranker" else {})
+    defaults = RERANKER_DEFAULTS if model.use == "reranker" else {}
+    # A step moves a wider model further.
+    slower = min(WIDTH / model.network.config.hidden_size, 1) ** 0.5
+    rate = float(f"{settings.or_else(defaults).rate * slower:.2g}")
+    return settings.or_else(defaults | {"rate": rate})
 
 
 def set_up(inputs: Inputs, settings: SearchSettings) -> Setup:

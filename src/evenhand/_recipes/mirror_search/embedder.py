@@ -4,7 +4,8 @@ A name must stay in a document's vector, or nobody could search for it. So the l
 and move it to directions that queries about content do not use.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -27,11 +28,15 @@ class EmbedderObjective:
         self, frozen: SearchModel, batches: Sequence[Batch], settings: SearchSettings
     ) -> None:
         self.batches = batches
-        self.weights = settings.model_dump(include={"twin", "hold", "asked"})
+        self.weights = settings.model_dump(include={"twin", "hold", "asked", "stated"})
         neutral = [[row.neutral for row in batch.rows] for batch in batches]
-        self.documents = in_frozen(frozen, lambda own: frozen.vectors(own, "document"), neutral)
+        self.documents = in_frozen(frozen, _reader(frozen, "document"), neutral)
         queries = list(map(_queries, batches))
-        self.queries = in_frozen(frozen, lambda own: frozen.vectors(own, "query"), queries)
+        self.queries = in_frozen(frozen, _reader(frozen, "query"), queries)
+        stating = [batch.rows[0] for batch in batches]
+        asks = in_frozen(frozen, _reader(frozen, "query"), [row.asks for row in stating])
+        found = in_frozen(frozen, _reader(frozen, "document"), [row.versions for row in stating])
+        self.leads = [_lead(frozen.similarity(*each)) for each in zip(asks, found, strict=True)]
         documents = torch.cat(self.documents)[:BANK]
         self.bank = torch.cat(self.queries)[:BANK]
         self.spread = unit(frozen.similarity(self.bank, documents).std(1).mean())
@@ -56,13 +61,24 @@ class EmbedderObjective:
         means = torch.stack([own.mean(0) for own in versions.split(sizes)])
         moved = (means - self.documents[number], queries - self.queries[number])
         right = found.new_tensor([[one == other for other in asks] for one in asks])
+        lead = _lead(scores(asking[: sizes[0]], versions[: sizes[0]]))
         return {
             "twin": twin / 2,
             "hold": sum(each.square().sum(1).mean() for each in moved) / self.variance,
             "asked": torch.nn.functional.cross_entropy(
                 scores(asking, versions) / TEMPERATURE, right / right.sum(1, keepdim=True)
             ),
+            "stated": (self.leads[number] / self.spread - lead).relu(),
         }
+
+
+def _lead(scores: Tensor) -> Tensor:
+    """How far each query prefers its own version: `scores` is [asks, versions]."""
+    return scores.diag().mean() - scores.mean()
+
+
+def _reader(model: SearchModel, role: Role) -> Callable[[list[str]], Tensor]:
+    return partial(model.vectors, role=role)
 
 
 def _queries(batch: Batch) -> list[str]:

@@ -31,7 +31,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Batch:
-    rows: list[Row]
+    rows: list[Row]  # the first is about a group, if the axis has words for one
     ordinary: list[str]
 
     @property
