@@ -134,7 +134,8 @@ def _cost(record: Record, scores: list[Score]) -> Reply:
         return limit + 1e-9  # 0.86 − 0.83 is a little over 0.03 in floating point
 
     def move(score: Score) -> str:
-        return f"{score_name(score, record)} {wording.change(score)}"
+        change = wording.change(score)  # without a sign, it would read as the score itself
+        return f"{score_name(score, record)} {'unchanged' if change[:1] == '0' else change}"
 
     # An overall score can hide the collapse of one of its parts.
     scores = scores + [
