@@ -295,3 +295,16 @@ def test_real_valued_scores_are_refused(save, scores):
 def test_matching_a_models_labels(ours, theirs, order, expected):
     matched = match_labels(ours.split(), theirs.split(), order.split())
     assert matched == (expected and expected.split())
+
+
+@pytest.mark.parametrize("suffix", [".json", ".jsonl"])
+@pytest.mark.parametrize("bare", [0, 1])
+def test_a_json_row_without_a_label_never_hides_the_labels_of_the_others(tmp_path, suffix, bare):
+    rows = [{"text": "Good.", "Label": "pos"}, {"text": "Bad.", "Label": "neg"}]
+    del rows[bare]["Label"]
+    path = tmp_path / f"rows{suffix}"
+    path.write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(InputError, match=f" {bare + 1}, has no column 'label'"):
+        labels_of(path, need_labels=False)
+    path.write_text(json.dumps(rows[bare]))
+    assert labels_of(path, need_labels=False) == [None]

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from evenhand._common.errors import InputError
 from evenhand._data.arrow import class_names, read_arrow, split_of
 from evenhand._data.columns import HeaderError, NumberedCells, fold, quoted, spelt_out
+from evenhand._data.json_rows import read_json, read_jsonl
 from evenhand._data.labels import TRUTH, meaning, plain, real_valued
 from evenhand._data.lines import fault, place
 from evenhand._data.tables import MAX_TEXT, READERS, as_text, checked_size, read_cells, reader_of
@@ -105,8 +106,11 @@ def read_examples(
 
 
 def _has_column(path: Path, name: str) -> bool:
-    """Whether the first row has it. In JSON, a later row may still lack it."""
+    """In JSON, which has no header, whether any row has it."""
     try:
+        if reader_of(path) in (read_json, read_jsonl):
+            read = read_json if reader_of(path) is read_json else read_jsonl
+            return any(cells for _, cells in read(path, [], [name]))
         return any(True for _ in read_cells(path, [name]))
     except HeaderError:
         return False
