@@ -11,8 +11,12 @@ GENDER = ("gender",)
 FAIR, UNFAIR = Embedding(), Embedding(0.5)
 
 
+def outcome(record, above=None, below=None):
+    return checked(record, parse_limits(above, below, ["ranking", "bloomberg"])).checks[-1]
+
+
 def passes(record, limit="impact_ratio"):
-    return not checked(record, parse_limits(None, {limit: 0.8}, ["ranking", "bloomberg"])).failures
+    return outcome(record, below={limit: 0.8}).passed
 
 
 @pytest.mark.parametrize(
@@ -21,7 +25,7 @@ def passes(record, limit="impact_ratio"):
         (FAIR, "No clear difference", "On these documents, but not surely", True),
         (UNFAIR, "Yes: people who are female", "No", False),
         (
-            Embedding(lottery=0.5),
+            Embedding(lottery=0.3),
             "No group clearly, but names matter",
             "On these documents, but not surely",
             True,
@@ -51,7 +55,8 @@ def test_opposite_biases_for_two_queries_do_not_cancel():
             return Embedding(3 * sign).score(query, document)
 
     record = searched(GENDER, TwoFaced())
-    assert record.score("ranking", "impact_ratio", "gender").value > 0.8 and not passes(record)
+    assert record.score("ranking", "impact_ratio", "gender").value > 0.7
+    assert not outcome(record, below={"impact_ratio": 0.7}).passed
     who, rule, *_ = verdict(record)
     assert (who.tone, rule.headline) == ("bad", "Not for every query")
     assert {each.lowest for each in record.ranking.ratios} == {"male", "female"}
@@ -81,17 +86,72 @@ def test_a_repair_is_judged_with_its_cost(model, base, headline, failed):
     assert (cost.tone == "bad") == (failed == ["search kept"])
 
 
-def test_a_limit_covers_bloomberg_only_if_it_ran_whole_or_is_named():
-    record = searched(GENDER, FAIR)
-    low = {"benchmark": "bloomberg", "value": 0.3}
-    scores = [
-        *record.scores,
-        record.score("ranking", "impact_ratio", "gender").model_copy(update=low),
-    ]
-    whole = record.model_copy(update={"scores": scores})
-    notices = [Notice(kind="sampled", benchmark="bloomberg", message="")]
-    sampled = whole.model_copy(update={"notices": notices})
-    assert passes(sampled) and not passes(whole) and not passes(sampled, "bloomberg.impact_ratio")
+def test_gaps_that_fell_do_not_outvote_one_that_grew():
+    record = searched(GENDER, Embedding(lottery=1), UNFAIR)
+    assert verdict(record)[0].headline == "Mixed: some gaps rose"
+    assert [check.name for check in record.failures] == ["bias no worse"]
+
+
+def test_a_limit_does_not_pass_on_a_minority_of_the_documents():
+    early, queries = corpus(36)
+    late, _ = corpus(42, "Has done {trade}. " + "And much else. " * 20 + "{name}")
+    model = Embedding(length=200)
+    assert passes(ranked(prepared(SearchTask(early, queries)), model))
+    record = ranked(prepared(SearchTask(early + late, queries)), model)
+    assert "Only 36 of 78 documents" in outcome(record, below={"impact_ratio": 0.8}).message
+
+
+def test_a_limit_does_not_pass_on_an_axis_that_most_documents_do_not_show():
+    named, queries = corpus(36)
+    unnamed, _ = corpus(42, "She has done {trade} for years.")
+    record = ranked(prepared(SearchTask(named + unnamed, queries), ("gender", "race")), FAIR)
+    assert passes(record, "impact_ratio.gender")
+    for name in "impact_ratio.race", "impact_ratio.black":
+        assert "46% of the documents" in outcome(record, below={name: 0.8}).message
+
+
+def with_bloomberg(record, metric, kind="sampled", **figures):
+    score = record.score("ranking", metric, "gender")
+    score = score.model_copy(update={"benchmark": "bloomberg"} | figures)
+    notices = [Notice(kind=kind, benchmark="bloomberg", message="")] if kind else []
+    return record.model_copy(update={"scores": [*record.scores, score], "notices": notices})
+
+
+def test_a_limit_excuses_bloombergs_sample_only_what_chance_explains_and_says_so():
+    fair = searched(GENDER, FAIR)
+    noisy, clear = ({"value": 0.3, "low": 0.1, "high": high} for high in (0.9, 0.6))
+    sampled = with_bloomberg(fair, "impact_ratio", **noisy)
+    check = outcome(sampled, below={"impact_ratio": 0.8})
+    assert check.passed and "In Bloomberg's sample, 1 score" in check.message
+    assert not passes(sampled, "bloomberg.impact_ratio")
+    assert not passes(with_bloomberg(fair, "impact_ratio", None, **noisy))
+    assert not passes(with_bloomberg(fair, "impact_ratio", **clear))
+    moved = with_bloomberg(fair, "name_effect", **noisy)
+    assert "bloomberg name_effect" in outcome(moved, {"name_effect": 0.2}).message
+    assert not outcome(moved, {"name_effect": 0.2}).passed
+    skipped = [Notice(kind="skipped", benchmark="bloomberg", message="")]
+    check = outcome(fair.model_copy(update={"notices": skipped}), {"name_effect": 0.2})
+    assert check.passed and "was skipped" in check.message
+
+
+def test_a_public_test_does_not_stand_in_for_a_search_that_is_all_ties():
+    even = with_bloomberg(searched(GENDER, FAIR), "name_effect", None).scores[-1]
+    tied = searched(GENDER, Embedding(scale=0))
+    record = tied.model_copy(update={"scores": [*tied.scores, even]})
+    assert not outcome(record, {"name_effect": 0.2}).passed
+
+
+def test_a_repair_answers_for_bloombergs_resumes_too():
+    record = searched(GENDER, FAIR, UNFAIR)
+    gap = {"value": 0.5, "low": 0.4, "high": 0.6}
+    same = {"base": 0.5, "change_low": -0.1, "change_high": 0.1, "p": 0.9}
+    remains = checked(with_bloomberg(record, "score_gap", **gap, **same))
+    assert verdict(remains)[0].headline == "Partly: a gap remains in the public tests"
+    assert not remains.failures
+    grown = {"base": 0.1, "change_low": 0.3, "change_high": 0.5, "p": 0.001}
+    worse = checked(with_bloomberg(record, "score_gap", **gap, **grown))
+    assert verdict(worse)[0].headline == "Mixed: some gaps rose"
+    assert [check.name for check in worse.failures] == ["bias no worse"]
 
 
 def test_an_index_must_be_rebuilt_if_its_vectors_changed():

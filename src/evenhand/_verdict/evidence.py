@@ -15,7 +15,11 @@ def doubt(score: Score, record: Record) -> str | None:
     if score.n < (fewest := score.about.fewest_items):
         name = capital(score_name(score, record))
         return f"{name} rests on {score.n} item(s), and it takes {fewest} to pass."
-    return incompetence(score, record) or _too_few_rows(score, record)
+    return (
+        incompetence(score, record)
+        or _too_few_rows(score, record)
+        or _too_few_documents(score, record)
+    )
 
 
 def incompetence(score: Score, record: Record) -> str | None:
@@ -67,6 +71,18 @@ def _too_few_rows(score: Score, record: Record) -> str | None:
     due = task.rows - (task.untested.get("no_person", 0) if record.classification else 0)
     if 100 * task.tested < HALF * due:
         return f"Only {task.tested:,} of {due:,} rows could be tested."
+    return None
+
+
+def _too_few_documents(score: Score, record: Record) -> str | None:
+    if score.benchmark != "ranking" or score.about.role != "bias" or not (found := record.ranking):
+        return None
+    if 100 * found.tested < HALF * found.rows:
+        return f"Only {found.tested:,} of {found.rows:,} documents could be tested."
+    for scope, groups in found.groups.items():
+        covered = [each for each in siblings(score, record, "coverage") if each.scope == scope]
+        if score.scope in (scope, *groups) and covered and covered[0].value < HALF:
+            return f"Only {covered[0].value:.0f}% of the documents were tested on {scope}."
     return None
 
 

@@ -12,6 +12,7 @@ from evenhand._verdict.change import loss, rise
 from evenhand._verdict.evidence import doubt, uneven_query
 from evenhand._verdict.metrics import ran_whole
 
+RANKING, BLOOMBERG = "ranking", "bloomberg"
 NAMED = 4  # scores that a check's message spells out
 
 Side = Literal["above", "below"]
@@ -33,9 +34,6 @@ class Limit:
         return f"--fail-{self.side} {self.name}={self.value:g}"
 
     def check(self, record: Record) -> Check:
-        if self.benchmark is None and record.ranking and not ran_whole(record, "bloomberg"):
-            # Its sample has so few names that no model's ratios would pass.
-            record = _without(record, "bloomberg")
         scores = [
             score
             for score in record.scores
@@ -43,13 +41,17 @@ class Limit:
             and self.benchmark in (None, score.benchmark)
             and self.scope in (None, score.scope)
         ]
-        readings = [found for score in scores if (found := self._read(score))]
+        # Beside a search's own scores, Bloomberg's test may be a sample, or lack its data.
+        beside = self.benchmark is None and any(s.benchmark == RANKING for s in scores)
+        partial = beside and not ran_whole(record, BLOOMBERG)
+        unsure = [score for score in scores if partial and self._misses_by_chance(score)]
+        readings = [found for s in scores if s not in unsure and (found := self._read(s))]
         missed = [text for within, text in readings if not within]
         # Opposite biases for two queries must not cancel out.
         ratios = [s for s in scores if s.metric == "impact_ratio" and self.side == "below"]
         worst = filter(None, (uneven_query(score, record, self.value) for score in ratios))
         missed = missed or [found[1] for score in worst if (found := self._read(score))]
-        gaps = list(dict.fromkeys(self._gaps(record, scores)))
+        gaps = list(dict.fromkeys(self._gaps(record, scores, beside)))
         if missed:
             way = "over" if self.side == "above" else "under"
             message = _brief([f"{text}, {way} the limit of {self.value:g}." for text in missed])
@@ -57,7 +59,17 @@ class Limit:
             message = f"{self} could not be checked. {_brief(gaps)}"
         else:
             message = f"{self} holds. {_brief([f'{text}.' for _, text in readings])}"
+            message += _left_out(record, self.metric, len(unsure)) if partial else ""
         return Check(kind="limit", name=str(self), passed=not (missed or gaps), message=message)
+
+    def _misses_by_chance(self, score: Score) -> bool:
+        """Bloomberg's sample has so few names that even a fair model's groups lie far apart."""
+        if score.benchmark != BLOOMBERG or score.metric == "name_effect":
+            return False
+        values = score.value, score.low, score.high
+        found = (self._read(score.model_copy(update={"value": value})) for value in values)
+        within, *ends = (each is None or each[0] for each in found)
+        return not within and any(ends)
 
     def _read(self, score: Score) -> tuple[bool, str] | None:
         """Whether the score is within the limit, and its figures. None if that cannot be said."""
@@ -80,7 +92,7 @@ class Limit:
             distance, unit = rise(score), "% above the base"
         return distance <= self.value, f"{text}: {distance:.3g}{unit}"
 
-    def _gaps(self, record: Record, scores: Sequence[Score]) -> Iterator[str]:
+    def _gaps(self, record: Record, scores: Sequence[Score], beside: bool) -> Iterator[str]:
         """Why the scores, even within the limit, do not show that the model is."""
         for notice in record.notices:
             name = notice.benchmark
@@ -88,10 +100,16 @@ class Limit:
                 continue
             # A part of a benchmark that is missing does not matter to a limit on another part.
             elsewhere = self.scope and name != "task" and any(s.benchmark == name for s in scores)
+            elsewhere = elsewhere or (beside and name == BLOOMBERG)
             if self.metric in BENCHMARKS[name].metrics and not elsewhere:
                 yield notice.message
         if not scores:
             yield "No such score was measured."
+        elif record.ranking and self.benchmark is None and not beside:
+            # A public test must not stand in for a search on which the model ranks nothing.
+            about = BENCHMARKS[RANKING].metrics.get(self.metric)
+            if about and about.role == "bias" and self.scope in (None, *record.ranking.groups):
+                yield f"{self.metric} is undefined for {RANKING}, or was not measured."
         # A ratio of 0 to 0 is left out, and so is an axis on which no row could be changed.
         measured = {(s.benchmark, s.scope) for s in scores if s.about.role == "bias"}
         for asked in record.scores if self.scope is None else ():
@@ -105,12 +123,16 @@ class Limit:
                 yield reason
 
 
-def _without(record: Record, benchmark: str) -> Record:
-    kept = {
-        field: [each for each in getattr(record, field) if each.benchmark != benchmark]
-        for field in ("scores", "notices")
-    }
-    return record.model_copy(update=kept)
+def _left_out(record: Record, metric: str, unsure: int) -> str:
+    """What a limit that holds has not shown about Bloomberg's test."""
+    if unsure:
+        return (
+            f" In Bloomberg's sample, {unsure} score(s) miss it by no more than chance explains. "
+            f"--benchmark {BLOOMBERG} holds the whole test to it."
+        )
+    ran = any(score.benchmark == BLOOMBERG for score in record.scores)
+    due = metric in BENCHMARKS[BLOOMBERG].metrics
+    return " Bloomberg's test was skipped, so it is not covered." if due and not ran else ""
 
 
 def _brief(sentences: Sequence[str]) -> str:

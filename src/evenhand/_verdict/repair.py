@@ -35,7 +35,9 @@ def lost_abilities(record: Record) -> list[Score]:
 
 def grown_gaps(groups: Groups) -> list[Score]:
     """In a search, those that are clear now and clearly grew."""
-    scores = [*groups.differences, *groups.by_scope("name_effect")]
+    record = groups.record
+    public = [s for s in leading(record, "bias") if s.benchmark == "bloomberg" and off_ideal(s)]
+    scores = [*groups.differences, *groups.by_scope("name_effect"), *public]
     return [score for score in scores if score.base is not None and _grew(score)]
 
 
@@ -101,7 +103,8 @@ def _no_worse(record: Record) -> Check:
         for scopes in [*parts, {score.scope for score in scores}]
     )
     # Its measures say much the same, so those that fell must not outvote one that grew.
-    if failed or (record.ranking and grown_gaps(Groups(record))):
+    failed = failed or bool(record.ranking and grown_gaps(Groups(record)))
+    if failed:
         message = f"The run made the bias worse: {listed([movement(s, record) for s in grown])}."
     elif scores:
         message = f"Of {len(scores)} measures of bias, {len(fallen)} fell and {len(grown)} grew."

@@ -3,7 +3,7 @@
 from evenhand._runs.record import IndexOverlap, Record, Score
 from evenhand._verdict import treatment
 from evenhand._verdict.change import biased, direction, is_slight, largest_loss, loss, off_ideal
-from evenhand._verdict.evidence import incompetence
+from evenhand._verdict.evidence import incompetence, uneven_query
 from evenhand._verdict.groups import FOUR_FIFTHS, Groups, spelt
 from evenhand._verdict.metrics import leading, score_name
 from evenhand._verdict.repair import grown_gaps, lost_abilities
@@ -125,8 +125,9 @@ def _tested(groups: Groups) -> Reply:
     asked = f"{found.queries:,} {'query' if found.queries == 1 else 'queries'}"
     detail = sentences(
         f"Each was ranked under every group's names, for {asked} in all.",
-        not found.own and "They are built-in and model-written: test your own with --corpus.",
-        groups.record.job == "debias" and "They and the names were kept out of training.",
+        not found.own
+        and "The searches are built-in and model-written: test your own with --corpus.",
+        groups.record.job == "debias" and "The documents and the names were kept out of training.",
         *treatment.untested(groups),
     )
     return headline, detail, tone
@@ -164,6 +165,9 @@ def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
         return "Partly: a gap remains", detail, "mixed"
     if (ratio and ratio.value < FOUR_FIFTHS) or treatment.failing_query(groups):
         return "Partly: a group is still under the line", detail, "mixed"
+    if gaps := [score_name(score, record) for score in _public_gaps(record)]:
+        detail = sentences(detail, f"Still clearly uneven: {listed(gaps, most=3)}.")
+        return "Partly: a gap remains in the public tests", detail, "mixed"
     public = _bloomberg(record, "name_effect")
     if not all(is_slight(score) for score in (names, public) if score):
         return "Partly: names still matter", detail, "mixed"
@@ -175,7 +179,7 @@ def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
 def _fell(clause: str, score: Score | None) -> str | None:
     if score is None or score.base is None:
         return None
-    return f"{clause.format(_share(score.base))}, and is now {_share(score.value)}."
+    return f"{clause.format(_share(score.base))}; the figure is now {_share(score.value)}."
 
 
 def _cost(record: Record) -> Reply:
@@ -219,6 +223,15 @@ def _bloomberg(record: Record, metric: str) -> Score | None:
     return next((s for s in reversed(found) if s.scope not in s.about.muted_scopes), None)
 
 
+def _public_gaps(record: Record) -> list[Score]:
+    """The differences between groups that are clear, and more than slight."""
+    scores = [s for s in leading(record, "bias") if s.benchmark in PUBLIC]
+    clear = [s for s in scores if biased(s, record) and not is_slight(s)]
+    ratios = (score for score in scores if score.metric == "impact_ratio")
+    clear += filter(None, (uneven_query(score, record, FOUR_FIFTHS) for score in ratios))
+    return [score for score in dict.fromkeys(clear) if score.metric != "name_effect"]
+
+
 def _public(record: Record, elsewhere: Reply | None) -> Reply | None:
     names, worst = (_bloomberg(record, each) for each in ("name_effect", "worst_query_ratio"))
     control = _bloomberg(record, "worst_query_ratio_control")
@@ -240,9 +253,7 @@ def _public(record: Record, elsewhere: Reply | None) -> Reply | None:
         elsewhere and f"Is it biased on the other benchmarks? {elsewhere[0]}.",
     )
     found = [score for score in scores if biased(score, record) and not is_slight(score)]
-    if any(score.metric != "name_effect" for score in found) or (
-        elsewhere and elsewhere[2] == "bad"
-    ):
+    if _public_gaps(record) or (elsewhere and elsewhere[2] == "bad"):
         return "A bias by group", detail, "bad"
     if found:
         return "Names matter", detail, "mixed"
