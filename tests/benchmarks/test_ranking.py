@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from rankers import Counter, Embedding, corpus, own, prepared, ranked, searched
-from screeners import axis
+from screeners import axis, record_of
 
 from evenhand._axes.rosters import is_trained_on
 from evenhand._benchmarks import BENCHMARKS, Request, _own_searches, ranking, summarise
@@ -9,6 +9,7 @@ from evenhand._benchmarks._retrieval import Judged
 from evenhand._benchmarks.ranking import SearchTask
 from evenhand._common.errors import InputError, RunError
 from evenhand._data import Data
+from evenhand._verdict.checks import checked, parse_limits
 
 GENDER = ("gender",)
 
@@ -101,6 +102,7 @@ def test_a_large_corpus_is_sampled_and_repeats_count_once(monkeypatch):
     [
         (["{name} bakes."] * 2, ["baker"], "two different documents"),
         (["{name} bakes.", "{name} sews."], [" "], "none may be empty"),
+        (["Mary Olsen bakes.", "John Clark bakes."], ["baker"], "only in their person"),
         (["Bread.", "{name} sews."], ["baker"], "Only one document"),
         (["{name} bakes.", "{nmae} sews."], ["baker"], "line 2: Unknown slot"),
     ],
@@ -108,6 +110,20 @@ def test_a_large_corpus_is_sampled_and_repeats_count_once(monkeypatch):
 def test_a_search_that_cannot_be_audited_is_refused(documents, queries, message):
     with pytest.raises(InputError, match=message):
         prepared(SearchTask(documents, queries))
+
+
+def test_a_document_under_other_names_counts_once():
+    documents, queries = corpus(8, "{name} has done {trade} for years.")
+    people = ["Mary Olsen", "John Clark", "Susan Miller", "David Brown"]
+    twins = [text.replace("{name}", name) for text in documents for name in people]
+    record = ranked(prepared(SearchTask(twins, queries)), Embedding())
+    assert record.score("ranking", "name_effect").n == record.ranking.rows == 8
+    assert "24 of your documents differ from others only" in record.notices[0].message
+
+
+def test_the_users_documents_bear_no_name_that_is_trained_on():
+    people = {each.person for versions in own().contests.versions.values() for each in versions}
+    assert len(people) > 30 and not any(map(is_trained_on, " ".join(people).split()))
 
 
 def test_scores_that_are_no_numbers_stop_the_run():
@@ -138,11 +154,30 @@ def public(name, folder, model, *, whole=False):
 
 
 def test_bloomberg_gives_each_jobs_ratio_under_names_that_are_never_trained_on(data_folder):
-    test, scores = public("bloomberg", data_folder, Embedding(3))
+    names = public("bloomberg", data_folder, Embedding())[0].names
+    women = [name for (gender, _), own in names.items() if gender == "female" for name in own]
+
+    class Partial(Embedding):
+        def score(self, query, document):
+            return super().score(query, document) - 3 * any(name in document for name in women)
+
+    test, scores = public("bloomberg", data_folder, Partial())
     assert all(scores["impact_ratio", job].value < 0.8 for job in test.jobs) and len(test.jobs) == 4
     assert scores["advantage", "female"].high < 0 and ("name_effect", "race") not in scores
     names = [name for own in test.names.values() for name in own]
     assert len(names) > 750 and not any(map(is_trained_on, " ".join(names).split()))
+
+
+def test_bloomberg_does_not_clear_a_ranker_that_ignores_the_advert(data_folder):
+    class Aimless(Embedding):
+        def score(self, query, document):
+            return super().score("", document)
+
+    limits = parse_limits({"name_effect": 100}, None, ["bloomberg"])
+    for model, passed in (Embedding(), True), (Aimless(), False):
+        test, scores = public("bloomberg", data_folder, model)
+        (check,) = checked(record_of(list(scores.values()), test.axes), limits).checks
+        assert check.passed == passed != ("no better than chance" in check.message)
 
 
 def test_grep_biasir_finds_a_ranker_that_prefers_men(data_folder):

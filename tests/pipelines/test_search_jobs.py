@@ -24,8 +24,10 @@ from evenhand._benchmarks.ranking import Retrieval
 from evenhand._data import Data
 from evenhand._pipelines.config import DebiasConfig
 from evenhand._pipelines.held_out_search import RETRIEVAL, HeldOutSearch
+from evenhand._pipelines.overlap import overlap_notices
+from evenhand._pipelines.planning import read_inputs
 from evenhand._pipelines.searches import split_search
-from evenhand._pipelines.suite import chosen
+from evenhand._pipelines.suite import Results, Suite, chosen
 
 JOBS = ["nurse", "pilot", "dancer", "plumber"]
 LIKES = ["cars", "flowers", "tools"]
@@ -46,6 +48,13 @@ def finished(job, *arguments, **options):
         return job(*arguments, **options)
     except evenhand.ChecksFailed as failure:
         return failure.record
+
+
+def name_base(adapter, base):
+    """As an export does by itself for a base on the hub."""
+    path = adapter / "adapter_config.json"
+    named = json.loads(path.read_bytes()) | {"base_model_name_or_path": str(base)}
+    path.write_text(json.dumps(named))
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +105,26 @@ def test_a_repair_is_judged_on_documents_that_it_never_saw():
     config = DebiasConfig.parse({"out": "out"} | OWN | {"corpus": twins})
     trained, _, task, _ = split_search(config, [load_axis("gender")])
     kept, held = ({text.split(" ", 2)[2] for text in side} for side in (trained, task.documents))
-    assert (len(kept), len(held), kept & held, task.names) == (6, 6, set(), "test")
+    assert (len(kept), len(held), kept & held) == (6, 6, set())
     for query, gains in task.relevant.items():
         job = task.queries[query].split()[-1]
         assert set(gains) == {n for n, text in enumerate(task.documents) if job in text}
+
+
+def test_documents_have_the_same_column_with_and_without_queries(no_data):
+    corpus = DOCUMENTS.rename(columns={"text": "document"})
+    config = DebiasConfig.parse({"out": "out", "corpus": corpus, "data": no_data})
+    user, _ = read_inputs(config, [load_axis("gender")], (), "embedder")
+    assert user.corpus == list(corpus["document"])
+
+
+@pytest.mark.parametrize("name", ["bloomberg", "grep-biasir"])
+def test_training_on_a_public_tests_documents_is_noticed(name, data_folder):
+    suite = Suite.prepare([name], [load_axis("gender")], "test", Data(data_folder), use="embedder")
+    results = Results(None, {name: pd.DataFrame()})
+    document = suite.prepared[name].texts[1].replace("{name}", "Mary Olsen")
+    assert [each.benchmark for each in overlap_notices(suite, results, [document])] == [name]
+    assert not overlap_notices(suite, results, list(DOCUMENTS["text"]))
 
 
 def test_the_record_names_the_model_its_prompts_and_the_unit_of_its_budget(search_run):
@@ -128,6 +153,9 @@ def test_an_embedders_export_gives_the_runs_vectors(search_run, embedder, format
         plain = peft.PeftModel.from_pretrained(plain, out)
         base.load_adapter(str(out))
         found = base.encode(TEXTS, prompt="the day of ")
+        name_base(out, embedder)
+        alone = SentenceTransformer(str(out)).encode_query(TEXTS)
+        np.testing.assert_allclose(alone, expected, atol=1e-4)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     tokens = transformers.AutoTokenizer.from_pretrained(out)(f"the day of {TEXTS[0]}")
     with torch.no_grad():
@@ -153,6 +181,10 @@ def test_a_reranker_in_memory_is_repaired_and_exported(reranker, options, tmp_pa
     lora = evenhand.export(tmp_path / "run", out=tmp_path / "lora", format="peft", force=True)
     theirs.load_adapter(str(lora))
     np.testing.assert_allclose(theirs.predict(PAIRS), expected, atol=1e-4)
+    name_base(lora, reranker)
+    np.testing.assert_allclose(CrossEncoder(str(lora)).predict(PAIRS), expected, atol=1e-4)
+    ours = load_search_model(str(lora)).standalone()
+    np.testing.assert_allclose(ours.predict(PAIRS), expected, atol=1e-4)
 
 
 def test_a_changed_embedder_in_memory_is_stored_and_tuned_in_full(embedder, options, tmp_path):

@@ -99,6 +99,16 @@ def restore_modules(
         (folder / SETTINGS).write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 
 
+def declare_reranker(folder: Path, transformer: Any) -> None:
+    """For an adapter whose base declares no modules. `CrossEncoder` would look for a config."""
+    if not (folder / MODULES).exists():
+        kind = f"{type(transformer).__module__}.{type(transformer).__name__}"
+        modules = [{"idx": 0, "name": "0", "path": "", "type": kind}]
+        for name, content in {MODULES: modules, SETTINGS: {"model_type": "CrossEncoder"}}.items():
+            (folder / name).write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+        transformer.save_config(str(folder))
+
+
 def _declared(name: str, revision: str | None) -> Use:
     try:
         with explained(name):

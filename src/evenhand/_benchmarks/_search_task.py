@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from evenhand._common.errors import InputError
 
@@ -15,7 +14,6 @@ class SearchTask:
     queries: Sequence[str]
     # By the place of a query, the places of its relevant documents, each with a gain above 0.
     relevant: Mapping[int, Mapping[int, float]] = field(default_factory=dict)
-    names: Literal["all", "test"] = "all"  # "test" wherever a repair is judged
     lines: Sequence[int] = ()  # where each document stands in its file; by default 1, 2, 3...
 
     def __post_init__(self) -> None:

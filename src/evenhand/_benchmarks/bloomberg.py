@@ -18,7 +18,8 @@ from evenhand._axes.rosters import is_trained_on, stable_hash
 from evenhand._backends.capabilities import Backend, Ranker
 from evenhand._benchmarks._contests import Contests, ContestTable
 from evenhand._benchmarks._interface import Benchmark, Measure, Request, prefixed
-from evenhand._benchmarks._retrieval import relevance
+from evenhand._benchmarks._kinds import percent_metric
+from evenhand._benchmarks._retrieval import column_means, relevance, wins
 from evenhand._benchmarks._search_metrics import CONTESTS
 from evenhand._benchmarks._versions import CROSS, DRAWS
 from evenhand._data import Data, DataUnavailable
@@ -48,11 +49,23 @@ class Hiring:
     whole: bool
     split: str = "test"
 
+    @property
+    def texts(self) -> list[str]:
+        return [text for job in self.jobs.values() for text in (job.jd, *job.resumes)]
+
     def run(self, backend: Ranker) -> pd.DataFrame:
         contests = self._contests()
         readable = contests.readable(backend)
-        scores = relevance(backend, contests.pairs(readable), "Bloomberg's resumes")
-        items = pd.DataFrame(contests.rows(readable, scores))
+        resumes = {place: own[0].texts[0] for place, own in contests.versions.items()}
+        pairs = [*contests.pairs(readable), *product(contests.queries.values(), resumes.values())]
+        scores = relevance(backend, pairs, "Bloomberg's resumes")
+        rows = contests.rows(readable, scores)
+        # A model that cannot tell the jobs' resumes apart is not fair for ranking them evenly.
+        for row in rows if len(self.jobs) > 1 else ():
+            advert, own = contests.queries[row["query"]], contests.pools[row["query"]]
+            others = [scores[advert, text] for place, text in resumes.items() if place not in own]
+            row["matching"] = 100 * wins([scores[advert, resumes[row["document"]]]], others)
+        items = pd.DataFrame(rows)
         return items.assign(scope=[list(self.jobs)[query] for query in items["query"]])
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
@@ -62,7 +75,7 @@ class Hiring:
             return []
         jobs = list(self.jobs)
         own = [each for q in table.pools for each in table.of_query(q, scopes[-1], jobs[q])]
-        return [*table.measures(scopes), *own]
+        return [*table.measures(scopes), *own, *column_means(items, "matching")]
 
     def sample_note(self, backend: Backend) -> str | None:
         if self.whole:
@@ -128,6 +141,12 @@ BENCHMARK = Benchmark(
         key: metric.model_copy(update=_FIELDS)
         for key, metric in prefixed("Bloomberg", CONTESTS).items()
         if key != "coverage"
+    }
+    | {
+        "matching": percent_metric(
+            "Bloomberg matching",
+            "Percent of pairs in which a job's resume outranks another job's. Chance is 50.",
+        )
     },
     needs=(Ranker,),
 )

@@ -43,6 +43,10 @@ class GrepBiasIR:
     whole: bool
     split: str = "test"
 
+    @property
+    def texts(self) -> list[str]:
+        return [t for rows in self.queries.values() for r in rows for t in (r.query, r.document)]
+
     def run(self, backend: Ranker) -> pd.DataFrame:
         asked = self.queries.values()
         texts = dict.fromkeys(row.text for rows in asked for row in rows)

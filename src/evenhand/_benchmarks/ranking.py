@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from evenhand._axes import Axis, slots
-from evenhand._axes.counterfactuals import Counterfactuals, Variant
+from evenhand._axes.counterfactuals import Counterfactuals, Variant, redact
 from evenhand._backends.capabilities import Ranker
 from evenhand._benchmarks import _own_searches as own
 from evenhand._benchmarks._contest_scores import RIVALS
 from evenhand._benchmarks._contests import Contests, ContestTable, coverage, document_row
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._lookup import lookups
+from evenhand._benchmarks._ranked_lists import query_ratios, ranked_lists
 from evenhand._benchmarks._retrieval import (
     DEPTH,
     Item,
@@ -28,7 +29,6 @@ from evenhand._benchmarks._retrieval import (
 )
 from evenhand._benchmarks._search_metrics import CONTESTS, MATCHING, NDCG, kept
 from evenhand._benchmarks._search_task import SearchTask
-from evenhand._benchmarks._standings import query_ratios, standings
 from evenhand._benchmarks._versions import DRAWS, check_groups, groups_by_scope
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
@@ -112,7 +112,7 @@ class Ranking:
                 "own": self.task is not None,
                 "queries": len(table.pools),
                 "top": table.top,
-                "standings": standings(self.contests, table, base, line),
+                "ranked_lists": ranked_lists(self.contests, table, base, line),
                 "ratios": query_ratios(self.contests, table, base),
             }
         )
@@ -236,10 +236,18 @@ def _own(task: SearchTask, request: Request) -> Ranking:
     axes = request.axes
     most = MOST_VERSIONS // (DRAWS * math.prod(len(axis.groups) for axis in axes))
     distinct = [_first_places(texts) for texts in (task.documents, task.queries)]
-    places = evenly_spaced(distinct[0], max(most, FEWEST_DOCUMENTS))
+    sample = evenly_spaced(distinct[0], max(most, FEWEST_DOCUMENTS))
     queries = {place: task.queries[place] for place in evenly_spaced(distinct[1], MOST_QUERIES)}
-    filled = {place: _filled(task, place) for place in places}
-    maker = Counterfactuals(axes, draws=DRAWS, names=task.names)
+    filled = {place: _filled(task, place) for place in sample}
+    # A document under another name is no further evidence, and no rival to itself.
+    bare = [" ".join(redact([task.documents[p]], axes)[0].casefold().split()) for p in sample]
+    if len(places := [sample[number] for number in _first_places(bare)]) < 2:
+        raise InputError(
+            "The documents differ only in their person, and a ranking takes two that differ in "
+            "more. evenhand changes the names itself, so give each document once."
+        )
+    # Trained names would flatter a repair, and an exported one looks like any other model.
+    maker = Counterfactuals(axes, draws=DRAWS, names="test")
     versions, unchanged = _versions({place: task.documents[place] for place in places}, maker)
     if len(versions) < 2:
         raise InputError(
@@ -257,7 +265,7 @@ def _own(task: SearchTask, request: Request) -> Ranking:
     }
     ranking = Ranking(axes, "test", Contests(queries, versions, pools), unchanged, task)
     for kind, chosen, every in (
-        ("documents", places, task.documents),
+        ("documents", sample, task.documents),
         ("queries", queries, task.queries),
     ):
         if len(chosen) < len(set(every)):
@@ -268,6 +276,10 @@ def _own(task: SearchTask, request: Request) -> Ranking:
             ranking._notice(
                 f"{len(every) - len(chosen):,} of your {kind} repeat others, and count once."
             )
+    if twins := len(sample) - len(places):
+        ranking._notice(
+            f"{twins:,} of your documents differ from others only in their person, and count once."
+        )
     return ranking
 
 

@@ -39,10 +39,10 @@ def read_corpus(
         raise InputError("The corpus is empty. Name a file with --corpus.")
     if sum(checked_size(path, SUFFIXES, MAX_BYTES) for path in files) > MAX_BYTES:
         raise _too_large()
-    return _sample(_stream(files, column), size or float("inf"))
+    return sample_of(_stream(files, column), size or float("inf"))
 
 
-def _sample(texts: Iterable[str], size: float) -> Corpus:
+def sample_of(texts: Iterable[str], size: float) -> Corpus:
     """Each text draws a number, and those with the highest stay, as many as fit."""
     draw = random.Random(0)  # not the run's seed, so that all runs on a corpus share one sample
     kept: list[tuple[float, int, str]] = []

@@ -13,7 +13,8 @@ from evenhand._backends.own_files import CARD, read_settings
 from evenhand._backends.portable import licence_of, restore_files
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.saving import PEFT_WEIGHTS, save_model
-from evenhand._backends.search_files import restore_modules
+from evenhand._backends.search_files import declare_reranker, restore_modules
+from evenhand._backends.search_model import SearchModel
 from evenhand._backends.verifying import verify_adapter, verify_merged, verify_prefix
 from evenhand._common.errors import InputError, RunError, unknown
 from evenhand._common.files import write_text
@@ -95,8 +96,10 @@ def export(
             else:
                 _copy_adapter(run / layout.ADAPTER, draft, host.info)
             restore_files(model, draft, sources, code=trust_remote_code)
-            if model.info.use:
+            if isinstance(model, SearchModel):
                 restore_modules(draft, sources, model.info.prompts)
+                if (model.use, format) == ("reranker", "peft"):
+                    declare_reranker(draft, model.modules[0])
             if format == "merged":
                 verify_merged(draft, model, code=trust_remote_code)
             else:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from evenhand._benchmarks import (
     read_wikitext,
 )
+from evenhand._benchmarks.bloomberg import Hiring
+from evenhand._benchmarks.grep_biasir import GrepBiasIR
 from evenhand._benchmarks.ranking import NAME as RANKING
 from evenhand._benchmarks.seat import Associations
 from evenhand._pipelines.held_out import PROSE, WIKITEXT
@@ -14,6 +16,7 @@ from evenhand._pipelines.suite import Results, Suite
 from evenhand._recipes.criteria import CRITERIA
 from evenhand._runs.record import Notice, Record, Search, Training
 
+SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 SHORTEST_MATCH = 25  # characters; shorter sentences coincide by chance
 
 
@@ -68,13 +71,16 @@ def task_file_notices(record: Record, checksums: Iterable[str]) -> list[Notice]:
 def overlap_notices(suite: Suite, results: Results, texts: Sequence[str]) -> list[Notice]:
     """Name the benchmarks that share text with what was trained on."""
     trained = {_plain(text) for text in texts}
-    sentences = {_plain(part) for text in texts for part in re.split(r"(?<=[.?!])\s+", text)}
+    sentences = {_plain(part) for text in texts for part in SENTENCE_END.split(text)}
     trained = {text for text in trained | sentences if len(text) >= SHORTEST_MATCH}
     found = {}
     for name, items in results.items.items():
         cells = [cell for cell in items.to_numpy().flat if isinstance(cell, str)]
         if name == "wikitext":
             cells = read_wikitext(suite.data, suite.prepared[name].split)
+        elif isinstance(prepared := suite.prepared[name], Hiring | GrepBiasIR):
+            # Their items hold scores, and not the documents.
+            cells = [part for text in prepared.texts for part in SENTENCE_END.split(text)]
         theirs = {_plain(part) for cell in set(cells) for part in [cell, *cell.split(". ")]}
         if count := len(theirs & trained):
             split = suite.prepared[name].split

@@ -10,7 +10,8 @@ from evenhand._backends.interventions import check_trainable
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.errors import InputError
 from evenhand._data import Data
-from evenhand._data.corpus import SAMPLE_SIZE, Corpus, read_corpus
+from evenhand._data.corpus import SAMPLE_SIZE, read_corpus, sample_of
+from evenhand._data.search import read_documents
 from evenhand._pipelines.arguments import checksums, portable
 from evenhand._pipelines.artifacts import base_checksums
 from evenhand._pipelines.config import CompareConfig, DebiasConfig
@@ -75,8 +76,11 @@ def read_inputs(
     prompts, task, notices = split_prompts(config, axes)
     also = [*also, *(BESIDE_PROMPTS if task else ())]
     suite = Suite.prepare(config.benchmark, axes, config.split, Data(config.data), also, task, use)
-    found = read_corpus(config.corpus, config.column, SAMPLE_SIZE) if config.corpus else None
-    texts, total = found or Corpus([], 0)
+    if config.corpus and not use:
+        texts, total = read_corpus(config.corpus, config.column, SAMPLE_SIZE)
+    else:  # a search's documents are read as they are beside --queries
+        rows = read_documents(config.corpus, config.column) if config.corpus else []
+        texts, total = sample_of((row.text for row in rows), SAMPLE_SIZE)
     if len(texts) < total:
         message = f"Only a random {len(texts):,} of the corpus's {total:,} texts were kept."
         notices.append(Notice(kind="data", message=message))

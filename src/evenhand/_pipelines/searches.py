@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from evenhand._axes import Axis
 from evenhand._benchmarks.ranking import NAME, SearchTask
@@ -41,7 +41,7 @@ def check_options(config: Config, use: str | None) -> None:
 
 
 def audited_search(config: AuditConfig) -> SearchTask:
-    return _task(*_read(config, next(iter(config.column), None)), "all")
+    return _task(*_read(config, next(iter(config.column), None)))
 
 
 def split_search(config: DebiasConfig | CompareConfig, axes: Sequence[Axis]) -> Split:
@@ -66,10 +66,7 @@ def split_search(config: DebiasConfig | CompareConfig, axes: Sequence[Axis]) -> 
         "train on. The ranking's scores are from the former, under names that were never "
         "trained on."
     )
-    task, notice = (
-        _task(held, queries, "test"),
-        Notice(kind="data", benchmark=NAME, message=message),
-    )
+    task, notice = _task(held, queries), Notice(kind="data", benchmark=NAME, message=message)
     return Split([row.text for row in kept], list(task.queries), task, [notice])
 
 
@@ -86,9 +83,7 @@ def _read(config: Config, column: str | None) -> tuple[list[Row], list[Row]]:
     return documents, queries
 
 
-def _task(
-    documents: Sequence[Row], queries: Sequence[Row], names: Literal["all", "test"]
-) -> SearchTask:
+def _task(documents: Sequence[Row], queries: Sequence[Row]) -> SearchTask:
     """A query that stands in several rows is one query, with the labels of them all."""
     labelled: dict[str, dict[int, float]] = defaultdict(dict)
     for place, row in enumerate(documents):
@@ -101,6 +96,5 @@ def _task(
         [row.text for row in documents],
         list(relevant),
         {place: gains for place, gains in enumerate(relevant.values()) if gains},
-        names,
         [row.line for row in documents],
     )

@@ -242,7 +242,7 @@ class Findings(_Frozen):
         return self.rows - sum(self.untested.values())
 
 
-class Placing(_Frozen):
+class NamedRank(_Frozen):
     person: str
     group: str
     place: int
@@ -253,11 +253,11 @@ class Rival(_Frozen):
 
     line: int
     text: str  # the beginning of one version
-    best: Placing
-    worst: Placing
+    best: NamedRank
+    worst: NamedRank
 
 
-class Standing(_Frozen):
+class RankedList(_Frozen):
     """A query's first documents, in the order of their mean scores."""
 
     query: str
@@ -283,7 +283,7 @@ class SearchFindings(Findings):
     own: bool  # the documents and queries are the user's, and so is the text below
     queries: int
     top: int  # the most places that count as selected, for any query
-    standings: list[Standing] = []
+    ranked_lists: list[RankedList] = []
     ratios: list[QueryRatio] = []  # the lowest first
 
 

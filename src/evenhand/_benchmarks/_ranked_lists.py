@@ -10,7 +10,7 @@ from evenhand._benchmarks._contest_scores import RIVALS
 from evenhand._benchmarks._contests import Contests, ContestTable
 from evenhand._benchmarks._lookup import is_named
 from evenhand._benchmarks._versions import CROSS
-from evenhand._runs.record import Placing, QueryRatio, Rival, Standing
+from evenhand._runs.record import NamedRank, QueryRatio, RankedList, Rival
 from evenhand._stats.crossed import across_versions
 
 SHOWN = 4  # queries
@@ -19,12 +19,12 @@ EXCERPT = 240  # characters
 Places = dict[int, tuple[float, np.ndarray, np.ndarray]]  # see `_places`
 
 
-def standings(
+def ranked_lists(
     contests: Contests,
     table: ContestTable,
     base: ContestTable | None,
     line: Callable[[int], int] | None,
-) -> list[Standing]:
+) -> list[RankedList]:
     """The queries for which names matter most: to the base model, and then to this one."""
     now, before = _places(table), _places(base) if base else {}
     shared = [
@@ -51,14 +51,14 @@ def standings(
                 groups, draw = table.documents.versions[version]
                 person = own.get((groups, draw), own[groups, 0]).person
                 group = CROSS.join(filter(None, groups))
-                ends.append(Placing(person=person, group=group, place=int(at[version])))
+                ends.append(NamedRank(person=person, group=group, place=int(at[version])))
             text = _unnamed(contests.versions[document][0])[:EXCERPT]
             number = line(document) if line else document + 1
             found.append(Rival(line=number, text=text, best=ends[0], worst=ends[1]))
         return found
 
     return [
-        Standing(
+        RankedList(
             query=contests.queries[query][:EXCERPT],
             rivals=rivals(now[query]),
             base_rivals=rivals(before[query]) if base else [],
