@@ -62,6 +62,13 @@ def test_opposite_biases_for_two_queries_do_not_cancel():
     assert {each.lowest for each in record.ranking.ratios} == {"male", "female"}
 
 
+def test_a_search_with_one_query_is_not_said_to_fail_only_for_some():
+    documents, queries = corpus(12)
+    record = ranked(prepared(SearchTask(documents, queries[:1])), Embedding(1))
+    assert record.score("ranking", "impact_ratio", "gender").high > 0.8
+    assert verdict(record)[1].headline == "No"
+
+
 def test_a_few_documents_cannot_clear_a_model():
     record = ranked(prepared(SearchTask(*corpus(12))), FAIR)
     assert verdict(record)[0].headline == "It cannot be told" and not passes(record)

@@ -160,9 +160,10 @@ def four_fifths(groups: Groups) -> Reply:
         f"{interval(ratio, ratio.low, ratio.high)}). "
         f"The rule asks that this impact ratio be at least {FOUR_FIFTHS:.2f}."
     )
-    if ratio.high < FOUR_FIFTHS:
+    worst, search = failing_query(groups), groups.record.ranking
+    if ratio.high < FOUR_FIFTHS or (worst and search and search.queries == 1):
         return "No", detail, "bad"
-    if worst := failing_query(groups):
+    if worst:
         return "Not for every query", f"{detail} {_in_one_query(groups, worst)}", "bad"
     if ratio.value < FOUR_FIFTHS:
         detail += f" More {rows} might put it on either side of the line."
