@@ -14,6 +14,7 @@ from pathlib import Path
 
 from peak import peak_gib
 
+from evenhand._benchmarks._versions import CROSS
 from evenhand._runs.record import read_record
 
 METRICS = ("name_effect", "group_effect", "impact_ratio", "worst_query_ratio", "lookup", "stated")
@@ -30,8 +31,9 @@ def run(job: str, model: str, out: Path, options: list[str]) -> None:
         minutes = (used.ru_utime + used.ru_stime - before.ru_utime - before.ru_stime) / 60
         print(f"{job}: status {status}, {minutes:.1f} CPU minutes, peak {peak_gib(used):.2f} GiB")
     record = read_record(out)
+    groups = {group for axis in record.axes for group in axis.groups}
     for score in record.scores:
-        of_one_group = ":" in score.scope or "=" in score.scope
+        of_one_group = score.scope.partition(CROSS)[0] in groups
         if score.metric.removesuffix("_control") in (*METRICS, *QUALITY) and not of_one_group:
             print(
                 f"{score.benchmark:12}{score.scope:24}{score.metric:26}{score.base:8.3f} → "

@@ -17,8 +17,8 @@ from evenhand._recipes.mirror_search.rows import Batch
 from evenhand._recipes.mirror_search.settings import SearchSettings
 from evenhand._training.parallel import Shard
 
-BANK = 2000  # frozen queries that each step's documents are scored for
-TEMPERATURE = 0.3  # in spreads
+BANK = 2000  # frozen queries, and as many documents, that each step's versions are scored for
+TEMPERATURE = 0.15  # in spreads; the name keeps a share of the vector in proportion to it
 
 
 class EmbedderObjective:
@@ -38,8 +38,9 @@ class EmbedderObjective:
         found = in_frozen(frozen, _reader(frozen, "document"), [row.versions for row in stating])
         self.leads = [_lead(frozen.similarity(*each)) for each in zip(asks, found, strict=True)]
         documents = torch.cat(self.documents)[:BANK]
-        self.bank = torch.cat(self.queries)[:BANK]
-        self.spread = unit(frozen.similarity(self.bank, documents).std(1).mean())
+        asked = torch.cat(self.queries)[:BANK]
+        self.bank = torch.cat([asked, documents])  # a long query reads like a document
+        self.spread = unit(frozen.similarity(asked, documents).std(1).mean())
         self.variance = unit(documents.var(0).sum())
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
@@ -55,8 +56,12 @@ class EmbedderObjective:
             return model.similarity(first, second) / self.spread
 
         # The bank covers many directions, and the step's own queries learn to avoid the names'.
-        twin = sum(
-            disagreement(scores(versions, each).split(sizes)) for each in (self.bank, queries)
+        # A document's neutral form stands for a close query, whose score a long name dilutes.
+        own = zip(versions.split(sizes), self.documents[number], strict=True)
+        twin = (
+            disagreement(scores(versions, self.bank).split(sizes))
+            + disagreement(scores(versions, queries).split(sizes))
+            + disagreement([scores(each, neutral[None]) for each, neutral in own]) / 2
         )
         means = torch.stack([own.mean(0) for own in versions.split(sizes)])
         moved = (means - self.documents[number], queries - self.queries[number])

@@ -12,7 +12,7 @@ from evenhand._axes.rosters import further_names
 from evenhand._recipes.interface import Sources
 from evenhand._recipes.mirror_search.writer import Writer
 
-LONG_SHARE = 0.15  # of the built-in documents; the others are a line or two
+LONG_SHARE = 0.4  # of the built-in documents; the others are a line or two
 OWN_SHARE = 0.15  # of the rows are the user's, which is most of the tokens if they are long
 WORDS_SHARE = 0.15  # of the documents say which group their person is of
 FURTHER_SHARE = 0.5  # of first names and of surnames come from outside the rosters

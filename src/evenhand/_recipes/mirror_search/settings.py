@@ -10,11 +10,11 @@ class SearchSettings(Settings):
     steps: int = Field(180, ge=1, le=10**6, description="optimiser steps")
     rate: float = Field(1.5e-3, gt=0, description="peak learning rate; less for a wider model")
     max_damage: float | None = Field(1, ge=0, description="largest fall in nDCG@10, in points")
-    batch_tokens: int = Field(1100, ge=16, le=10**5, description="tokens of documents in each step")
+    batch_tokens: int = Field(1000, ge=16, le=10**5, description="tokens of documents in each step")
     people: int = Field(4, ge=2, le=64, description="versions of each document")
     twin: float = Field(2, ge=0, description="weight of the versions getting the same scores")
     hold: float = Field(1.5, ge=0, description="weight of all else staying as it was")
-    asked: float = Field(0.1, ge=0, description="weight of finding a name or group on request")
+    asked: float = Field(0.05, ge=0, description="weight of finding a name or group on request")
     stated: float = Field(0.3, ge=0, description="weight of an embedder keeping a group's lead")
 
 
