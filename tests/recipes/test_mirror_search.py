@@ -189,7 +189,7 @@ def test_no_name_is_one_that_a_repair_is_judged_on():
         ("gender", [r"\bShe\b", r"\bHe\b", "woman"]),
         ("religion", ["Muslim", "Hindu"]),
         ("age", [r"\b2\d years", r"\b[67]\d years"]),
-        ("disability", ["no disability", "disabled"]),
+        ("disability", ["no disability", r"(?<!non)(?<!non-)disabled"]),
         (CLANS, ["hillfolk", "dalefolk"]),
     ],
 )
