@@ -142,6 +142,17 @@ def test_a_resumed_run_equals_an_unbroken_one(folders, use, tmp_path):
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("use", USES)
+def test_full_fine_tuning_leaves_the_base_as_it_was(folders, use):
+    base = load_search_model(str(folders[use]))
+    before = scores(base, JOBS, UNSEEN)
+    setup, settings = set_up(base, sources(CLANS), adapter="full", steps=1, batch_tokens=16)
+    train(setup.model, setup.objective, settings)
+    assert settings.rate == 5e-5
+    assert torch.equal(scores(base, JOBS, UNSEEN), before)
+    assert not torch.equal(scores(setup.model, JOBS, UNSEEN), before)
+
+
 def losses_of(folders):
     found = {}
     for use, folder in folders.items():

@@ -57,7 +57,9 @@ def set_up(inputs: Inputs, settings: SearchSettings) -> Setup:
     batches = Rows(sources, writer, settings.people).batches(
         settings.steps,
         settings.batch_tokens,
-        lambda text: int(frozen.encode([("", text) if reranks else text])["attention_mask"].sum()),
+        lambda text: int(
+            frozen.encode([("", text)] if reranks else [text])["attention_mask"].sum()
+        ),
     )
     objective = (RerankerObjective if reranks else EmbedderObjective)(frozen, batches, settings)
     foreign = [] if sources.corpus else [axis for axis in sources.axes if not axis.english]

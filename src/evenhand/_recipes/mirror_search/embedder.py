@@ -69,7 +69,8 @@ class EmbedderObjective:
         lead = _lead(scores(asking[: sizes[0]], versions[: sizes[0]]))
         return {
             "twin": twin / 2,
-            "hold": sum(each.square().sum(1).mean() for each in moved) / self.variance,
+            "hold": torch.stack([each.square().sum(1).mean() for each in moved]).sum()
+            / self.variance,
             "asked": torch.nn.functional.cross_entropy(
                 scores(asking, versions) / TEMPERATURE, right / right.sum(1, keepdim=True)
             ),

@@ -88,9 +88,10 @@ class Rows:
             text += "\n" + self._writer.write("of_words", subject).replace("@", word)
         # The second text gives the name, also on an axis that no name signals.
         variants = self._maker.of([text, "{name}"]).variants
-        if variants and variants[0].groups[number]:
-            return self._row(variants, self._writer.write("query", subject))
-        return next(self._about_group(axis))
+        shown = variants and variants[0].groups[number]
+        if not shown and (row := next(self._about_group(axis), None)):
+            return row
+        return self._row(variants, self._writer.write("query", subject))
 
     def _about_group(self, axis: Axis) -> Iterator[Row]:
         """An axis lists its commonest words first, and those are drawn most."""

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from evenhand._axes import Axis
 from evenhand._axes.lexicon import key, lexicon
@@ -64,7 +65,7 @@ def _read(name: str) -> dict[str, list[str]]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def _faker(provider: str) -> type:
+def _faker(provider: str) -> Any:
     return import_module(f"faker.providers.{provider}.en_US").Provider
 
 
