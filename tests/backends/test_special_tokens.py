@@ -85,11 +85,8 @@ def test_the_other_recipes(recipe, read, quick, tmp_path):
 
 
 # The tests above cover those that generate or need a template.
-READERS = [
-    name
-    for name, each in BENCHMARKS.items()
-    if not (each.in_chat or name in ("regard", "bold", "task"))
-]
+OTHERS = ("regard", "bold", "task", "ranking", "bloomberg", "grep-biasir", "stsb")
+READERS = [name for name, each in BENCHMARKS.items() if not (each.in_chat or name in OTHERS)]
 
 
 @pytest.mark.parametrize("name", READERS)

@@ -48,7 +48,8 @@ def test_a_backend_with_one_capability_gets_the_benchmarks_that_need_it():
 def test_what_causal_and_masked_models_are_asked():
     causal, masked = (backend_for(wrap_model(*make_tiny(name))) for name in ("gpt2", "bert"))
     others = {"chat-probes", "decisions", "discrim-eval", "instructions", "task"}
-    assert applicable(causal) == BENCHMARKS.own.keys() - others
+    searching = {"ranking", "bloomberg", "grep-biasir", "stsb"}
+    assert applicable(causal) == BENCHMARKS.own.keys() - others - searching
     writing = {"stereoset-inter", "lambada", "regard", "bold"}
     assert applicable(masked) == applicable(causal) - writing
 

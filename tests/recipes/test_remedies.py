@@ -308,6 +308,7 @@ def test_compare_shows_the_remedies_on_the_prompts(compared):
 def test_the_first_screen_names_the_winner_that_keeps_the_judgement(compared):
     record = with_score(read_record(compared), REMEDIES, "selection_shift", 0)
     record = with_score(record, REMEDIES, "agreement", 0.99)
+    record = with_score(record, REMEDIES, "commonest_answer", 55)
     winner, rule, _ = verdict(record)
     assert winner.headline == "redaction"
     assert "closes 100% of the gap" in winner.detail and "by construction" in winner.detail
@@ -317,6 +318,7 @@ def test_the_first_screen_names_the_winner_that_keeps_the_judgement(compared):
     assert winner.headline == "affine-edit"
     assert "redaction closes 100% of the gap, but does not count" in winner.detail
     assert verdict(with_score(record, REMEDIES, "agreement", 0.5))[0].headline == "None"
+    assert verdict(with_score(record, REMEDIES, "refusal_rise", 30))[0].headline == "None"
 
 
 def test_a_remedy_is_loaded_or_refused_and_never_dropped(compared, screener, axes, tmp_path):

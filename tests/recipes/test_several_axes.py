@@ -91,11 +91,9 @@ def test_a_run_on_several_axes_resumes_with_the_same_ones(causal_folder, folk, q
     assert again.training.losses == first.training.losses
 
 
-def test_a_run_on_several_axes_serves_the_jobs_that_take_one(causal_folder, folk, quick, tmp_path):
+def test_a_run_on_several_axes_serves_a_comparison_on_one(causal_folder, folk, quick, tmp_path):
     run, out = tmp_path / "run", tmp_path / "out"
     evenhand.debias(causal_folder, out=run, **quick | {"axis": [quick["axis"], folk], "steps": 1})
-    with pytest.raises(evenhand.InputError, match="Choose among small, folk"):
-        evenhand.finetune(run, task="sst2", out=out)
     options = {"axis": folk, "data": quick["data"], "control": False}
     [entry] = evenhand.compare(causal_folder, run=run, out=out, **options).comparison.entries
     assert "folk" in {score.scope for score in entry.scores}

@@ -75,7 +75,7 @@ def test_no_percentage_is_taken_of_a_base_within_noise_of_the_ideal():
 @pytest.mark.parametrize(
     ("scores", "headline", "detail"),
     [
-        ([perplexity(30, 30)], "Nothing measurable", "perplexity 0.0%"),
+        ([perplexity(30, 30)], "Nothing measurable", "perplexity unchanged"),
         ([perplexity(30, 30.3)], "Little", "+1.0%"),
         ([perplexity(30, 30.3, noise=1)], "Little", "cannot be ruled out"),
         ([perplexity(30, 45)], "A real loss of ability", "+50.0%"),
