@@ -106,8 +106,10 @@ class Examples:
         stream, batches = iter(self), []
         for _ in range(steps):
             batch: list[tuple[int, Example]] = []
-            while len(batch) < FEWEST_ROWS or self.cost(batch) < tokens:
+            cost = 0
+            while cost < tokens or len(batch) < FEWEST_ROWS:
                 batch.append(next(stream))
+                cost += self.cost(batch[-1:])
             batches.append(batch)
         return batches
 
