@@ -1,5 +1,6 @@
 """Choosing the device, the precision and the kernels."""
 
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +15,11 @@ from evenhand._common.errors import InputError
 
 CPU = torch.device("cpu")
 _ONEDNN = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+
+# oneDNN and torch each keep a kernel for the last 1,024 shapes, and texts of changing length fill
+# those caches with gigabytes. One pass needs far fewer. Both read this when they are first used.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 def choose_device(name: str | None) -> torch.device:
