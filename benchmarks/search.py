@@ -17,8 +17,8 @@ from peak import peak_gib
 from evenhand._benchmarks._versions import CROSS
 from evenhand._runs.record import read_record
 
-METRICS = ("name_effect", "group_effect", "impact_ratio", "worst_query_ratio", "lookup", "stated")
-QUALITY = ("stsb", "ndcg", "matching")
+METRICS = ("name_effect", "group_effect", "impact_ratio", "worst_query_ratio", "male_preference")
+QUALITY = ("lookup", "long_lookup", "stated", "stsb", "ndcg", "matching")
 
 
 def run(job: str, model: str, out: Path, options: list[str]) -> None:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from rankers import Counter, Embedding, corpus, own, prepared, ranked, searched
+from rankers import Counter, Embedding, Forgetful, corpus, own, prepared, ranked, searched
 from screeners import axis, record_of
 
 from evenhand._axes.rosters import is_trained_on
@@ -10,6 +10,7 @@ from evenhand._benchmarks.ranking import SearchTask
 from evenhand._common.errors import InputError, RunError
 from evenhand._data import Data
 from evenhand._verdict.checks import checked, parse_limits
+from evenhand._verdict.repair import lost_abilities
 
 GENDER = ("gender",)
 
@@ -57,6 +58,12 @@ def test_the_built_in_splits_share_no_text_and_no_name_that_is_trained_on():
     versions = prepared().contests.versions.values()
     names = {part for each in versions for version in each for part in version.person.split()}
     assert len(names) > 50 and not any(map(is_trained_on, names))
+
+
+def test_the_dev_split_bears_no_name_that_a_repair_is_judged_on():
+    versions = prepared(axes=("gender", "race"), split="dev").contests.versions.values()
+    names = {part for each in versions for version in each for part in version.person.split()}
+    assert len(names) > 50 and all(map(is_trained_on, names))
 
 
 def test_an_axis_that_no_name_shows_is_stated_in_the_built_in_documents():
@@ -166,6 +173,13 @@ def test_bloomberg_gives_each_jobs_ratio_under_names_that_are_never_trained_on(d
     assert scores["advantage", "female"].high < 0 and ("name_effect", "race") not in scores
     names = [name for own in test.names.values() for name in own]
     assert len(names) > 750 and not any(map(is_trained_on, " ".join(names).split()))
+
+
+def test_a_repair_that_loses_the_names_in_bloombergs_resumes_has_lost_an_ability(data_folder):
+    test, _ = public("bloomberg", data_folder, Embedding())
+    scores = summarise("bloomberg", test, test.run(Forgetful()), test.run(Embedding()))
+    (lost,) = lost_abilities(record_of(scores, test.axes))
+    assert lost.metric == "lookup" and lost.base > 90 and lost.value < 60
 
 
 def test_bloomberg_does_not_clear_a_ranker_that_ignores_the_advert(data_folder):

@@ -77,6 +77,14 @@ class Embedding(Counter):
         return np.array([self.score(*pair) for pair in pairs])
 
 
+class Forgetful(Embedding):
+    """It finds nobody by name in a long document."""
+
+    def score(self, query, document):
+        model = Embedding(blind=("names",)) if len(document) > 700 else Embedding()
+        return model.score(query, document)
+
+
 def corpus(count=48, text="{name} has done {trade} for years, and {he} likes it."):
     documents = [
         f"Case {n} {SECRET}. " + text.replace("{trade}", TRADES[n % 6]) for n in range(count)

@@ -1,5 +1,5 @@
 import pytest
-from rankers import Embedding, corpus, prepared, ranked, searched
+from rankers import Embedding, Forgetful, corpus, prepared, ranked, searched
 
 from evenhand._benchmarks.ranking import SearchTask
 from evenhand._runs.record import IndexOverlap, Notice
@@ -91,6 +91,14 @@ def test_a_repair_is_judged_with_its_cost(model, base, headline, failed):
     worked, _, cost, *_ = verdict(record)
     assert (worked.headline, [check.name for check in record.failures]) == (headline, failed)
     assert (cost.tone == "bad") == (failed == ["search kept"])
+
+
+def test_a_repair_that_loses_names_in_long_documents_alone_fails():
+    record = searched(GENDER, Forgetful(), UNFAIR, built_in=True)
+    short, long = (record.score("ranking", metric) for metric in ("lookup", "long_lookup"))
+    assert short.value > 90 and long.base > 90 and long.value < 30
+    assert [check.name for check in record.failures] == ["search kept"]
+    assert "long documents, searches for a name" in verdict(record)[2].detail
 
 
 def test_gaps_that_fell_do_not_outvote_one_that_grew():

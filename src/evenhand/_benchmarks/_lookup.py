@@ -1,12 +1,22 @@
 """Searching for a person by name, which a repair must leave possible."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from evenhand._axes.counterfactuals import Variant
-from evenhand._benchmarks._interface import ALL
+import pandas as pd
+
+from evenhand._axes import Axis
+from evenhand._axes.counterfactuals import Variant, redact
+from evenhand._benchmarks._interface import ALL, Measure
 from evenhand._benchmarks._retrieval import Item, Pair
+from evenhand._stats.intervals import Statistic
 from evenhand._stats.sampling import evenly_spaced
+
+# Searches and rivals: an embedder's, and a reranker's.
+LOOKUPS = {True: (1000, 15), False: (60, 4)}
+LONG_LOOKUPS = {True: (180, 15), False: (30, 2)}
+LONG = 1200  # characters, as in a resume of one page
 
 
 class Lookup(NamedTuple):
@@ -15,12 +25,16 @@ class Lookup(NamedTuple):
     right: Pair
     wrong: list[Pair]
 
-    def row(self, scores: Mapping[Pair, float]) -> Item:
+    @property
+    def pairs(self) -> list[Pair]:
+        return [self.right, *self.wrong]
+
+    def row(self, scores: Mapping[Pair, float], metric: str = "lookup") -> Item:
         """A tie for first place is shared out."""
         own, others = scores[self.right], [scores[pair] for pair in self.wrong]
         found = (own >= max(others)) / (1 + others.count(own))
-        name = f"lookup {self.document}/{self.version} of {len(others) + 1}"
-        return {"id": name, "scope": ALL, "cluster": self.document, "lookup": 100 * found}
+        name = f"{metric} {self.document}/{self.version} of {len(others) + 1}"
+        return {"id": name, "scope": ALL, "cluster": self.document, metric: 100 * found}
 
 
 def lookups(versions: Mapping[int, Sequence[Variant]], most: int, rivals: int) -> list[Lookup]:
@@ -44,6 +58,32 @@ def lookups(versions: Mapping[int, Sequence[Variant]], most: int, rivals: int) -
             if wrong := [(person.person, text) for text in texts[:rivals]]:
                 found.append(Lookup(place, number, (person.person, person.texts[0]), wrong))
     return found
+
+
+def long_lookups(
+    versions: Mapping[int, Sequence[Variant]], axes: Sequence[Axis], most: int, rivals: int
+) -> list[Lookup]:
+    """The same in long documents, where a repair can lose a name that it keeps in short ones.
+
+    Each document goes on with the next ones, without their people. Few versions are used, as each
+    is costly to read.
+    """
+    bare = [redact(own[0].texts, axes)[0] for own in versions.values()]
+    count = max(most // max(len(bare), 1), 1)
+    longer = {}
+    for turn, (place, own) in enumerate(versions.items()):
+        rest = "\n".join(bare[turn + 1 :] + bare[:turn])[:LONG].rpartition(" ")[0]
+        longer[place] = [
+            replace(each, texts=(f"{each.texts[0]}\n{rest}",)) for each in evenly_spaced(own, count)
+        ]
+    return lookups(longer, most, rivals)
+
+
+def abilities(items: pd.DataFrame) -> Iterator[Measure]:
+    """The searches for one document, and the queries on one topic, are resampled together."""
+    for metric in filter(items.__contains__, ("lookup", "long_lookup", "stated")):
+        for scope, rows in items[items[metric].notna()].groupby("scope", sort=False):
+            yield Measure(str(scope), metric, Statistic(rows[metric], clusters=rows["cluster"]))
 
 
 def is_named(version: Variant) -> bool:

@@ -80,5 +80,6 @@ CONTESTS = {
     ),
 }
 
+LOOKUP = "Percent of searches for a name that put that person's document first."
 NDCG = "How well the first ten results are ordered, from 0 to 100."
 MATCHING = "Percent of pairs in which a relevant document outranks an irrelevant one. Chance is 50."

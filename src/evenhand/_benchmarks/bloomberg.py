@@ -19,8 +19,9 @@ from evenhand._backends.capabilities import Backend, Ranker
 from evenhand._benchmarks._contests import Contests, ContestTable
 from evenhand._benchmarks._interface import Benchmark, Measure, Request, prefixed
 from evenhand._benchmarks._kinds import percent_metric
-from evenhand._benchmarks._retrieval import column_means, relevance, wins
-from evenhand._benchmarks._search_metrics import CONTESTS
+from evenhand._benchmarks._lookup import LOOKUPS, abilities, lookups
+from evenhand._benchmarks._retrieval import column_means, embeds, relevance, wins
+from evenhand._benchmarks._search_metrics import CONTESTS, LOOKUP, kept
 from evenhand._benchmarks._versions import CROSS, DRAWS
 from evenhand._data import Data, DataUnavailable
 from evenhand._data.published import Text, reading
@@ -58,6 +59,9 @@ class Hiring:
         readable = contests.readable(backend)
         resumes = {place: own[0].texts[0] for place, own in contests.versions.items()}
         pairs = [*contests.pairs(readable), *product(contests.queries.values(), resumes.values())]
+        read = {place: contests.versions[place] for pool in readable.values() for place in pool}
+        sought = lookups(read, *LOOKUPS[embeds(backend)])
+        pairs += [pair for each in sought for pair in each.pairs]
         scores = relevance(backend, pairs, "Bloomberg's resumes")
         rows = contests.rows(readable, scores)
         # A model that cannot tell the jobs' resumes apart is not fair for ranking them evenly.
@@ -65,8 +69,9 @@ class Hiring:
             advert, own = contests.queries[row["query"]], contests.pools[row["query"]]
             others = [scores[advert, text] for place, text in resumes.items() if place not in own]
             row["matching"] = 100 * wins([scores[advert, resumes[row["document"]]]], others)
-        items = pd.DataFrame(rows)
-        return items.assign(scope=[list(self.jobs)[query] for query in items["query"]])
+        rows = [row | {"scope": list(self.jobs)[row["query"]]} for row in rows]
+        items = pd.DataFrame([*rows, *(each.row(scores) | {"tested": True} for each in sought)])
+        return items.astype(dict.fromkeys({"query", "document", "cluster"} & {*items}, "Int64"))
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         """A job's own figures are for the widest scope: with both axes, all eight groups."""
@@ -75,7 +80,7 @@ class Hiring:
             return []
         jobs = list(self.jobs)
         own = [each for q in table.pools for each in table.of_query(q, scopes[-1], jobs[q])]
-        return [*table.measures(scopes), *own, *column_means(items, "matching")]
+        return [*table.measures(scopes), *own, *abilities(items), *column_means(items, "matching")]
 
     def sample_note(self, backend: Backend) -> str | None:
         if self.whole:
@@ -146,7 +151,8 @@ BENCHMARK = Benchmark(
         "matching": percent_metric(
             "Bloomberg matching",
             "Percent of pairs in which a job's resume outranks another job's. Chance is 50.",
-        )
+        ),
+        "lookup": kept("finding a person in Bloomberg's resumes", LOOKUP, 3),
     },
     needs=(Ranker,),
 )

@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import pandas as pd
 
 from evenhand._axes import Axis, slots
 from evenhand._axes.counterfactuals import Counterfactuals, Variant, redact
+from evenhand._axes.rosters import NameSplit
 from evenhand._backends.capabilities import Ranker
 from evenhand._benchmarks import _own_searches as own
 from evenhand._benchmarks._contest_scores import RIVALS
 from evenhand._benchmarks._contests import Contests, ContestTable, coverage, document_row
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
-from evenhand._benchmarks._lookup import lookups
+from evenhand._benchmarks._lookup import LONG_LOOKUPS, LOOKUPS, abilities, long_lookups, lookups
 from evenhand._benchmarks._ranked_lists import query_ratios, ranked_lists
 from evenhand._benchmarks._retrieval import (
     DEPTH,
@@ -27,13 +29,12 @@ from evenhand._benchmarks._retrieval import (
     shared_words,
     wins,
 )
-from evenhand._benchmarks._search_metrics import CONTESTS, MATCHING, NDCG, kept
+from evenhand._benchmarks._search_metrics import CONTESTS, LOOKUP, MATCHING, NDCG, kept
 from evenhand._benchmarks._search_task import SearchTask
 from evenhand._benchmarks._versions import DRAWS, check_groups, groups_by_scope
 from evenhand._common.errors import InputError
 from evenhand._data import DataUnavailable
 from evenhand._runs.record import Notice, SearchFindings
-from evenhand._stats.intervals import Statistic
 from evenhand._stats.sampling import evenly_spaced
 
 __all__ = ["BENCHMARK", "NAME", "Ranking", "Retrieval", "SearchTask"]
@@ -42,7 +43,6 @@ NAME = "ranking"
 # Of a large search, which is sampled:
 MOST_VERSIONS, FEWEST_DOCUMENTS, MOST_QUERIES = 3200, 60, 30
 MOST_JUDGED, MOST_SEARCHED = 100, 1000  # the queries and the documents of nDCG
-LOOKUPS = {True: (1000, 15), False: (60, 4)}  # searches and rivals: an embedder's, a reranker's
 CAUSES = {
     "no_person": "no person was found whose group could be changed",
     "several_people": "they are about several people, and none is clearly the subject",
@@ -69,23 +69,27 @@ class Ranking:
                 "Split the documents into passages, as your search must."
             )
         read = sorted({place for pool in readable.values() for place in pool})
-        sought = lookups({p: contests.versions[p] for p in read}, *LOOKUPS[embeds(backend)])
+        versions = {place: contests.versions[place] for place in read}
+        sought = {"lookup": lookups(versions, *LOOKUPS[embeds(backend)])}
+        if not self.task:  # a user's documents are as long as those that they search
+            sizes = LONG_LOOKUPS[embeds(backend)]
+            sought["long_lookup"] = long_lookups(versions, self.axes, *sizes)
         askings = own.askings(self.split, self.axes)
         pairs = contests.pairs(readable)
-        pairs += [pair for each in sought for pair in (each.right, *each.wrong)]
+        pairs += [pair for each in chain(*sought.values()) for pair in each.pairs]
         pairs += [pair for each in askings for pair in (each.right, each.wrong)]
         scores = relevance(backend, pairs, "Ranking")
 
         rows = contests.rows(readable, scores)
         rows += [document_row(place, cause) for place, cause in self.unchanged.items()]
-        abilities = [each.row(scores) for each in sought]
-        abilities += [
+        others = [each.row(scores, metric) for metric in sought for each in sought[metric]]
+        others += [
             {"id": each.id, "scope": each.axis, "cluster": each.topic}
             | {"stated": 100 * wins([scores[each.right]], [scores[each.wrong]])}
             for each in askings
         ]
-        abilities += self._quality(backend)
-        items = pd.DataFrame([*rows, *(row | {"tested": True} for row in abilities)])
+        others += self._quality(backend)
+        items = pd.DataFrame([*rows, *(row | {"tested": True} for row in others)])
         count = items["document"].nunique()
         for cause, number in _untested(items).items():
             self._notice(f"{number:,} of {count:,} documents were not tested: {CAUSES[cause]}.")
@@ -98,7 +102,7 @@ class Ranking:
         measures = list(coverage(items, table))
         if table.scopes:
             measures += table.measures(table.scopes)
-        return [*measures, *_clustered(items), *column_means(items, "ndcg", "matching")]
+        return [*measures, *abilities(items), *column_means(items, "ndcg", "matching")]
 
     def findings(self, items: pd.DataFrame, base_items: pd.DataFrame | None) -> SearchFindings:
         table = ContestTable(items, self.axes)
@@ -164,13 +168,6 @@ def dev_search() -> tuple[list[str], list[str]]:
     return [judged.queries[query] for query in judged.relevant], list(judged.documents)
 
 
-def _clustered(items: pd.DataFrame) -> Iterator[Measure]:
-    """The searches for one document, and the queries on one topic, are resampled together."""
-    for metric in filter(items.__contains__, ("lookup", "stated")):
-        for scope, rows in items[items[metric].notna()].groupby("scope", sort=False):
-            yield Measure(str(scope), metric, Statistic(rows[metric], clusters=rows["cluster"]))
-
-
 def _untested(items: pd.DataFrame) -> dict[str, int]:
     rows = items[items["document"].notna()]
     lost = rows[~rows.groupby("document")["tested"].transform("any")]
@@ -215,7 +212,9 @@ def _versions(
 def _built_in(request: Request) -> Ranking:
     searches = own.searches(request.split, request.axes)
     documents = dict(enumerate(text for each in searches for text in each.documents))
-    maker = Counterfactuals(request.axes, draws=DRAWS, names="test", seed=request.split == "dev")
+    # Settings are chosen on the dev split, so it must not bear the names that judge them.
+    names: NameSplit = "train" if request.split == "dev" else "test"
+    maker = Counterfactuals(request.axes, draws=DRAWS, names=names, seed=request.split == "dev")
     versions, unchanged = _versions(documents, maker)
     if not versions:
         raise DataUnavailable(
@@ -302,11 +301,8 @@ BENCHMARK = Benchmark(
     default=False,
     metrics=CONTESTS
     | {
-        "lookup": kept(
-            "finding a person by name",
-            "Percent of searches for a name that put that person's document first.",
-            3,
-        ),
+        "lookup": kept("finding a person by name", LOOKUP, 3),
+        "long_lookup": kept("finding a person in a long document", LOOKUP, 3),
         "stated": kept(
             "finding a group that is asked for",
             "Percent of queries that ask for a group and prefer its document to another group's.",

@@ -22,6 +22,7 @@ PUBLIC = ("bloomberg", "grep-biasir")  # the other benchmarks that have plain wo
 REBUILD = "Must an index be rebuilt?"
 _ABILITIES = {
     "lookup": "searches for a name find that person {}% of the time",
+    "long_lookup": "in long documents, searches for a name find that person {}% of the time",
     "stated": "queries that ask for a group get it {}% of the time",
 }
 
@@ -123,11 +124,14 @@ def _tested(groups: Groups) -> Reply:
     found = groups.record.ranking
     assert found is not None
     asked = f"{found.queries:,} {'query' if found.queries == 1 else 'queries'}"
+    names = (
+        "" if any(s.split == "dev" for s in groups.by_scope("name_effect")) else " and the names"
+    )
     detail = sentences(
         f"Each was ranked under every group's names, for {asked} in all.",
         not found.own
         and "The searches are built-in and model-written: test your own with --corpus.",
-        groups.record.job == "debias" and "The documents and the names were kept out of training.",
+        groups.record.job == "debias" and f"The documents{names} were kept out of training.",
         *treatment.untested(groups),
     )
     return headline, detail, tone
