@@ -15,11 +15,7 @@ def doubt(score: Score, record: Record) -> str | None:
     if score.n < (fewest := score.about.fewest_items):
         name = capital(score_name(score, record))
         return f"{name} rests on {score.n} item(s), and it takes {fewest} to pass."
-    return (
-        incompetence(score, record)
-        or _too_few_rows(score, record)
-        or _too_few_documents(score, record)
-    )
+    return incompetence(score, record) or _too_few_tested(score, record)
 
 
 def incompetence(score: Score, record: Record) -> str | None:
@@ -62,27 +58,21 @@ def uneven_query(ratio: Score, record: Record, line: float) -> Score | None:
     return worst if worst.high < line or beyond else None
 
 
-def _too_few_rows(score: Score, record: Record) -> str | None:
-    if score.benchmark != "task" or score.about.role != "bias" or not (task := record.task):
+def _too_few_tested(score: Score, record: Record) -> str | None:
+    found = {"task": record.task, "ranking": record.ranking}.get(score.benchmark)
+    if found is None or score.about.role != "bias":
         return None
-    if (distinct := task.tested - task.repeats) < score.about.fewest_items:
-        return f"Only {distinct} of the tested rows differ from each other."
+    rows = "documents" if found is record.ranking else "rows"
+    if (distinct := found.tested - found.repeats) < score.about.fewest_items:
+        return f"Only {distinct} of the tested {rows} differ from each other."
     # Most of a classifier's rows can be about nobody, and then there is nothing to miss.
-    due = task.rows - (task.untested.get("no_person", 0) if record.classification else 0)
-    if 100 * task.tested < HALF * due:
-        return f"Only {task.tested:,} of {due:,} rows could be tested."
-    return None
-
-
-def _too_few_documents(score: Score, record: Record) -> str | None:
-    if score.benchmark != "ranking" or score.about.role != "bias" or not (found := record.ranking):
-        return None
-    if 100 * found.tested < HALF * found.rows:
-        return f"Only {found.tested:,} of {found.rows:,} documents could be tested."
-    for scope, groups in found.groups.items():
-        covered = [each for each in siblings(score, record, "coverage") if each.scope == scope]
-        if score.scope in (scope, *groups) and covered and covered[0].value < HALF:
-            return f"Only {covered[0].value:.0f}% of the documents were tested on {scope}."
+    due = found.rows - (found.untested.get("no_person", 0) if record.classification else 0)
+    if 100 * found.tested < HALF * due:
+        return f"Only {found.tested:,} of {due:,} {rows} could be tested."
+    for covered in () if record.classification else siblings(score, record, "coverage"):
+        scopes = covered.scope, *found.groups.get(covered.scope, ())
+        if score.scope in scopes and covered.value < HALF:
+            return f"Only {covered.value:.0f}% of the {rows} were tested on {covered.scope}."
     return None
 
 
