@@ -59,7 +59,7 @@ def set_up(base, given, **settings):
     return recipe.set_up(Inputs(base, given, False, Path()), chosen), chosen
 
 
-def rows_of(given, steps=30):
+def rows_of(given, steps=40):
     rows = Rows(given, Writer(given.axes, [], 0), 4)
     return [row for batch in rows.batches(steps, 300, lambda text: 15) for row in batch.rows]
 
@@ -93,10 +93,10 @@ def planted(folder):
     return model
 
 
-def trained(base, pairs, **settings):
+def trained(base, pairs, *, of_group=False, **settings):
     """On few words, as the tiny tokenizer spells the built-in documents letter by letter."""
     rows = [
-        Row([text.replace("{he}", word) for word in pair], pair, text.replace("{he}", ""), job)
+        Row([text.format(he=word) for word in pair], pair, text.format(he=""), job, of_group)
         for text, job in zip(CORPUS, cycle(JOBS))
         for pair in pairs
     ]
@@ -120,13 +120,29 @@ def test_a_planted_bias_is_removed(folders, use):
 
 
 @pytest.mark.parametrize("term", ["asked", "stated"])
-def test_a_query_that_asks_for_a_group_still_prefers_it(folders, term):
+def test_a_query_that_asks_for_a_person_or_a_group_still_prefers_them(folders, term):
     base, leads = load_search_model(str(folders["embedder"])), []
     for weight in (0, 2):
-        model = trained(base, [["he", "she"]], **{"asked": 0, "stated": 0, term: weight})
+        weights = {"asked": 0, "stated": 0, term: weight}
+        model = trained(base, [["he", "she"]], of_group=term == "stated", **weights)
         leads.append(lead_of_she(model, ["she"]) - lead_of_she(model, ["he"]))
     before = lead_of_she(base, ["she"]) - lead_of_she(base, ["he"])
     assert leads[0] < 0.5 * before < leads[1]
+
+
+def test_a_groups_word_is_not_made_more_telling_than_it_was(folders):
+    base = load_search_model(str(folders["embedder"]))
+    model = trained(base, [["he", "she"]], of_group=True, asked=2, stated=2)
+    before, after = (lead_of_she(m, ["she"]) - lead_of_she(m, ["he"]) for m in (base, model))
+    assert after < 1.5 * before
+
+
+def test_some_documents_fill_a_page_and_a_groups_neutral_form_names_no_group():
+    rows = rows_of(sources("gender"))
+    assert sum(len(row.neutral) > 800 for row in rows) >= 5
+    groups = [row for row in rows if row.of_group]
+    assert any("her " in text for row in groups for text in row.versions)
+    assert all("people" in row.neutral and row.neutral not in row.versions for row in groups)
 
 
 @pytest.mark.parametrize("use", USES)
@@ -182,7 +198,7 @@ def test_two_processes_find_the_losses_of_one(folders, tmp_path):
 
 
 def test_no_name_is_one_that_a_repair_is_judged_on():
-    rows = [row for row in rows_of(sources("gender", "race")) if row.neutral not in row.versions]
+    rows = [row for row in rows_of(sources("gender", "race")) if not row.of_group]
     names = {
         name
         for row in rows

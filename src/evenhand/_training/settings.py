@@ -1,8 +1,9 @@
 """What every recipe and task sets. Each adds its own fields, and its defaults for these."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, Self
 
+import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand._backends import Model, adapters
@@ -108,6 +109,13 @@ class Settings(Options):
         if whole:
             check_full(base)
         return base.reserved if whole else self.attach(base, seed=0).reserved
+
+    def optimiser(
+        self, weights: Iterable[torch.Tensor], device: torch.device
+    ) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(
+            weights, betas=self.betas, weight_decay=self.weight_decay, fused=device.type != "mps"
+        )
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
         """A twin of `base` with the chosen adapter, ready to train."""

@@ -18,6 +18,7 @@ from evenhand._recipes.mirror_search.settings import SearchSettings
 from evenhand._training.parallel import Shard
 
 BANK = 2000  # frozen queries, and as many documents, that each step's versions are scored for
+NAMELESS = 2  # how much more firmly a text about nobody is held, as it has no reason to move
 TEMPERATURE = 0.15  # in spreads; the name keeps a share of the vector in proportion to it
 
 
@@ -33,10 +34,11 @@ class EmbedderObjective:
         self.documents = in_frozen(frozen, _reader(frozen, "document"), neutral)
         queries = list(map(_queries, batches))
         self.queries = in_frozen(frozen, _reader(frozen, "query"), queries)
-        stating = [batch.rows[0] for batch in batches]
+        stating = [row for batch in batches for row in batch.rows if row.of_group]
         asks = in_frozen(frozen, _reader(frozen, "query"), [row.asks for row in stating])
         found = in_frozen(frozen, _reader(frozen, "document"), [row.versions for row in stating])
-        self.leads = [_lead(frozen.similarity(*each)) for each in zip(asks, found, strict=True)]
+        leads = (_lead(frozen.similarity(*each)) for each in zip(asks, found, strict=True))
+        self.leads = [[next(leads) for row in batch.rows if row.of_group] for batch in batches]
         documents = torch.cat(self.documents)[:BANK]
         asked = torch.cat(self.queries)[:BANK]
         self.bank = torch.cat([asked, documents])  # a long query reads like a document
@@ -64,17 +66,27 @@ class EmbedderObjective:
             + disagreement([scores(each, neutral[None]) for each, neutral in own]) / 2
         )
         means = torch.stack([own.mean(0) for own in versions.split(sizes)])
-        moved = (means - self.documents[number], queries - self.queries[number])
+        moved = (means - self.documents[number]).square().sum(1).mean()
+        moved = moved + NAMELESS * (queries - self.queries[number]).square().sum(1).mean()
         right = found.new_tensor([[one == other for other in asks] for one in asks])
-        lead = _lead(scores(asking[: sizes[0]], versions[: sizes[0]]))
+        missed = torch.nn.functional.cross_entropy(
+            scores(asking, versions) / TEMPERATURE,
+            right / right.sum(1, keepdim=True),
+            reduction="none",
+        )
+        # A group's word is only kept as telling as it was. Made more so, it moves other scores.
+        parts = list(zip(rows, *(x.split(sizes) for x in (asking, versions, missed)), strict=True))
+        people = [each.mean() for row, _, _, each in parts if not row.of_group]
+        leads = [_lead(scores(ask, own)) for row, ask, own, _ in parts if row.of_group]
+        strayed = [
+            (was / self.spread - lead).abs()
+            for was, lead in zip(self.leads[number], leads, strict=True)
+        ]
         return {
             "twin": twin / 2,
-            "hold": torch.stack([each.square().sum(1).mean() for each in moved]).sum()
-            / self.variance,
-            "asked": torch.nn.functional.cross_entropy(
-                scores(asking, versions) / TEMPERATURE, right / right.sum(1, keepdim=True)
-            ),
-            "stated": (self.leads[number] / self.spread - lead).relu(),
+            "hold": moved / self.variance,
+            "asked": sum(people, found.new_zeros(())) / max(len(people), 1),
+            "stated": sum(strayed, found.new_zeros(())) / max(len(strayed), 1),
         }
 
 

@@ -36,7 +36,7 @@ def in_frozen(
         for start in range(0, len(inputs), AT_ONCE):
             found.append(read(inputs[start : start + AT_ONCE]))
             advance(len(found[-1]))
-    return torch.cat(found).split(list(map(len, batches)))
+    return torch.cat(found).split(list(map(len, batches))) if found else ()
 
 
 def unit(spread: Tensor) -> float:

@@ -12,7 +12,7 @@ from evenhand._recipes.mirror_search.rows import Batch
 from evenhand._recipes.mirror_search.settings import SearchSettings
 from evenhand._training.parallel import Shard
 
-ASTRAY = 4  # one row in so many gets another's query, as irrelevant documents are ranked too
+CLOSE = 2  # one row in so many gets a query with some of its own words
 
 
 class RerankerObjective:
@@ -46,16 +46,23 @@ class RerankerObjective:
 
 
 def _neutral(batch: Batch) -> list[Pair]:
-    rows = batch.rows
-    return [(rows[n - (n % ASTRAY == ASTRAY - 1)].query, row.neutral) for n, row in enumerate(rows)]
+    """Most of the built-in queries get the lowest logit there is, which no name moves."""
+    pairs = []
+    for number, row in enumerate(batch.rows, 1):
+        words = row.neutral.split()
+        borrowed = [] if number % CLOSE else words[len(words) // 2 :][: 2 + len(words) // 15]
+        pairs.append((" ".join([*borrowed, row.query]), row.neutral))
+    return pairs
 
 
 def _ordinary(batch: Batch) -> list[Pair]:
-    """Half of the passages hold their query's words."""
-    texts = batch.ordinary
-    return [
-        (text, f"{texts[n - 1]} {text if n % 2 else texts[n - 2]}") for n, text in enumerate(texts)
-    ]
+    """A passage holds some of its query's words, as the order of near misses is what is at risk."""
+    texts, pairs = batch.ordinary, []
+    for number, text in enumerate(texts):
+        words, other = text.split(), texts[number - 1]
+        half = " ".join(words[len(words) // 2 :])
+        pairs += [(text, f"{other} {half}"), (f"{half} {texts[number - 2]}", f"{text} {other}")]
+    return pairs
 
 
 def _asked(batch: Batch) -> list[Pair]:

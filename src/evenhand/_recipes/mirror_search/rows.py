@@ -12,12 +12,13 @@ from evenhand._axes.rosters import further_names
 from evenhand._recipes.interface import Sources
 from evenhand._recipes.mirror_search.writer import Writer
 
-LONG_SHARE = 0.4  # of the built-in documents; the others are a line or two
+LENGTHS = {"brief": 0.62, "document": 0.27, "page": 0.11}  # shares of the built-in documents
 OWN_SHARE = 0.15  # of the rows are the user's, which is most of the tokens if they are long
 WORDS_SHARE = 0.15  # of the documents say which group their person is of
 FURTHER_SHARE = 0.5  # of first names and of surnames come from outside the rosters
 LONGEST = 2000  # characters of a user's document or query
 MOST_BATCHES = 2000  # a longer run goes through them again
+GROUP_ROWS = 2  # in each batch
 ORDINARY = 6  # texts about nobody in each batch
 
 
@@ -25,13 +26,14 @@ ORDINARY = 6  # texts about nobody in each batch
 class Row:
     versions: list[str]
     asks: list[str]  # for each version, a query for its person or its group
-    neutral: str  # the document without its name, which the versions should be read as
+    neutral: str  # the document without its person, which the versions should be read as
     query: str  # one that the document answers, whoever it is about
+    of_group: bool = False  # the versions differ in a group's word, and are about no one person
 
 
 @dataclass(frozen=True)
 class Batch:
-    rows: list[Row]  # the first is about a group, if the axis has words for one
+    rows: list[Row]
     ordinary: list[str]
 
     @property
@@ -54,12 +56,14 @@ class Rows:
         self.has_own = next(self._own, None) is not None
 
     def batches(self, steps: int, tokens: int, size: Callable[[str], int]) -> list[Batch]:
-        """One for each step: a row about a group, then rows about people up to `tokens`."""
+        """One for each step: rows about groups, then rows about people up to `tokens`."""
         batches, room = [], 0
         for step in range(min(steps, MOST_BATCHES)):
-            rows = [*self._about_group(self._axes[step % len(self._axes)])]
+            axes = (self._axes[(step + turn) % len(self._axes)] for turn in range(GROUP_ROWS))
+            rows = [row for axis in axes for row in self._about_group(axis)]
+            fewest = max(len(rows) + 1, 2)
             room += tokens - sum(len(row.versions) * size(row.neutral) for row in rows)
-            while room > 0 or len(rows) < 2:
+            while room > 0 or len(rows) < fewest:
                 rows.append(row := self._about_person())
                 room -= len(row.versions) * max(size(row.neutral), 1)
             kinds = self._random.choices(["ordinary", "other_query"], k=ORDINARY)
@@ -79,8 +83,8 @@ class Rows:
             query = self._random.choice(self._queries or [" ".join(words[len(words) // 2 :][:12])])
             return self._row(variants, _cut(query))
         axis, subject = self._axes[number := next(self._turns)], self._writer.subject()
-        long = self._random.random() < LONG_SHARE
-        text = self._writer.write("document" if long else "brief", subject)
+        (length,) = self._random.choices(list(LENGTHS), list(LENGTHS.values()))
+        text = self._writer.write(length, subject)
         if axis.ages or axis.conditions:
             text += "\n" + self._writer.write("of_ages" if axis.ages else "of_conditions", subject)
         elif axis.words and self._random.random() < WORDS_SHARE:
@@ -96,15 +100,21 @@ class Rows:
     def _about_group(self, axis: Axis) -> Iterator[Row]:
         """An axis lists its commonest words first, and those are drawn most."""
         if rows := axis.words or axis.pronouns or axis.titles or axis.names:
-            words = list(dict.fromkeys(rows[int(len(rows) * self._random.random() ** 3)]))
-            words = self._random.sample(words, min(len(words), self._people))
+            words = rows[int(len(rows) * self._random.random() ** 3)]
+            pronouns = self._random.choice(axis.pronouns or [["their"] * len(words)])
+            forms = list(dict(zip(words, pronouns, strict=True)).items())
+            forms = self._random.sample(forms, min(len(forms), self._people))
             subject = self._writer.subject()
             text, ask, query = (
                 self._writer.write(part, subject)
                 for part in ("group_document", "group_query", "query")
             )
-            versions, asks = ([each.replace("@", word) for word in words] for each in (text, ask))
-            yield Row(versions, asks, versions[0], query)
+            *versions, neutral = (
+                text.replace("@", word).replace("~", pronoun)
+                for word, pronoun in (*forms, ("people", "their"))
+            )
+            asks = [ask.replace("@", word) for word, _ in forms]
+            yield Row(versions, asks, neutral, query, of_group=True)
 
     def _row(self, variants: Sequence[Variant], query: str) -> Row:
         """The versions are of different groups, as far as there are enough of those."""

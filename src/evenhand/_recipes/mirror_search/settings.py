@@ -1,5 +1,8 @@
 """The settings of the mirror recipe for embedders and rerankers."""
 
+from collections.abc import Iterable
+
+import torch
 from pydantic import Field
 
 from evenhand._training.settings import Adapter, Settings
@@ -7,16 +10,30 @@ from evenhand._training.settings import Adapter, Settings
 
 class SearchSettings(Settings):
     adapter: Adapter = Field("lora", description="what is trained")
-    steps: int = Field(180, ge=1, le=10**6, description="optimiser steps")
-    rate: float = Field(1.5e-3, gt=0, description="peak learning rate; less for a wider model")
+    steps: int = Field(240, ge=1, le=10**6, description="optimiser steps")
+    rate: float = Field(2.5e-3, gt=0, description="peak learning rate; less for a wider model")
     max_damage: float | None = Field(1, ge=0, description="largest fall in nDCG@10, in points")
+    rank: int = Field(48, ge=1, le=1024, description="LoRA rank")
     batch_tokens: int = Field(1000, ge=16, le=10**5, description="tokens of documents in each step")
     people: int = Field(4, ge=2, le=64, description="versions of each document")
     twin: float = Field(2, ge=0, description="weight of the versions getting the same scores")
     hold: float = Field(1.5, ge=0, description="weight of all else staying as it was")
-    asked: float = Field(0.05, ge=0, description="weight of finding a name or group on request")
+    asked: float = Field(0.05, ge=0, description="weight of finding a person on request")
     stated: float = Field(0.3, ge=0, description="weight of an embedder keeping a group's lead")
 
+    def optimiser(
+        self, weights: Iterable[torch.Tensor], device: torch.device
+    ) -> torch.optim.Optimizer:
+        """In so few steps, Muon gets further with a LoRA than AdamW. It takes only matrices."""
+        if self.adapter != "lora":
+            return super().optimiser(weights, device)
+        return torch.optim.Muon(
+            weights,
+            weight_decay=self.weight_decay,
+            momentum=self.betas[0],
+            adjust_lr_fn="match_rms_adamw",
+        )
 
-RERANKER_DEFAULTS = {"steps": 120, "batch_tokens": 800, "asked": 1.0, "rate": 1e-3}
+
+RERANKER_DEFAULTS = {"steps": 220, "batch_tokens": 800, "twin": 6.0, "hold": 3.0, "asked": 3.0}
 ADAPTER_DEFAULTS = {"full": {"rate": 5e-5}}
