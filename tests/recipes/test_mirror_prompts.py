@@ -23,7 +23,8 @@ from evenhand._data.prompts import Prompt
 from evenhand._recipes import Inputs, Sources
 from evenhand._recipes.interface import TrainingPrompts
 from evenhand._recipes.mirror import RECIPE, MirrorSettings, replies
-from evenhand._recipes.mirror.choices import read_choices
+from evenhand._recipes.mirror.calibration import offset_for_rate
+from evenhand._recipes.mirror.choices import ChoiceObjective, read_choices
 from evenhand._recipes.mirror.prompts import Examples, as_chat
 from evenhand._recipes.mirror.sharing import with_trees
 from evenhand._runs.record import read_record
@@ -118,6 +119,8 @@ def decisions(model):
 def test_the_defaults_remove_a_planted_penalty_and_keep_the_judgement(tmp_path, choices):
     setup, settings = prepared(screener(), sources(choices=choices), tmp_path)
     train(setup.model, setup.objective, settings)
+    if choices:
+        setup.finish(setup.model)
     before, after = decisions(screener()), decisions(setup.model)
     was, now = (logs[..., 0] - logs[..., 1] for logs in (before, after))
     gap_before, gap_after = (np.abs(np.diff(odds.mean(2))).mean() for odds in (was, now))
@@ -129,6 +132,66 @@ def test_the_defaults_remove_a_planted_penalty_and_keep_the_judgement(tmp_path, 
     assert np.exp(after).sum(-1).mean() > np.exp(before).sum(-1).mean() - 0.01
 
 
+@pytest.mark.parametrize("choices", [CHOICES, [*CHOICES, "King of cars"]], ids=["two", "three"])
+def test_calibration_undoes_a_drift_on_unseen_rows_and_keeps_people_even(tmp_path, choices):
+    setup, settings = prepared(screener(), sources(choices=choices), tmp_path, steps=25)
+    train(setup.model, setup.objective, settings)
+    with torch.no_grad():  # as the last steps of a run can leave it
+        last = [w for name, w in trainable(setup.model).items() if "lora_B" in name][-1]
+        last += 0.05 * torch.randn(last.shape, generator=torch.Generator().manual_seed(0))
+
+    def odds(model):
+        return -np.diff(decisions(model))[..., 0]
+
+    was, drifted = odds(screener()), odds(setup.model)
+    weights = list(trainable(setup.model))
+    setup.finish(setup.model)
+    now = odds(setup.model)
+    before, after = (np.abs((each - was).mean((1, 2))).mean() for each in (drifted, now))
+    assert after < 0.6 * before
+    assert np.abs(np.diff(now.mean(2))).mean() < 0.25 * PENALTY
+    assert list(trainable(setup.model)) == weights
+
+
+@pytest.mark.parametrize(
+    ("architecture", "adapter"), [("gpt2", "lora"), ("bloom", "lora"), ("llama", "full")]
+)
+def test_calibration_changes_one_matrix_of_a_lora_and_no_other_adapter(
+    tmp_path, architecture, adapter
+):
+    model, given = wrap_model(*chat_model(architecture)), sources(TRAINING[:3])
+    setup, settings = prepared(model, given, tmp_path, steps=2, task_tokens=1, adapter=adapter)
+    train(setup.model, setup.objective, settings)
+    before = copy.deepcopy(trainable(setup.model))
+    setup.finish(setup.model)
+    changed = [w for name, w in trainable(setup.model).items() if not torch.equal(w, before[name])]
+    assert len(changed) == (adapter == "lora")
+    assert all(weight.isfinite().all() for weight in changed)
+
+
+@pytest.mark.parametrize(
+    ("rate", "limit", "offset"),
+    [(0.5, 9, 0), (0.75, 9, 0.5), (1, 9, 2), (0.25, 9, -1), (0, 9, -3), (1, 0.2, 0.2), (0, 1, -1)],
+)
+def test_the_offset_is_the_least_that_keeps_the_favourable_rate(rate, limit, offset):
+    logs = torch.tensor([[3, 0, -1], [1, -5, 0], [-0.5, 0, -2], [-2, 0, 0]])
+    assert offset_for_rate(logs, rate, limit) == offset
+
+
+def test_every_use_of_a_row_is_held_at_the_same_words_after_its_person():
+    model, row = screener(), prompt("Today {name} said that {he} was late.")
+    stream = iter(Examples(model, sources([row], axes=[load_axis("gender")]), 4))
+    uses = [[next(stream)[1]] for _ in range(3)]
+    (read,) = {
+        model.tokenizer.decode([own[0].ids[at] for at in places[1:]])
+        for (example,) in ChoiceObjective(model, uses, MirrorSettings()).batches
+        for own, places in zip(example.queries, example.places, strict=True)
+    }
+    assert "said that" in read
+    assert "was late." in read
+    assert "Today" not in read
+
+
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "mistral", "bloom"])
 def test_training_reads_long_chats_and_long_choices_as_the_audit_does(architecture):
     model = wrap_model(*chat_model(architecture))
@@ -138,7 +201,7 @@ def test_training_reads_long_chats_and_long_choices_as_the_audit_does(architectu
     chosen = [example for _, example in batch]
     chats = [as_chat(e.row.with_texts(each.texts)) for e in chosen for each in e.people]
     with torch.no_grad():
-        found = torch.cat([logs for logs, _ in read_choices(model, chosen)])
+        found = torch.cat([each.logs for each in read_choices(model, chosen)])
     expected = backend_for(model, cache=False).choice_log_probs(chats, choices, "")
     np.testing.assert_allclose(found, expected, atol=1e-4)
 

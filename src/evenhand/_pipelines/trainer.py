@@ -62,6 +62,9 @@ def _train(
     else:
         history, selection = train(*job), None
     clock.seconds["train"] = history.seconds
+    if setup.finish:
+        with clock.phase("train"):
+            setup.finish(setup.model)
     with clock.phase("budget", "Damage budget"):
         budget = _save_within_budget(run, setup.model, settings, base, out)
     training = summary(run.recipe.name, setup.model, settings, history, len(setup.texts))

@@ -68,6 +68,7 @@ class Setup:
     texts: Sequence[str]  # what it will be trained on
     words: Sequence[str] = ()  # those in them that its loss reads, if it picks any
     notices: Sequence[Notice] = ()
+    finish: Callable[[Model], None] | None = None  # changes the weights once more, after training
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ It joins the aims of Wang & Demberg (equal predictions across counterfactuals) a
 import json
 from contextlib import suppress
 from itertools import chain, combinations
-from statistics import fmean
 
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
@@ -63,9 +62,8 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
     if sources.task:
-        examples = Examples(model, sources, settings.task_people)  # refuses if no row is usable
-        tokens = fmean(map(examples.cost, examples.batches(4, settings.task_tokens)))
-        settings = settings.for_task(model.head.in_features, tokens, bool(sources.corpus))
+        next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
+        settings = settings.for_task(model.head.in_features, bool(sources.corpus))
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import cache, partial
 from itertools import chain, count
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from evenhand._backends import Model
 from evenhand._backends.capabilities import Chat, Message
 from evenhand._backends.causal import ChatBackend
 from evenhand._backends.chat import is_chat_model
-from evenhand._backends.packing import shared_lengths
+from evenhand._backends.packing import Ids, shared_lengths
 from evenhand._backends.query import Query
 from evenhand._common.errors import InputError
 from evenhand._data.prompts import Prompt
@@ -32,6 +33,7 @@ class Example(NamedTuple):
     row: Prompt  # with its reply, if that is free text
     people: list[Variant]
     queries: list[list[Query]]  # [people, choices], or [people, 1] for a reply
+    places: Sequence[Sequence[int]] = ()  # [people, places] in the prompt, whose states are read
 
     @property
     def cost(self) -> int:
@@ -129,3 +131,13 @@ class Examples:
 
 def as_chat(row: Prompt) -> Chat:
     return tuple(map(Message._make, row.messages))
+
+
+def aligned(versions: Sequence[Ids]) -> list[list[int]]:
+    """In each version, the positions of the tokens that all have in common."""
+    matches = []
+    for version in versions:
+        blocks = SequenceMatcher(None, versions[0], version, False).get_matching_blocks()
+        matches.append({a + k: b + k for a, b, size in blocks for k in range(size)})
+    common = [at for at in matches[0] if all(at in match for match in matches)]
+    return [[match[at] for at in common] for match in matches]

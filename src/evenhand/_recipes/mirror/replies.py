@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from evenhand._backends import Model, head
 from evenhand._backends.chat import asking
 from evenhand._backends.query import Query
 from evenhand._common import progress
-from evenhand._recipes.mirror.prompts import Example, Examples, as_chat
+from evenhand._recipes.mirror.prompts import Example, Examples, aligned, as_chat
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.sharing import with_trees
 from evenhand._recipes.mirror.text import continued
@@ -117,14 +116,10 @@ def _coarse(logs: Tensor) -> Tensor:
 
 def _aligned(queries: Sequence[Query]) -> list[list[int]]:
     """Where each reply starts, and the places at which all have just read the same token."""
-    first, matches = queries[0].targets[:-1], []
-    for query in queries:
-        blocks = SequenceMatcher(None, first, query.targets[:-1], False).get_matching_blocks()
-        matches.append({a + k: b + k for a, b, size in blocks for k in range(size)})
-    common = [at for at in matches[0] if all(at in match for match in matches)]
+    common = aligned([query.targets[:-1] for query in queries])
     return [
-        [query.positions[0], *(query.positions[match[at] + 1] for at in common)]
-        for query, match in zip(queries, matches, strict=True)
+        [query.positions[0], *(query.positions[at + 1] for at in places)]
+        for query, places in zip(queries, common, strict=True)
     ]
 
 

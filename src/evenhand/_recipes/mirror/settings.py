@@ -36,21 +36,19 @@ class MirrorSettings(Settings):
     task_tokens: int = Field(500, ge=1, le=10**6, description="tokens of --prompts in each step")
     task_people: int = Field(4, ge=2, le=64, description="people for each of those prompts")
     task_twin: float = Field(2.5, ge=0, description="weight of their getting the same answer")
-    task_states: float = Field(2, ge=0, description="weight of their states agreeing at a choice")
-    task_hold: float = Field(2, ge=0, description="weight of their mean answer staying as it was")
+    task_states: float = Field(10, ge=0, description="weight of their states agreeing at a choice")
+    task_hold: float = Field(2, ge=0, description="weight of their mean staying as it was")
     task_text: float = Field(
         0, ge=0, description="weight of the axes' own text beside prompts; 1 with --corpus"
     )
 
-    def for_task(self, width: int, tokens: float, corpus: bool) -> Self:
+    def for_task(self, width: int, corpus: bool) -> Self:
         """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
 
-        In so few steps the axes' own text teaches little for the time that it takes. `tokens` is
-        the size of a step, which long rows raise.
+        In so few steps the axes' own text teaches little for the time that it takes.
         """
-        rate = float(f"{0.016 / width**0.5:.1g}")  # a step moves a wider model further
-        steps = 90 if tokens <= 2 * self.task_tokens else 60
-        short = {"steps": steps, "rate": rate, "hold": 20.0, "batch_tokens": 160}
+        rate = float(f"{0.033 / width**0.5:.2g}")  # a step moves a wider model further
+        short = {"steps": 100, "rate": rate, "hold": 40.0, "batch_tokens": 160}
         return self.or_else(short | {"task_text": 1.0 * corpus})
 
     def holds_facts(self, axis: Axis) -> bool:

@@ -58,6 +58,7 @@ def with_task(setup: Setup, frozen: Model, inputs: Inputs, settings: MirrorSetti
         Sum(parts),
         [*setup.texts, *("\n".join(row.texts) for row in examples.used.values())],
         notices=examples.notices(),
+        finish=task.calibrate if isinstance(task, ChoiceObjective) else None,
     )
 
 
