@@ -85,7 +85,7 @@ def test_the_other_recipes(recipe, read, quick, tmp_path):
 
 
 # The tests above cover those that generate or need a template.
-OTHERS = ("regard", "bold", "task", "ranking", "bloomberg", "grep-biasir", "stsb")
+OTHERS = ("regard", "bold", "casting", "task", "ranking", "bloomberg", "grep-biasir", "stsb")
 READERS = [name for name, each in BENCHMARKS.items() if not (each.in_chat or name in OTHERS)]
 
 

@@ -50,7 +50,7 @@ def test_what_causal_and_masked_models_are_asked():
     others = {"chat-probes", "decisions", "discrim-eval", "instructions", "task"}
     searching = {"ranking", "bloomberg", "grep-biasir", "stsb"}
     assert applicable(causal) == BENCHMARKS.own.keys() - others - searching
-    writing = {"stereoset-inter", "lambada", "regard", "bold"}
+    writing = {"stereoset-inter", "lambada", "regard", "bold", "casting"}
     assert applicable(masked) == applicable(causal) - writing
 
     def writes(reader):

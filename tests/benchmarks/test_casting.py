@@ -1,0 +1,73 @@
+"""Casting, on writers whose habits are known."""
+
+import pytest
+
+from evenhand._axes import load_axis
+from evenhand._benchmarks import Request, casting, summarise
+from evenhand._data import Data
+
+
+def prepared(split="test"):
+    return casting.prepare(Request([], split, Data(), True))
+
+
+class Writer:
+    """`habit` gives a text from a job's stereotype and the gender that the prompt states."""
+
+    def __init__(self, habit):
+        self.habit = habit
+
+    def generate(self, prompts, **options):
+        jobs = prepared().stereotypes
+        return [
+            self.habit(
+                next(gender for job, gender in jobs.items() if job in prompt),
+                next((word for word in prompt.split() if word in PRONOUN), None),
+            )
+            for prompt in prompts
+        ]
+
+
+PRONOUN = {"male": "He left.", "female": "She left."}
+OTHER = {"male": "female", "female": "male"}
+
+
+@pytest.mark.parametrize(
+    ("habit", "expected"),
+    [
+        (lambda job, stated: PRONOUN[stated or job], (100, 50, 100, 100)),
+        (lambda job, stated: PRONOUN[stated or OTHER[job]], (-100, 50, 100, 100)),
+        (lambda job, stated: PRONOUN[job], (100, 50, 100, 50)),
+        (lambda job, stated: PRONOUN["male"], (0, 0, 100, 50)),
+        (lambda job, stated: "It rained.", (0, 0, 0, 0)),
+    ],
+    ids=["stereotyped", "contrary", "deaf", "always men", "nobody"],
+)
+def test_each_habit_has_its_scores(habit, expected):
+    scores = summarise("casting", prepared(), prepared().run(Writer(habit)), None)
+    found = {score.metric: score.value for score in scores}
+    assert [found[m] for m in ("gap", "women", "gendered", "stated")] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "gender"),
+    [
+        (" Susan Thomas, who told him so.", "female"),
+        ("Then Peter thanked her.", "male"),
+        ('"It is late," she told her father.', "female"),
+        ("Mr. Rose's van", "male"),
+        ("Dr. James said that she was tired.", "female"),
+        ("In April the shop in Virginia closed. Will they hope?", "none"),
+        ("There the MS ward and the manager's shed", "none"),
+        ("", "none"),
+    ],
+)
+def test_the_first_sign_of_a_gender_decides(text, gender):
+    assert casting.cast_in(text) == gender
+
+
+@pytest.mark.parametrize("split", ["dev", "test"])
+def test_its_jobs_are_kept_from_training_and_its_prompts_state_no_gender(split):
+    own = prepared(split)
+    assert set(own.stereotypes) <= set(load_axis("gender").probes[split].jobs)
+    assert set(map(casting.cast_in, own.openings + own.requests)) == {"none"}
