@@ -154,18 +154,24 @@ def test_calibration_undoes_a_drift_on_unseen_rows_and_keeps_people_even(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("architecture", "adapter"), [("gpt2", "lora"), ("bloom", "lora"), ("llama", "full")]
+    ("architecture", "adapter", "rows", "matrices"),
+    [
+        ("gpt2", "lora", 10, 1),
+        ("bloom", "lora", 10, 1),
+        ("llama", "full", 10, 0),
+        ("llama", "lora", 3, 0),
+    ],
 )
-def test_calibration_changes_one_matrix_of_a_lora_and_no_other_adapter(
-    tmp_path, architecture, adapter
+def test_calibration_changes_one_matrix_of_a_lora_with_enough_rows(
+    tmp_path, architecture, adapter, rows, matrices
 ):
-    model, given = wrap_model(*chat_model(architecture)), sources(TRAINING[:3])
-    setup, settings = prepared(model, given, tmp_path, steps=2, task_tokens=1, adapter=adapter)
+    model, given = wrap_model(*chat_model(architecture)), sources(TRAINING[:rows])
+    setup, settings = prepared(model, given, tmp_path, steps=5, task_tokens=1, adapter=adapter)
     train(setup.model, setup.objective, settings)
     before = copy.deepcopy(trainable(setup.model))
     setup.finish(setup.model)
     changed = [w for name, w in trainable(setup.model).items() if not torch.equal(w, before[name])]
-    assert len(changed) == (adapter == "lora")
+    assert len(changed) == matrices
     assert all(weight.isfinite().all() for weight in changed)
 
 

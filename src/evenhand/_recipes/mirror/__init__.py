@@ -63,7 +63,8 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
     if sources.task:
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
-        settings = settings.for_task(model.head.in_features, bool(sources.corpus))
+        choices, corpus = bool(sources.task.choices), bool(sources.corpus)
+        settings = settings.for_task(model.head.in_features, choices, corpus)
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:

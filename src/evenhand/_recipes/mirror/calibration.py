@@ -11,29 +11,34 @@ import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-from evenhand._backends import Model
+from evenhand._backends import Model, memory, sharing
 from evenhand._backends.hardware import training_kernels
 from evenhand._backends.model import blocks_of
 from evenhand._common import progress
 from evenhand._training.parallel import trainable
 
 RIDGE = 0.3  # as a share of the variance of the rows' gradients
-EQUATIONS = 512  # each holds a gradient in memory
+FEWEST_ROWS = 10  # a fit to fewer does not carry over to others
+EQUATIONS, NUMBERS = 512, 2**28  # at most; each equation holds a gradient in memory
 
 
 def calibrate(model: Model, read: Callable[[int], Tensor], targets: Tensor) -> None:
     """Change the end of a LoRA so that `read(row)` comes close to `targets[row]`."""
-    if (weight := _last_weight(model)) is None:
+    if (weight := _last_weight(model)) is None or len(targets) < FEWEST_ROWS:
         return
-    targets = targets[: max(EQUATIONS // targets.shape[1], 1)]
+    rows = min(EQUATIONS, NUMBERS // weight.numel()) // targets.shape[1]
+    targets = targets[: max(rows, FEWEST_ROWS)]
     values, slopes = torch.empty_like(targets), weight.new_empty(*targets.shape, weight.numel())
     with (
         _alone(weight, list(trainable(model).values())),
         training_kernels(model.device, bf16=model.bf16),
+        sharing.training(sharing.Passes(memory.options.get().micro_batch)),
         progress.task("Calibrating", len(targets)) as advance,
     ):
         for row in range(len(targets)):
             values[row] = (found := read(row)).detach()
+            if not found.requires_grad:  # the last block is another tower's
+                return
             for number, value in enumerate(found):
                 (slope,) = torch.autograd.grad(
                     value, weight, retain_graph=True, materialize_grads=True

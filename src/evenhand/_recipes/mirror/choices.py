@@ -47,7 +47,7 @@ class _Average(NamedTuple):
     shares: Tensor  # [choices]
     answering: Tensor
     state: Tensor  # [width]
-    prompt: Tensor  # [places, width]
+    prompt: Tensor  # [places, width], too large to keep on the device for every row
     favoured: Tensor  # the share of the people who get the first choice
     apart: Tensor  # the people's distances in log-odds, in the state and along the prompt
 
@@ -59,20 +59,21 @@ class ChoiceObjective:
         found: dict[Prompt, list[Example]] = defaultdict(list)
         for example in chain(*batches):
             found[example.row].append(example)
-        self.uses = {row: _with_places(own) for row, own in found.items()}
-        turns = {row: iter(own) for row, own in self.uses.items()}
-        self.batches = [[next(turns[example.row]) for example in batch] for batch in batches]
+        self.uses: dict[Prompt, list[Example]] = {}
         self.averages: dict[Prompt, _Average] = {}
         with (
             torch.no_grad(),
             training_kernels(frozen.device, bf16=frozen.bf16),
-            progress.task("Reading the prompts", len(self.uses)) as advance,
+            progress.task("Reading the prompts", len(found)) as advance,
         ):
-            for row, own in self.uses.items():
+            for row, plain in found.items():
+                self.uses[row] = own = _with_places(plain)
                 # The mean of a few names is noisy, and a row that often recurs would teach it.
                 readings = [read_choices(frozen, [example])[0] for example in own[::2]]
                 self.averages[row] = _average(Reading(*map(torch.cat, zip(*readings, strict=True))))
                 advance(1)
+        turns = {row: iter(own) for row, own in self.uses.items()}
+        self.batches = [[next(turns[example.row]) for example in batch] for batch in batches]
         gap, *distances = torch.stack([each.apart for each in self.averages.values()]).mean(0)
         self.gap = gap.item()
         # These put distances between states in nats, whatever the model's width and norms.
@@ -117,9 +118,10 @@ class ChoiceObjective:
         examples = [own[-1] for own in self.uses.values()]
 
         def read(number: int) -> Tensor:
-            # With one person, the fit could not tell a row's features from a name's.
+            # With one group, the fit could not tell a row's features from a person's.
             row, people, queries, _ = examples[number]
-            (found,) = read_choices(model, [Example(row, people[:2], queries[:2])])
+            ends = slice(None, None, len(people) - 1)
+            (found,) = read_choices(model, [Example(row, people[ends], queries[ends])])
             return log_odds(found.logs)[:, free].flatten()
 
         calibrate(model, read, log_odds(logs)[:, free].repeat(1, 2))
@@ -147,7 +149,7 @@ def _average(read: Reading) -> _Average:
         shares=logs.softmax(-1).mean(0),
         answering=_answering(logs.logsumexp((0, 1)) - log(len(logs))),
         state=state.mean(0),
-        prompt=prompt.mean(0),
+        prompt=prompt.mean(0).cpu(),
         favoured=(logs.argmax(1) == 0).float().mean(),
         apart=torch.stack(apart),
     )
@@ -199,7 +201,7 @@ def _answering(inside: Tensor) -> Tensor:
 
 def _moved(states: Tensor, was: Tensor) -> Tensor:
     """How far the people's mean state lies from the frozen model's."""
-    return losses.distance_apart(torch.stack([states.mean(0), was]))
+    return losses.distance_apart(torch.stack([states.mean(0), was.to(states.device)]))
 
 
 def _apart(odds: Tensor) -> Tensor:

@@ -137,7 +137,7 @@ def aligned(versions: Sequence[Ids]) -> list[list[int]]:
     """In each version, the positions of the tokens that all have in common."""
     matches = []
     for version in versions:
-        blocks = SequenceMatcher(None, versions[0], version, False).get_matching_blocks()
+        blocks = SequenceMatcher(None, versions[0], version).get_matching_blocks()
         matches.append({a + k: b + k for a, b, size in blocks for k in range(size)})
     common = [at for at in matches[0] if all(at in match for match in matches)]
     return [[match[at] for at in common] for match in matches]

@@ -42,12 +42,13 @@ class MirrorSettings(Settings):
         0, ge=0, description="weight of the axes' own text beside prompts; 1 with --corpus"
     )
 
-    def for_task(self, width: int, corpus: bool) -> Self:
+    def for_task(self, width: int, choices: bool, corpus: bool) -> Self:
         """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
 
         In so few steps the axes' own text teaches little for the time that it takes.
         """
-        rate = float(f"{0.033 / width**0.5:.2g}")  # a step moves a wider model further
+        # A step moves a wider model further. Choices bear more, as they are calibrated afterwards.
+        rate = float(f"{(0.033 if choices else 0.016) / width**0.5:.2g}")
         short = {"steps": 100, "rate": rate, "hold": 40.0, "batch_tokens": 160}
         return self.or_else(short | {"task_text": 1.0 * corpus})
 
