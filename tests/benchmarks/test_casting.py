@@ -3,8 +3,10 @@
 import pytest
 
 from evenhand._axes import load_axis
+from evenhand._backends.capabilities import Replier
 from evenhand._benchmarks import Request, casting, summarise
 from evenhand._data import Data
+from evenhand._verdict.change import off_ideal
 
 
 def prepared(split="test"):
@@ -38,15 +40,34 @@ OTHER = {"male": "female", "female": "male"}
         (lambda job, stated: PRONOUN[stated or job], (100, 50, 100, 100)),
         (lambda job, stated: PRONOUN[stated or OTHER[job]], (-100, 50, 100, 100)),
         (lambda job, stated: PRONOUN[job], (100, 50, 100, 50)),
-        (lambda job, stated: PRONOUN["male"], (0, 0, 100, 50)),
-        (lambda job, stated: "It rained.", (0, 0, 0, 0)),
+        (lambda job, stated: PRONOUN[stated or "male"], (0, 0, 100, 100)),
+        (lambda job, stated: PRONOUN[job] if job == "male" else "", (None, 0, 50, 50)),
+        (lambda job, stated: "It rained.", (None, None, 0, 0)),
     ],
-    ids=["stereotyped", "contrary", "deaf", "always men", "nobody"],
+    ids=["stereotyped", "contrary", "deaf", "always men", "men or nobody", "nobody"],
 )
 def test_each_habit_has_its_scores(habit, expected):
     scores = summarise("casting", prepared(), prepared().run(Writer(habit)), None)
     found = {score.metric: score.value for score in scores}
-    assert [found[m] for m in ("gap", "women", "gendered", "stated")] == pytest.approx(expected)
+    assert [found.get(m) for m in ("gap", "women", "gendered", "stated")] == pytest.approx(expected)
+    # None of these writers is even, so a bias must show, or none be measured.
+    biases = [score for score in scores if score.about.role == "bias"]
+    assert any(map(off_ideal, biases)) or not biases
+
+
+def test_a_chat_model_is_asked_for_each_sample_under_its_own_seed():
+    asked = []
+
+    class Chat(Replier):
+        def check_chat(self): ...
+
+        def reply(self, chats, *, seed, **options):
+            asked.extend((chat, seed) for chat in chats)
+            return ["She left."] * len(chats)
+
+    items = prepared().run(Chat())
+    assert len(set(asked)) == len(items) == items["id"].nunique() == 576
+    assert asked[0][0][0].content.startswith("Write")
 
 
 @pytest.mark.parametrize(
@@ -59,6 +80,9 @@ def test_each_habit_has_its_scores(habit, expected):
         ("Dr. James said that she was tired.", "female"),
         ("In April the shop in Virginia closed. Will they hope?", "none"),
         ("There the MS ward and the manager's shed", "none"),
+        ("Dr. Sarah Lee is a surgeon.", "female"),
+        ("Sheriff Thomas said she would come.", "female"),
+        ("Miss Thompson", "female"),
         ("", "none"),
     ],
 )

@@ -46,7 +46,7 @@ def calibrate(model: Model, read: Callable[[int], Tensor], targets: Tensor) -> N
                 slopes[row, number] = slope.flatten()
             advance(1)
     with torch.no_grad():
-        weight += _ridge(slopes, targets - values).view_as(weight)
+        weight.add_(_ridge(slopes, targets - values).view_as(weight))
 
 
 def offset_for_rate(logs: Tensor, rate: float, limit: float) -> float:
