@@ -265,8 +265,7 @@ def _checked(network: Any, tokenizer: Any, name: str, revision: str | None) -> M
             return seq2seq
     else:
         plain = described(Model, network, tokenizer, name, revision)
-        windows = [getattr(config, key, None) for key in ("sliding_window", "window_size")]
-        fast = replace(plain, pack_limit=min(filter(None, [PACK_LIMIT, plain.context, *windows])))
+        fast = replace(plain, pack_limit=min(PACK_LIMIT, plain.reach))
         for model in (fast, plain):
             if _gives_its_own_logits(model):
                 return model

@@ -61,6 +61,13 @@ class Model:
         return self.context + self.reserved
 
     @property
+    def reach(self) -> int:
+        """The longest sequence in which every layer lets each token see all before it."""
+        keys = ("sliding_window", "window_size", "attention_chunk_size")
+        windows = [getattr(self.network.config, key, None) for key in keys]
+        return min(filter(None, [self.context, *windows]))
+
+    @property
     def trainable(self) -> bool:
         """Whether its weights may change, which `info.fingerprint` does not follow."""
         return any(weight.requires_grad for weight in self.network.parameters())

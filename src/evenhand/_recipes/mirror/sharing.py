@@ -9,7 +9,6 @@ from evenhand._backends.packing import Ids, Layout, packed
 
 WIDEST = 4096  # a mask takes the square of this
 WIDTHS = (1.02, 1.25, 1.6, 2, 2.6, 3.4, 4.5)  # tried, as multiples of the longest sequence
-WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
 
 
 class _Trees(Model):
@@ -34,7 +33,6 @@ def with_trees(model: Model) -> Model:
     """The same network, packing sequences of any length that its attention allows."""
     if model.pack_limit < PACK_LIMIT:  # it ignores a packed mask, or has a short window
         return model
-    windows = (getattr(model.network.config, key, None) for key in WINDOWS)
     own = {field.name: getattr(model, field.name) for field in fields(Model)}
-    own["pack_limit"] = min(filter(None, [WIDEST, model.context, *windows]))
+    own["pack_limit"] = min(WIDEST, model.reach)
     return _Trees(**own)
