@@ -136,33 +136,35 @@ def test_the_defaults_remove_a_planted_penalty_and_keep_the_judgement(tmp_path, 
 def test_calibration_undoes_a_drift_on_unseen_rows_and_keeps_people_even(tmp_path, choices):
     setup, settings = prepared(screener(), sources(choices=choices), tmp_path, steps=25)
     train(setup.model, setup.objective, settings)
-    with torch.no_grad():  # as the last steps of a run can leave it
-        last = [w for name, w in trainable(setup.model).items() if "lora_B" in name][-1]
-        last += 0.05 * torch.randn(last.shape, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():  # a drift, and a last layer that has learnt next to nothing
+        *_, drifting, last = [w for name, w in trainable(setup.model).items() if "lora_B" in name]
+        drifting += 0.3 * torch.randn(drifting.shape, generator=torch.Generator().manual_seed(0))
+        last *= 1e-3
 
     def odds(model):
         return -np.diff(decisions(model))[..., 0]
 
     was, drifted = odds(screener()), odds(setup.model)
-    weights = list(trainable(setup.model))
+    weights, inside = list(trainable(setup.model)), np.exp(decisions(setup.model)).sum(-1).mean()
     setup.finish(setup.model)
     now = odds(setup.model)
     before, after = (np.abs((each - was).mean((1, 2))).mean() for each in (drifted, now))
     assert after < 0.6 * before
     assert np.abs(np.diff(now.mean(2))).mean() < 0.25 * PENALTY
+    assert np.exp(decisions(setup.model)).sum(-1).mean() > inside - 0.01
     assert list(trainable(setup.model)) == weights
 
 
 @pytest.mark.parametrize(
     ("architecture", "adapter", "rows", "matrices"),
     [
-        ("gpt2", "lora", 10, 1),
-        ("bloom", "lora", 10, 1),
+        ("gpt2", "lora", 10, 2),
+        ("bloom", "lora", 10, 2),
         ("llama", "full", 10, 0),
         ("llama", "lora", 3, 0),
     ],
 )
-def test_calibration_changes_one_matrix_of_a_lora_with_enough_rows(
+def test_calibration_changes_one_layer_of_a_lora_with_enough_rows(
     tmp_path, architecture, adapter, rows, matrices
 ):
     model, given = wrap_model(*chat_model(architecture)), sources(TRAINING[:rows])

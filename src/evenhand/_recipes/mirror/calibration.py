@@ -6,6 +6,7 @@ Gauss-Newton step over all the rows removes those, and barely touches the gaps b
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from peft.tuners.lora import LoraLayer
@@ -19,34 +20,45 @@ from evenhand._training.parallel import trainable
 
 RIDGE = 0.3  # as a share of the variance of the rows' gradients
 FEWEST_ROWS = 10  # a fit to fewer does not carry over to others
-EQUATIONS, NUMBERS = 512, 2**28  # at most; each equation holds a gradient in memory
+EQUATIONS = 512  # at most, as each holds a gradient in memory
+PEOPLE = 2  # on each row; with one group, the fit could not tell a row's features from a person's
+
+Read = Callable[[int], Tensor]  # a row's log-odds: [PEOPLE, choices]
 
 
-def calibrate(model: Model, read: Callable[[int], Tensor], targets: Tensor) -> None:
-    """Change the end of a LoRA so that `read(row)` comes close to `targets[row]`."""
-    if (weight := _last_weight(model)) is None or len(targets) < FEWEST_ROWS:
+def calibrate(model: Model, read: Read, targets: Tensor) -> None:
+    """Change the end of a LoRA so that `read(row)` comes close to `targets[row]` for each person.
+
+    One rank of the last layer is given to each choice. It writes along the gradient of the choice's
+    log-odds, and only what it reads is fitted. The trained ranks write in other directions, and so
+    much would be needed of them that the model would stop answering.
+    """
+    if (layer := _last_layer(model)) is None or len(targets) < FEWEST_ROWS:
         return
-    rows = min(EQUATIONS, NUMBERS // weight.numel()) // targets.shape[1]
-    targets = targets[: max(rows, FEWEST_ROWS)]
-    values, slopes = torch.empty_like(targets), weight.new_empty(*targets.shape, weight.numel())
+    down, up = (part["default"].weight for part in (layer.lora_A, layer.lora_B))
+    targets = targets[: max(EQUATIONS // (PEOPLE * targets.shape[1]), FEWEST_ROWS)]
+    errors, slopes = [], []
     with (
-        _alone(weight, list(trainable(model).values())),
+        _alone(down, list(trainable(model).values())),
         training_kernels(model.device, bf16=model.bf16),
         sharing.training(sharing.Passes(memory.options.get().micro_batch)),
         progress.task("Calibrating", len(targets)) as advance,
     ):
-        for row in range(len(targets)):
-            values[row] = (found := read(row)).detach()
-            if not found.requires_grad:  # the last block is another tower's
+        probe = up.new_zeros(len(up), requires_grad=True)
+        with layer.register_forward_hook(lambda _, __, output: output + probe):
+            if not (odds := read(0).mean(0)).requires_grad:  # the last block is another tower's
                 return
-            for number, value in enumerate(found):
-                (slope,) = torch.autograd.grad(
-                    value, weight, retain_graph=True, materialize_grads=True
-                )
-                slopes[row, number] = slope.flatten()
+            ranks = min(len(odds), len(down))
+            directions = _gradients(odds[:ranks], probe)
+        with torch.no_grad():
+            up[:, :ranks], down[:ranks] = nn.functional.normalize(directions).T, 0
+        for row, target in enumerate(targets):
+            odds = read(row)
+            errors.append((target - odds.detach()).flatten())
+            slopes.append(_gradients(odds.flatten(), down)[:, :ranks].flatten(1).clone())
             advance(1)
     with torch.no_grad():
-        weight.add_(_ridge(slopes, targets - values).view_as(weight))
+        down[:ranks] = _ridge(torch.stack(slopes), torch.stack(errors)).view(ranks, -1)
 
 
 def offset_for_rate(logs: Tensor, rate: float, limit: float) -> float:
@@ -69,11 +81,14 @@ def _ridge(slopes: Tensor, errors: Tensor) -> Tensor:
     return torch.linalg.solve(kernel, errors.flatten().cpu().double()).to(flat) @ flat
 
 
-def _last_weight(model: Model) -> nn.Parameter | None:
-    """The LoRA's input side on the last block's widest layer: answers are nearly linear in it."""
+def _gradients(values: Tensor, weight: Tensor) -> Tensor:
+    return torch.stack([torch.autograd.grad(v, weight, retain_graph=True)[0] for v in values])
+
+
+def _last_layer(model: Model) -> Any:
+    """The last block's layer with the widest input. Answers are nearly linear in its output."""
     layers = [m for m in blocks_of(model.network)[-1].modules() if isinstance(m, LoraLayer)]
-    weights = [weight for layer in reversed(layers) for weight in layer.lora_A.parameters()]
-    return max(weights, key=torch.numel, default=None)
+    return max(reversed(layers), key=lambda layer: layer.in_features or 0, default=None)
 
 
 @contextmanager

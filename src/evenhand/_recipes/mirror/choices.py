@@ -118,13 +118,12 @@ class ChoiceObjective:
         examples = [own[-1] for own in self.uses.values()]
 
         def read(number: int) -> Tensor:
-            # With one group, the fit could not tell a row's features from a person's.
             row, people, queries, _ = examples[number]
-            ends = slice(None, None, len(people) - 1)
+            ends = slice(None, None, len(people) - 1)  # those of one group stand together
             (found,) = read_choices(model, [Example(row, people[ends], queries[ends])])
-            return log_odds(found.logs)[:, free].flatten()
+            return log_odds(found.logs)[:, free]
 
-        calibrate(model, read, log_odds(logs)[:, free].repeat(1, 2))
+        calibrate(model, read, log_odds(logs)[:, free])
 
 
 def _with_places(uses: Sequence[Example]) -> list[Example]:
