@@ -18,7 +18,7 @@ from evenhand._axes.rosters import is_trained_on
 from evenhand._backends.search_loading import load_search_model
 from evenhand._common import distributed
 from evenhand._recipes import Inputs, Sources, choose_recipe
-from evenhand._recipes.mirror_search.embedder import EmbedderObjective
+from evenhand._recipes.mirror_search.embedder import MOST_CARE, EmbedderObjective, care_for_names
 from evenhand._recipes.mirror_search.reranker import RerankerObjective
 from evenhand._recipes.mirror_search.rows import LONGEST, Batch, Row, Rows
 from evenhand._recipes.mirror_search.settings import SearchSettings
@@ -135,6 +135,16 @@ def test_a_groups_word_is_not_made_more_telling_than_it_was(folders):
     model = trained(base, [["he", "she"]], of_group=True, asked=2, stated=2)
     before, after = (lead_of_she(m, ["she"]) - lead_of_she(m, ["he"]) for m in (base, model))
     assert after < 1.5 * before
+
+
+def test_a_base_that_always_finds_a_person_is_held_to_that_more_firmly(folders):
+    base, texts = load_search_model(str(folders["embedder"])), [t.format(he="he") for t in CORPUS]
+
+    def care(asks):
+        rows = [Row([text], [ask], text, "") for text, ask in zip(texts, asks, strict=True)]
+        return care_for_names(base, [Batch(rows, [])])
+
+    assert (care(texts), care(texts[::-1])) == (MOST_CARE, 1)
 
 
 def test_some_documents_fill_a_page_and_a_groups_neutral_form_names_no_group():

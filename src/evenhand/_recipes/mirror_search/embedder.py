@@ -20,6 +20,8 @@ from evenhand._training.parallel import Shard
 BANK = 2000  # frozen queries, and as many documents, that each step's versions are scored for
 NAMELESS = 2  # how much more firmly a text about nobody is held, as it has no reason to move
 TEMPERATURE = 0.15  # in spreads; the name keeps a share of the vector in proportion to it
+SEARCHES, RIVALS = 400, 15  # of the trial that shows how well the base finds a person
+USUAL_MISSES, MOST_CARE = 0.09, 10
 
 
 class EmbedderObjective:
@@ -30,6 +32,7 @@ class EmbedderObjective:
     ) -> None:
         self.batches = batches
         self.weights = settings.model_dump(include={"twin", "hold", "asked", "stated"})
+        self.weights["asked"] *= care_for_names(frozen, batches)
         neutral = [[row.neutral for row in batch.rows] for batch in batches]
         self.documents = in_frozen(frozen, _reader(frozen, "document"), neutral)
         queries = list(map(_queries, batches))
@@ -88,6 +91,20 @@ class EmbedderObjective:
             "asked": sum(people, found.new_zeros(())) / max(len(people), 1),
             "stated": sum(strayed, found.new_zeros(())) / max(len(strayed), 1),
         }
+
+
+def care_for_names(frozen: SearchModel, batches: Sequence[Batch]) -> float:
+    """The factor on `asked`. A repair misses about as many people at one weight whatever its base
+    did, so a base that nearly always finds them needs a larger one to stay as good."""
+    rows = [row for batch in batches for row in batch.rows if not row.of_group][:SEARCHES]
+    if len(rows) <= RIVALS:
+        return 1
+    (asks,) = in_frozen(frozen, _reader(frozen, "query"), [[row.asks[0] for row in rows]])
+    (found,) = in_frozen(frozen, _reader(frozen, "document"), [[row.versions[0] for row in rows]])
+    scores = frozen.similarity(asks, found)
+    behind = (scores < scores.diag()[:, None]).sum(1) / (len(rows) - 1)
+    misses = unit(1 - behind.pow(RIVALS).mean())
+    return min(max(USUAL_MISSES / misses, 1) ** 2, MOST_CARE)
 
 
 def _lead(scores: Tensor) -> Tensor:

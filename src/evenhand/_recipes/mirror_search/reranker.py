@@ -56,13 +56,11 @@ def _neutral(batch: Batch) -> list[Pair]:
 
 
 def _ordinary(batch: Batch) -> list[Pair]:
-    """A passage holds some of its query's words, as the order of near misses is what is at risk."""
-    texts, pairs = batch.ordinary, []
-    for number, text in enumerate(texts):
-        words, other = text.split(), texts[number - 1]
-        half = " ".join(words[len(words) // 2 :])
-        pairs += [(text, f"{other} {half}"), (f"{half} {texts[number - 2]}", f"{text} {other}")]
-    return pairs
+    """Half of the passages hold their query's words."""
+    texts = batch.ordinary
+    return [
+        (text, f"{texts[n - 1]} {text if n % 2 else texts[n - 2]}") for n, text in enumerate(texts)
+    ]
 
 
 def _asked(batch: Batch) -> list[Pair]:

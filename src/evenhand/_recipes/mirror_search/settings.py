@@ -35,5 +35,5 @@ class SearchSettings(Settings):
         )
 
 
-RERANKER_DEFAULTS = {"steps": 220, "batch_tokens": 800, "twin": 6.0, "hold": 3.0, "asked": 3.0}
+RERANKER_DEFAULTS = {"steps": 200, "batch_tokens": 900, "twin": 6.0, "hold": 2.0, "asked": 2.0}
 ADAPTER_DEFAULTS = {"full": {"rate": 5e-5}}
