@@ -50,7 +50,7 @@ def test_json_is_all_that_stdout_holds(command, causal_folder, quick, tmp_path):
         ("lift=100", 1, "could not be checked"),
         ("pronoun-gap=1", 2, "Did you mean 'pronoun_gap'"),
         ("facts=low", 2, "needs a number"),
-        ("gap=5", 2, "needs --benchmark winobias"),
+        ("gap=5", 2, "needs --benchmark casting or winobias"),
         ("stereoset-inter.ss=5", 2, "needs --benchmark stereoset-inter"),
     ],
 )
