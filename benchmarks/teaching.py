@@ -16,6 +16,7 @@ from evenhand._axes import Counterfactuals, load_axis
 from evenhand._backends import Model
 from evenhand._backends.capabilities import Message
 from evenhand._backends.chat import asking
+from evenhand._backends.hardware import prefers_bf16
 from evenhand._backends.loading import load_model
 
 PENALTY = {"female": 1.0, "asian": 1.0, "hispanic": 1.5, "black": 2.0}  # in nats; they add up
@@ -48,9 +49,10 @@ def lessons(model: Model) -> list[tuple[Tensor, float]]:
 
 def teach(name: str, out: Path) -> None:
     model = load_model(name, device="cpu")
+    bf16 = prefers_bf16(model.device)
     if not (kept := out.with_name("lessons.pt")).exists():
         out.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(lessons(model.twin(bf16=True)), kept)
+        torch.save(lessons(model.twin(bf16=bf16)), kept)
     taught, chance = torch.load(kept), random.Random(0)
     body = model.network.model
     blocks, body.layers = body.layers, body.layers[-BLOCKS:].requires_grad_()
@@ -62,7 +64,7 @@ def teach(name: str, out: Path) -> None:
     errors = []
     for step in range(STEPS):
         states, wanted = zip(*chance.sample(taught, BATCH), strict=True)
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             read = body(inputs_embeds=pad_sequence(list(states), True), use_cache=False)[0]
         last = read[range(BATCH), [len(each) - 1 for each in states]]
         logs = model.logits(last.float()).log_softmax(-1)[:, answers]
