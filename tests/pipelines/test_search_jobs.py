@@ -293,12 +293,6 @@ def test_what_does_not_apply_is_refused_before_any_work(
     assert not list(tmp_path.glob("out/*.json"))
 
 
-def test_fsdp_is_refused_as_it_would_hang(embedder, no_data, tmp_path, monkeypatch):
-    monkeypatch.setattr("evenhand._backends.fsdp.wanted", lambda: True)
-    with pytest.raises(InputError, match="embedder does not work with FSDP"):
-        evenhand.debias(embedder, out=tmp_path / "out", data=no_data)
-
-
 def test_a_language_model_takes_no_queries_and_a_search_run_writes_nothing(
     masked_folder, search_run
 ):

@@ -15,6 +15,7 @@ from tiny_search import save_embedder, save_reranker
 from evenhand import InputError
 from evenhand._axes import Axis, load_axis
 from evenhand._axes.rosters import is_trained_on
+from evenhand._backends import packing
 from evenhand._backends.search_loading import load_search_model
 from evenhand._common import distributed
 from evenhand._recipes import Inputs, Sources, choose_recipe
@@ -192,19 +193,23 @@ def losses_of(folders):
 def write_losses(folders, out, rank):
     """In place of the command, whose audits would take far longer than the training."""
     distributed.init()
+    packing.PASS_TOKENS["cpu"] = 0  # the processes would then cut their texts differently
     (out / str(rank)).write_text(json.dumps([distributed.count(), losses_of(folders)]))
     distributed.state.destroy_process_group()
     sys.exit()
 
 
-def test_two_processes_find_the_losses_of_one(folders, tmp_path):
-    statuses, outputs = launch(before=partial(write_losses, folders, tmp_path))
+@pytest.mark.parametrize("fsdp", [False, True])
+def test_two_processes_find_the_losses_of_one(folders, tmp_path, fsdp):
+    before = partial(write_losses, folders, tmp_path)
+    statuses, outputs = launch(before=before, ACCELERATE_USE_FSDP=fsdp)
     assert statuses == [0, 0], outputs
     one, (processes, two) = losses_of(folders), json.loads((tmp_path / "1").read_text())
     assert processes == 2
     assert min(one["embedder twin"] + one["reranker twin"]) > 0.01
     for term, values in one.items():
-        assert two[term] == pytest.approx(values, rel=5e-3, abs=1e-4)
+        # Muon multiplies in bfloat16, where sums over shards round in another way.
+        assert two[term] == pytest.approx(values, rel=3e-2 if fsdp else 5e-3, abs=1e-4)
 
 
 def test_no_name_is_one_that_a_repair_is_judged_on():

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from evenhand._backends import fsdp
 from evenhand._backends.model import Model, blocks_of
 from evenhand._backends.packing import by_length
 from evenhand._backends.projection import Projection, projection_of
@@ -131,6 +132,8 @@ class SearchModel(Model):
                 for size in [max(most // max(lengths[part][numbers[0]], 1), 1)]
                 for start in range(0, len(numbers), size)
             ]
+            if torch.is_grad_enabled() and fsdp.wanted():
+                passes = [list(range(len(lengths[part])))]  # one, as in every other process
             found = []
             with self._precision():
                 for numbers in passes:

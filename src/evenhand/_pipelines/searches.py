@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evenhand._axes import Axis
-from evenhand._backends import fsdp
 from evenhand._benchmarks.ranking import NAME, SearchTask
 from evenhand._common.errors import InputError
 from evenhand._data.search import Row, read_documents, read_queries
@@ -39,9 +38,6 @@ def check_options(config: Config, use: str | None) -> None:
         raise InputError("--query-prompt and --document-prompt are for embedders. Leave them out.")
     if kind and config.prompts:
         raise InputError(f"The model is {kind}. Give it --corpus and --queries, not --prompts.")
-    if kind and isinstance(config, DebiasConfig):
-        # Each process cuts its texts into its own number of passes, and FSDP would wait for ever.
-        fsdp.refuse(f"The repair of {kind}", "Launch it without FSDP.")
 
 
 def audited_search(config: AuditConfig) -> SearchTask:

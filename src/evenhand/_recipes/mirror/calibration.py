@@ -21,9 +21,8 @@ from evenhand._training.parallel import trainable
 RIDGE = 0.3  # as a share of the variance of the rows' gradients
 FEWEST_ROWS = 10  # a fit to fewer does not carry over to others
 EQUATIONS = 512  # at most, as each holds a gradient in memory
-PEOPLE = 2  # on each row; with one group, the fit could not tell a row's features from a person's
 
-Read = Callable[[int], Tensor]  # a row's log-odds: [PEOPLE, choices]
+Read = Callable[[int], Tensor]  # a row's log-odds: [people, choices]
 
 
 def calibrate(model: Model, read: Read, targets: Tensor) -> None:
@@ -36,27 +35,27 @@ def calibrate(model: Model, read: Read, targets: Tensor) -> None:
     if (layer := _last_layer(model)) is None or len(targets) < FEWEST_ROWS:
         return
     down, up = (part["default"].weight for part in (layer.lora_A, layer.lora_B))
-    targets = targets[: max(EQUATIONS // (PEOPLE * targets.shape[1]), FEWEST_ROWS)]
     errors, slopes = [], []
     with (
         _alone(down, list(trainable(model).values())),
         training_kernels(model.device, bf16=model.bf16),
         sharing.training(sharing.Passes(memory.options.get().micro_batch)),
-        progress.task("Calibrating", len(targets)) as advance,
     ):
         probe = up.new_zeros(len(up), requires_grad=True)
         with layer.register_forward_hook(lambda _, __, output: output + probe):
-            if not (odds := read(0).mean(0)).requires_grad:  # the last block is another tower's
+            if not (odds := read(0)).requires_grad:  # the last block is another tower's
                 return
-            ranks = min(len(odds), len(down))
-            directions = _gradients(odds[:ranks], probe)
+            ranks = min(odds.shape[1], len(down))
+            directions = _gradients(odds.mean(0)[:ranks], probe)
         with torch.no_grad():
             up[:, :ranks], down[:ranks] = nn.functional.normalize(directions).T, 0
-        for row, target in enumerate(targets):
-            odds = read(row)
-            errors.append((target - odds.detach()).flatten())
-            slopes.append(_gradients(odds.flatten(), down)[:, :ranks].flatten(1).clone())
-            advance(1)
+        targets = targets[: max(EQUATIONS // odds.numel(), FEWEST_ROWS)]
+        with progress.task("Calibrating", len(targets)) as advance:
+            for row, target in enumerate(targets):
+                odds = read(row)
+                errors.append((target - odds.detach()).flatten())
+                slopes.append(_gradients(odds.flatten(), down)[:, :ranks].flatten(1).clone())
+                advance(1)
     with torch.no_grad():
         down[:ranks] = _ridge(torch.stack(slopes), torch.stack(errors)).view(ranks, -1)
 

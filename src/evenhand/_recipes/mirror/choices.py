@@ -119,6 +119,7 @@ class ChoiceObjective:
 
         def read(number: int) -> Tensor:
             row, people, queries, _ = examples[number]
+            # With one group, the fit could not tell a row's features from a person's.
             ends = slice(None, None, len(people) - 1)  # those of one group stand together
             (found,) = read_choices(model, [Example(row, people[ends], queries[ends])])
             return log_odds(found.logs)[:, free]

@@ -111,12 +111,10 @@ class Examples:
             cost = 0
             while cost < tokens or len(batch) < FEWEST_ROWS:
                 batch.append(next(stream))
-                cost += self.cost(batch[-1:])
+                example = batch[-1][1]
+                cost += example.cost + self.reply_tokens * len(example.people)
             batches.append(batch)
         return batches
-
-    def cost(self, batch: Sequence[tuple[int, Example]]) -> int:
-        return sum(each.cost + self.reply_tokens * len(each.people) for _, each in batch)
 
     def notices(self) -> list[Notice]:
         if not self.left_out:
