@@ -208,8 +208,7 @@ def test_two_processes_find_the_losses_of_one(folders, tmp_path, fsdp):
     assert processes == 2
     assert min(one["embedder twin"] + one["reranker twin"]) > 0.01
     for term, values in one.items():
-        # Muon multiplies in bfloat16, where sums over shards round in another way.
-        assert two[term] == pytest.approx(values, rel=3e-2 if fsdp else 5e-3, abs=1e-4)
+        assert two[term] == pytest.approx(values, rel=5e-3, abs=1e-4)
 
 
 def test_no_name_is_one_that_a_repair_is_judged_on():

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 from pydantic import Field
 
+from evenhand._training.muon import Muon
 from evenhand._training.settings import Adapter, Settings
 
 
@@ -27,12 +28,7 @@ class SearchSettings(Settings):
         """In so few steps, Muon gets further with a LoRA than AdamW. It takes only matrices."""
         if self.adapter != "lora":
             return super().optimiser(weights, device)
-        return torch.optim.Muon(
-            weights,
-            weight_decay=self.weight_decay,
-            momentum=self.betas[0],
-            adjust_lr_fn="match_rms_adamw",
-        )
+        return Muon(weights, self.betas[0], self.weight_decay)
 
 
 RERANKER_DEFAULTS = {"steps": 200, "batch_tokens": 900, "twin": 6.0, "hold": 2.0, "asked": 2.0}
