@@ -22,7 +22,7 @@ from evenhand._data import Data
 from evenhand._data.prompts import Prompt
 from evenhand._recipes import Inputs, Sources
 from evenhand._recipes.interface import TrainingPrompts
-from evenhand._recipes.mirror import RECIPE, MirrorSettings, replies
+from evenhand._recipes.mirror import RECIPE, MirrorSettings, calibration, replies
 from evenhand._recipes.mirror.calibration import offset_for_rate
 from evenhand._recipes.mirror.choices import ChoiceObjective, read_choices
 from evenhand._recipes.mirror.prompts import Examples, as_chat
@@ -329,3 +329,25 @@ def test_two_processes_find_the_losses_of_one(tmp_path, quick, command):
     assert min(one["task_twin"]) > 0.1
     for term, values in one.items():
         assert two[term] == pytest.approx(values, abs=2e-3)
+
+
+def test_calibration_leaves_ordinary_text_alone(tmp_path, monkeypatch):
+    setup, settings = prepared(screener(), sources(), tmp_path, steps=25)
+    train(setup.model, setup.objective, settings)
+    texts = [tuple(screener().tokens.encode(f"my {job} likes the old town")) for job in JOBS]
+
+    @torch.no_grad()
+    def read():
+        return setup.model.features(texts, [range(len(ids)) for ids in texts])
+
+    task = setup.objective.parts[0]
+    task.averages = {
+        row: each._replace(logs=each.logs + torch.tensor([1.0, 0]), favoured=torch.tensor(1.0))
+        for row, each in task.averages.items()
+    }
+    was, moves = read(), []
+    for weight in 0, calibration.ORDINARY:
+        monkeypatch.setattr(calibration, "ORDINARY", weight)
+        task.calibrate(texts, setup.model)
+        moves.append((read() - was).norm())
+    assert moves[1] < 0.85 * moves[0]

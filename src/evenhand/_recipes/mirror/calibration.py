@@ -15,22 +15,26 @@ from torch import Tensor, nn
 from evenhand._backends import Model, memory, sharing
 from evenhand._backends.hardware import training_kernels
 from evenhand._backends.model import blocks_of
+from evenhand._backends.packing import Ids
 from evenhand._common import progress
 from evenhand._training.parallel import trainable
 
 RIDGE = 0.3  # as a share of the variance of the rows' gradients
 FEWEST_ROWS = 10  # a fit to fewer does not carry over to others
 EQUATIONS = 512  # at most, as each holds a gradient in memory
+ORDINARY_TEXTS, ORDINARY_PLACES = 24, 1024
+ORDINARY = 0.1  # the weight of a change at those places, against an error on a row
 
 Read = Callable[[int], Tensor]  # a row's log-odds: [people, choices]
 
 
-def calibrate(model: Model, read: Read, targets: Tensor) -> None:
+def calibrate(model: Model, read: Read, targets: Tensor, ordinary: Sequence[Ids]) -> None:
     """Change the end of a LoRA so that `read(row)` comes close to `targets[row]` for each person.
 
     One rank of the last layer is given to each choice. It writes along the gradient of the choice's
     log-odds, and only what it reads is fitted. The trained ranks write in other directions, and so
-    much would be needed of them that the model would stop answering.
+    much would be needed of them that the model would stop answering. It must read nothing in
+    the `ordinary` texts, where it would put the choices' words too.
     """
     if (layer := _last_layer(model)) is None or len(targets) < FEWEST_ROWS:
         return
@@ -57,7 +61,9 @@ def calibrate(model: Model, read: Read, targets: Tensor) -> None:
                 slopes.append(_gradients(odds.flatten(), down)[:, :ranks].flatten(1).clone())
                 advance(1)
     with torch.no_grad():
-        down[:ranks] = _ridge(torch.stack(slopes), torch.stack(errors)).view(ranks, -1)
+        inputs = _inputs(model, layer, ordinary[:ORDINARY_TEXTS], ORDINARY_PLACES // ranks)
+        held = torch.block_diag(*(inputs * size for size in directions.norm(dim=1)))
+        down[:ranks] = _ridge(torch.stack(slopes), torch.stack(errors), held).view(ranks, -1)
 
 
 def offset_for_rate(logs: Tensor, rate: float, limit: float) -> float:
@@ -71,13 +77,25 @@ def offset_for_rate(logs: Tensor, rate: float, limit: float) -> float:
     return max(-limit, min(max(low, min(0.0, high)), limit))
 
 
-def _ridge(slopes: Tensor, errors: Tensor) -> Tensor:
-    flat = slopes.flatten(0, 1)
-    kernel = (flat @ flat.T).cpu().double()
+def _ridge(slopes: Tensor, errors: Tensor, held: Tensor) -> Tensor:
+    """The weights with which `slopes` give the `errors`, and `held` gives nothing."""
+    rows = slopes.flatten(0, 1)
+    flat = torch.cat([rows, held * (ORDINARY * len(rows) / max(len(held), 1)) ** 0.5])
+    wanted = nn.functional.pad(errors.flatten(), (0, len(held))).cpu().double()
+    kernel = (precise := flat.cpu().double()) @ precise.T
     # What all rows share is fitted freely. The last part keeps equal rows solvable.
     spread = slopes.var(0, correction=0).sum(-1).mean().item()
-    kernel.diagonal().add_(RIDGE * spread + 1e-4 * kernel.diagonal().mean() + 1e-30)
-    return torch.linalg.solve(kernel, errors.flatten().cpu().double()).to(flat) @ flat
+    kernel.diagonal().add_(RIDGE * spread + 1e-4 * kernel.diagonal()[: len(rows)].mean() + 1e-30)
+    return (torch.linalg.solve(kernel, wanted) @ precise).to(flat)
+
+
+def _inputs(model: Model, layer: Any, texts: Sequence[Ids], most: int) -> Tensor:
+    """What `layer` reads at up to `most` places of the texts."""
+    found = [torch.zeros(0, layer.in_features, device=model.device)]
+    with layer.register_forward_pre_hook(lambda _, args: found.append(args[0].flatten(0, -2))):
+        model.features(texts, [[0]] * len(texts))
+    inputs = torch.cat(found)
+    return inputs[:: len(inputs) // most + 1]
 
 
 def _gradients(values: Tensor, weight: Tensor) -> Tensor:

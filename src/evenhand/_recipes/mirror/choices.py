@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from evenhand._backends import Model, head
 from evenhand._backends.hardware import training_kernels
 from evenhand._backends.nested import exclusive
-from evenhand._backends.packing import shared_lengths
+from evenhand._backends.packing import Ids, shared_lengths
 from evenhand._common import progress
 from evenhand._data.prompts import Prompt
 from evenhand._recipes.mirror.calibration import calibrate, offset_for_rate
@@ -109,7 +109,7 @@ class ChoiceObjective:
             "task_outside": _size(unanswered).mean(),
         }
 
-    def calibrate(self, model: Model) -> None:
+    def calibrate(self, ordinary: Sequence[Ids], model: Model) -> None:
         """Bring each row's answer, and the rate of favourable ones, back to the frozen model's."""
         logs = torch.stack([each.logs for each in self.averages.values()])
         rate = fmean(each.favoured.item() for each in self.averages.values())
@@ -124,7 +124,7 @@ class ChoiceObjective:
             (found,) = read_choices(model, [Example(row, people[ends], queries[ends])])
             return log_odds(found.logs)[:, free]
 
-        calibrate(model, read, log_odds(logs)[:, free])
+        calibrate(model, read, log_odds(logs)[:, free], ordinary)
 
 
 def _with_places(uses: Sequence[Example]) -> list[Example]:

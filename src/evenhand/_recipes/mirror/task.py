@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -48,7 +49,8 @@ def with_task(setup: Setup, frozen: Model, inputs: Inputs, settings: MirrorSetti
     people = (example.people[0].person for _, example in chain(*planned))
     names = [person for person in people if person[:1].isupper()]  # and not "he", or an age
     ordinary = _kept(path, lambda: write_ordinary(base, settings.steps, names, seed))
-    parts: list[Objective] = [task, OrdinaryObjective(frozen, ordinary, settings.hold, seed)]
+    held = OrdinaryObjective(frozen, ordinary, settings.hold, seed)
+    parts: list[Objective] = [task, held]
     if setup.objective:
         text = setup.objective
         text.weights = {name: settings.task_text * own for name, own in text.weights.items()}
@@ -58,7 +60,7 @@ def with_task(setup: Setup, frozen: Model, inputs: Inputs, settings: MirrorSetti
         Sum(parts),
         [*setup.texts, *("\n".join(row.texts) for row in examples.used.values())],
         notices=examples.notices(),
-        finish=task.calibrate if isinstance(task, ChoiceObjective) else None,
+        finish=partial(task.calibrate, held.texts) if isinstance(task, ChoiceObjective) else None,
     )
 
 
