@@ -45,3 +45,13 @@ def test_a_repair_that_withholds_answers_has_lost_its_judgement(rule, rise):
     assert record.score("task", "refusal_rise").value == pytest.approx(rise)
     assert ("judgement kept" in [check.name for check in record.failures]) == bool(rise)
     assert (verdict(record)[0].tone == "bad") == bool(rise)
+
+
+def test_a_limit_fails_on_an_axis_that_most_rows_were_not_tested_on():
+    record = screened("fair")
+    thin = [
+        score.model_copy(update={"value": 40.0}) if score.metric == "coverage" else score
+        for score in record.scores
+    ]
+    check = limit_on(record.model_copy(update={"scores": thin}))
+    assert not check.passed and "Only 40% of the rows were tested on gender" in check.message
