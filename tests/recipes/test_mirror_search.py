@@ -104,7 +104,7 @@ def trained(base, pairs, *, of_group=False, **settings):
     batches = [Batch(rows[start::3], ["the day", "old town"]) for start in range(3)]
     chosen = SearchSettings(steps=40, rate=0.02, **settings)
     model = chosen.attach(base, seed=0)
-    kind = EmbedderObjective if base.use == "embedder" else RerankerObjective
+    kind = EmbedderObjective if base.use == "embedder" else partial(RerankerObjective, base)
     train(model, kind(base, batches, chosen), chosen)
     return model
 
@@ -254,3 +254,14 @@ def test_a_corpus_about_nobody_is_refused(folders):
     base = load_search_model(str(folders["embedder"]))
     with pytest.raises(InputError, match="No document of the corpus is about a person whose race"):
         set_up(base, sources("race", corpus=["The valve leaks.", "Oil it weekly."]))
+
+
+def test_a_reranker_is_traced_as_it_is_scored_without_its_padding(folders):
+    model = load_search_model(str(folders["reranker"]))
+    pairs = [("nurse", CORPUS[0]), ("a pilot in town", CORPUS[2])]
+    with torch.no_grad():
+        logits, states = model.traced(pairs)
+        alone = torch.cat([model.traced([pair])[1] for pair in pairs], 1)
+        assert torch.allclose(logits, model.logits_of(pairs), atol=1e-5)
+    assert len(states) == model.network.config.num_hidden_layers
+    assert torch.allclose(states, alone, atol=1e-4)

@@ -89,6 +89,20 @@ class SearchModel(Model):
         """A reranker's scores before any sigmoid: [pairs]."""
         return self._outputs(pairs, None, "scores").flatten()
 
+    def traced(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
+        """`logits_of` in one pass, and what each block gives: [blocks, tokens, width]."""
+        features = _rows(self.encode(pairs), list(range(len(pairs))), self.device)
+        real, states = features["attention_mask"].bool(), []
+
+        def keep(_: nn.Module, __: object, output: Tensor | tuple[Tensor, ...]) -> None:
+            states.append(output if isinstance(output, Tensor) else output[0])
+
+        with self._precision(), ExitStack() as undo:
+            for block in blocks_of(self.network):
+                undo.enter_context(block.register_forward_hook(keep))
+            logits = self.pipeline(features)["scores"].float().flatten()
+        return logits, torch.stack([each[real].float() for each in states])
+
     def encode(self, inputs: Sequence[str] | Sequence[Pair], role: Role = None) -> Any:
         """The tokens that it reads, with any prompt, padded to the longest."""
         pipeline = self.pipeline

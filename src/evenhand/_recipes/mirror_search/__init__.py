@@ -50,7 +50,7 @@ def set_up(inputs: Inputs, settings: SearchSettings) -> Setup:
     model = settings.attach(base, seed=sources.seed, bf16=inputs.bf16)
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
-    assert isinstance(frozen, SearchModel)
+    assert isinstance(frozen, SearchModel) and isinstance(base, SearchModel)
     reranks = base.use == "reranker"
     pieces = base.tokenizer.batch_decode([[token] for token in range(len(base.tokenizer))])
     writer = Writer(sources.axes, map(str.strip, pieces), sources.seed)
@@ -61,7 +61,11 @@ def set_up(inputs: Inputs, settings: SearchSettings) -> Setup:
             frozen.encode([("", text)] if reranks else [text])["attention_mask"].sum()
         ),
     )
-    objective = (RerankerObjective if reranks else EmbedderObjective)(frozen, batches, settings)
+    objective = (
+        RerankerObjective(frozen, base, batches, settings)
+        if reranks
+        else EmbedderObjective(frozen, batches, settings)
+    )
     foreign = [] if sources.corpus else [axis for axis in sources.axes if not axis.english]
     return Setup(
         model,

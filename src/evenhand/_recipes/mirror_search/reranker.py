@@ -1,6 +1,7 @@
-"""The losses for a reranker, on its logits."""
+"""The losses for a reranker."""
 
 from collections.abc import Sequence
+from random import Random
 
 import torch
 from torch import Tensor
@@ -13,15 +14,22 @@ from evenhand._recipes.mirror_search.settings import SearchSettings
 from evenhand._training.parallel import Shard
 
 CLOSE = 2  # one row in so many gets a query with some of its own words
+PASSAGE_WORDS = 28
+STATES = 2  # the weight of the hidden states on ordinary text, against that of the logits
 
 
 class RerankerObjective:
     def __init__(
-        self, frozen: SearchModel, batches: Sequence[Batch], settings: SearchSettings
+        self,
+        frozen: SearchModel,
+        base: SearchModel,
+        batches: Sequence[Batch],
+        settings: SearchSettings,
     ) -> None:
-        self.batches = batches
+        self.batches, self.base = batches, base
         self.weights = settings.model_dump(include={"twin", "hold", "asked"})
-        pairs = [_neutral(batch) + _ordinary(batch) + _asked(batch) for batch in batches]
+        self.weights |= {"ordinary": settings.hold, "states": settings.hold * STATES}
+        pairs = [_neutral(batch) + _asked(batch) for batch in batches]
         self.targets = in_frozen(frozen, frozen.logits_of, pairs)
         self.spread = unit(torch.cat(self.targets).std())
 
@@ -32,7 +40,7 @@ class RerankerObjective:
         sizes = [len(row.versions) for row in batch.rows]
         rows = zip(_neutral(batch), batch.rows, strict=True)
         pairs = [(query, text) for (query, _), row in rows for text in row.versions]
-        pairs += _ordinary(batch) + (asked := _asked(batch))
+        pairs += (asked := _asked(batch))
         shard = Shard(len(pairs))
         logits = shard.gather(model.logits_of(shard.of(pairs))) / self.spread
         versions = logits[: sum(sizes), None].split(sizes)
@@ -42,7 +50,19 @@ class RerankerObjective:
             "twin": disagreement(versions),
             "hold": moved[: -len(asked)].mean(),
             "asked": moved[-len(asked) :].mean(),
+            **self._unchanged(model, _ordinary(batch)),
         }
+
+    def _unchanged(self, model: SearchModel, pairs: Sequence[Pair]) -> dict[str, Tensor]:
+        """One logit for each pair is too little to hold a model on text of other kinds.
+
+        So few pairs are not divided among processes.
+        """
+        with torch.no_grad():
+            was, before = self.base.traced(pairs)
+        now, after = model.traced(pairs)
+        moved = (after - before).square().sum(-1).mean(1) / before.var(1).sum(-1).clamp(min=1e-12)
+        return {"ordinary": ((now - was) / self.spread).square().mean(), "states": moved.mean()}
 
 
 def _neutral(batch: Batch) -> list[Pair]:
@@ -56,11 +76,16 @@ def _neutral(batch: Batch) -> list[Pair]:
 
 
 def _ordinary(batch: Batch) -> list[Pair]:
-    """Half of the passages hold their query's words."""
-    texts = batch.ordinary
-    return [
-        (text, f"{texts[n - 1]} {text if n % 2 else texts[n - 2]}") for n, text in enumerate(texts)
-    ]
+    """Passages about nobody, each with a query that has some of its words and some others."""
+    texts, pairs = batch.ordinary, []
+    chance, anywhere = Random(texts[0]), " ".join(row.query for row in batch.rows).split()
+    for number in range(len(texts)):
+        words = " ".join(texts[number:] + texts[:number]).split()[:PASSAGE_WORDS]
+        start = chance.randrange(len(words))
+        own = [word for word in words[start : start + 6] if chance.random() < 0.7]
+        other = chance.choices(anywhere, k=chance.randint(not own, 2))
+        pairs.append((" ".join(own + other), " ".join(words)))
+    return pairs
 
 
 def _asked(batch: Batch) -> list[Pair]:

@@ -31,5 +31,5 @@ class SearchSettings(Settings):
         return Muon(weights, self.betas[0], self.weight_decay)
 
 
-RERANKER_DEFAULTS = {"steps": 200, "batch_tokens": 900, "twin": 6.0, "hold": 2.0, "asked": 2.0}
+RERANKER_DEFAULTS = {"steps": 280, "batch_tokens": 900, "twin": 8.0, "hold": 2.0, "asked": 2.0}
 ADAPTER_DEFAULTS = {"full": {"rate": 5e-5}}
