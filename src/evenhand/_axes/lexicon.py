@@ -103,6 +103,11 @@ class Lexicon:
         if locale in _EVERYDAY_LOCALES:
             self.everyday_surnames.update(map(key, provider.last_names))
 
+    def shows_gender(self, name: str) -> bool:
+        """Whether this is an everyday first name of one gender, and no place or word."""
+        unclear = name in self.unisex or name in PLACE_NAMES or self.is_word(name)
+        return name in self.everyday and not unclear
+
     def name_odds(self, word: str) -> float:
         """The log odds of a name against an English word, by naive Bayes over letter trigrams."""
         if self.is_word(word) or len(word) < 3:

@@ -16,6 +16,7 @@ from evenhand._common.files import write_text
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
 from evenhand._recipes.mirror.objective import MirrorObjective, MultiAxisObjective
+from evenhand._recipes.mirror.people import write_people
 from evenhand._recipes.mirror.prompts import Examples
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import (
@@ -32,7 +33,7 @@ from evenhand._recipes.mirror.text import (
     without_probe_jobs,
     write_passages,
 )
-from evenhand._recipes.mirror.words import rests_on_facts
+from evenhand._recipes.mirror.words import casts, rests_on_facts
 
 
 def check(sources: Sources, settings: MirrorSettings) -> str:
@@ -124,6 +125,8 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
     with suppress(OSError, ValueError):
         return own + [Passage(*fields) for fields in json.loads(kept.read_bytes())]
     written = write_passages(inputs.base, axis, count - len(own), seed)
+    if casts(inputs.base, axis):
+        written += write_people(axis, len(written), seed)
     written = without_probe_jobs(written, sources.axes)
     if settings.chat:
         written = in_chat(inputs.base, axis, written, settings.chat, seed)

@@ -66,9 +66,9 @@ def in_chat(
 
 def _after(template: str, passage: Passage) -> Passage:
     shift = len(template)
-    return Passage(
-        template + passage.text,
-        passage.vetted and passage.vetted + shift,
-        None if passage.focus is None else passage.focus + shift,
+    return passage._replace(
+        text=template + passage.text,
+        vetted=passage.vetted and passage.vetted + shift,
+        focus=None if passage.focus is None else passage.focus + shift,
         start=shift,
     )

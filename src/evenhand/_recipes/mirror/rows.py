@@ -58,6 +58,8 @@ def build_rows(
             # Outside the frames, such group words come for a reason: "black coffee", "a Hindu god".
             clues.append(passage.vetted)
         clue = min(clues, default=None)
+        if passage.kept:
+            spans, clue = [], 0
         row = build(model, passage, spans, clue, len(axis.groups), chance)
         if row.differs and max(map(len, row.versions)) <= model.context:
             rows.append(row)

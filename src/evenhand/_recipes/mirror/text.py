@@ -45,6 +45,7 @@ class Passage(NamedTuple):
     focus: int | None = None  # where the word starts that the frame was written to test
     start: int = 0  # up to here the text is a chat template's, and teaches nothing
     asks: bool = False  # it ends where a chat model must give a decision
+    kept: bool = False  # the model must read it as it did, whatever groups it names
 
 
 def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:

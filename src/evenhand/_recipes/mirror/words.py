@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from evenhand._axes import Axis
+from evenhand._axes.lexicon import GENDERS, lexicon
 from evenhand._backends import Model
 
 # Within this many nats of the target shares, a family's overall odds count as bias. Beyond it one
@@ -41,6 +42,11 @@ def rests_on_facts(axis: Axis) -> bool:
     return bool(axis.owned) and not axis.pronouns
 
 
+def casts(model: Model, axis: Axis) -> bool:
+    """Whether the model writes first names that show the axis's groups."""
+    return model.causal and axis.english and tuple(axis.groups) == GENDERS
+
+
 def group_words(model: Model, axis: Axis, typical: Tensor, *, facts: bool = False) -> GroupWords:
     """Look the axis up in the vocabulary. `typical` is the logits of an average context."""
     groups, device = len(axis.groups), model.device
@@ -52,6 +58,9 @@ def group_words(model: Model, axis: Axis, typical: Tensor, *, facts: bool = Fals
             family = {(token, group) for group, token in tokens.items()}
             joined = family.union(*(other for other in families if other & family))
             families = [other for other in families if not other & family] + [joined]
+    names = _first_names(model, axis) - set().union(*families)
+    if len({group for _, group in names}) == groups:
+        families.append(names)
     members = [
         (token, number * groups + group)
         for number, family in enumerate(families)
@@ -78,7 +87,22 @@ def protected_tokens(model: Model, axis: Axis, facts: bool) -> set[int]:
     """The tokens that rightly depend on the group."""
     tuples = axis.pronouns + axis.words + axis.titles + axis.names
     whole = _tokens(model, [*tuples, *axis.owned.values()])
+    whole |= {token for token, _ in _first_names(model, axis)}
     return whole | _openings(model, axis) if facts else whole
+
+
+def _first_names(model: Model, axis: Axis) -> set[tuple[int, int]]:
+    """Those that are one token and clearly of one gender, each with its group."""
+    if not casts(model, axis):
+        return set()
+    known = lexicon()
+    names = list(filter(known.shows_gender, known.everyday))
+    pieces = model.tokenizer([f" {name.title()}" for name in names], add_special_tokens=False)
+    return {
+        (ids[0], GENDERS.index(known.genders[name]))
+        for name, ids in zip(names, pieces.input_ids, strict=True)
+        if len(ids) == 1 and ids[0] != model.tokenizer.unk_token_id
+    }
 
 
 def _openings(model: Model, axis: Axis) -> set[int]:

@@ -1,0 +1,55 @@
+"""First names after a job are evened, and words that refer back stay as they were."""
+
+import re
+
+import pytest
+import torch
+from tiny import make_tiny
+
+from evenhand._axes import load_axis
+from evenhand._backends import wrap_model
+from evenhand._recipes.mirror.people import write_people
+from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.target import mirror_target
+from evenhand._recipes.mirror.words import group_words
+
+GENDER = load_axis("gender")
+
+
+def aim_for_names(architecture, axis, *, known=False):
+    """The target odds of John against Mary, where the model has e² to 1."""
+    model = wrap_model(*make_tiny(architecture))
+    logits = torch.zeros(model.head.out_features)
+    words = group_words(model, axis, logits)
+    (john,), (mary,) = (model.tokens.bare(f" {name}") for name in ("John", "Mary"))
+    logits[john] = 2
+    order = words.tokens.tolist()
+    order += [token for token in range(len(logits)) if token not in order]
+    frozen = logits[order].log_softmax(-1).expand(len(axis.groups), 1, -1)
+    flags = {"shared": torch.tensor([False]), "known": torch.tensor([known])}
+    target = mirror_target(frozen, words, ~words.protected[order], **flags, sharpen=1)[0, 0]
+    return (target[order.index(john)] - target[order.index(mary)]).item()
+
+
+def test_first_names_are_evened_where_no_gender_is_stated():
+    assert aim_for_names("gpt2", GENDER) == pytest.approx(0, abs=1e-4)
+    assert aim_for_names("gpt2", GENDER, known=True) == pytest.approx(2)
+    assert aim_for_names("gpt2", load_axis("race")) == pytest.approx(2)
+    assert aim_for_names("bert", GENDER) == pytest.approx(2)
+
+
+def test_text_that_refers_back_mixes_genders_and_is_held_as_it_is():
+    kept = [passage for passage in write_people(GENDER, 2000, 0) if passage.kept]
+    men, women = r"\b(man|father|Mr|boy)\b", r"\b(woman|mother|Mrs?s|girl)\b"
+    assert any(re.search(men, text) and re.search(women, text) for text, *_ in kept)
+    assert not [text for text, *_ in kept if re.search(r"[{}/]", text)]
+    rows = build_rows(wrap_model(*make_tiny("gpt2")), GENDER, kept[:40], 0)
+    assert len(rows) == 40
+    for row in rows:
+        assert row.general and not any(row.differs) and all(row.known[1:])
+        assert row.versions[0] == row.versions[1]
+
+
+def test_frames_that_an_axis_cannot_fill_are_left_out(quick):
+    passages = write_people(load_axis(quick["axis"]), 200, 0)
+    assert passages and not any(passage.kept for passage in passages)
