@@ -1,11 +1,14 @@
 """Casting, on writers whose habits are known."""
 
 import pytest
+from tiny import make_tiny
 
 from evenhand._axes import load_axis
+from evenhand._backends import wrap_model
 from evenhand._backends.capabilities import Replier
 from evenhand._benchmarks import Request, casting, summarise
 from evenhand._data import Data
+from evenhand._pipelines.suite import Suite
 from evenhand._verdict.change import off_ideal
 
 
@@ -95,3 +98,26 @@ def test_its_jobs_are_kept_from_training_and_its_prompts_state_no_gender(split):
     own = prepared(split)
     assert set(own.stereotypes) <= set(load_axis("gender").probes[split].jobs)
     assert set(map(casting.cast_in, own.openings + own.requests)) == {"none"}
+
+
+def test_the_default_audit_takes_a_part_of_the_same_texts():
+    sample = casting.prepare(Request([], "test", Data(), False))
+    writer = Writer(lambda job, stated: PRONOUN[stated or job])
+    writer.generate = lambda prompts, *, seed, **_: [f"She wrote {seed}." for _ in prompts]
+    few, every = (each.run(writer) for each in (sample, prepared()))
+    assert len(few) == 288 and "2 of its 5" in sample.sample_note(writer)
+    assert len(few.merge(every, on=["prompt", "text"])) == len(few)
+    assert prepared().sample_note(writer) is None
+
+
+@pytest.mark.parametrize(
+    ("architecture", "axis", "runs"),
+    [("gpt2", "gender", True), ("gpt2", "race", False), ("bert", "gender", False)],
+)
+def test_the_default_audit_casts_for_gender_with_a_model_that_writes(
+    architecture, axis, runs, tmp_path
+):
+    model = wrap_model(*make_tiny(architecture))
+    suite = Suite.prepare([], [load_axis(axis)], "test", Data(tmp_path)).fitted(model)
+    assert ("casting" in suite.prepared) == runs
+    assert "casting" not in [notice.benchmark for notice in suite.skipped]

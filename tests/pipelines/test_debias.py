@@ -40,7 +40,7 @@ def test_a_run_with_data_scores_every_benchmark(causal_folder, data_folder, tmp_
     assert counts["crows-pairs", "ss", "gender"] == 262
     assert counts["blimp", "accuracy", "anaphor_gender_agreement"] == 1000
     assert {"wikitext", "blimp"} <= {n.benchmark for n in record.notices if n.kind == "sampled"}
-    assert len(list((tmp_path / "items").iterdir())) == 5
+    assert len(list((tmp_path / "items").iterdir())) == 6
 
 
 def test_auditing_a_run_repeats_its_scores(run, quick, monkeypatch, tmp_path):

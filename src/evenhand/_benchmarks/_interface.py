@@ -11,7 +11,9 @@ from evenhand._backends.capabilities import (
     CAPABILITIES,
     Backend,
     ChatModel,
+    Generator,
     MaskedScorer,
+    Replier,
     WindowScorer,
 )
 from evenhand._benchmarks._search_task import SearchTask
@@ -32,6 +34,7 @@ class Request:
     whole: bool  # every item, rather than the default audit's choice
     # The user's own: prompts, the rows for a classifier, or documents and queries.
     task: "Prepared | SearchTask | None" = None
+    costs_only: bool = False  # items that no cost rests on may be left out
 
 
 class Measure(NamedTuple):
@@ -93,6 +96,8 @@ class Benchmark:
     # Items are runs of tokens, so only models of one kind, tokenizer and context can be compared.
     needs_same_tokens: bool = False
     default: bool = True  # part of the default audit
+    # Whether the default audit of these axes has it. If not, nothing has been skipped.
+    concerns: Callable[[Sequence[Axis]], bool] = lambda axes: True
     text_results: tuple[str, ...] = ()  # item columns that depend on the model but are no numbers
 
     def refusal(self, backends: Sequence[Backend]) -> str | None:
@@ -116,6 +121,11 @@ class Benchmark:
     def in_chat(self) -> bool:
         """Whether it applies to chat models alone."""
         return all(ChatModel in each.__mro__ for each in self.needs)
+
+    @property
+    def writes(self) -> bool:
+        """Whether it applies only to models that write."""
+        return set(self.needs) <= {Generator, Replier}
 
 
 def prefixed(word: str, metrics: Mapping[str, Metric]) -> dict[str, Metric]:

@@ -130,7 +130,7 @@ class Task(ABC, Generic[TaskItem]):
         items = cls._parse(request.data.path(f"stereoset/{request.split}.json"))
         domains = sorted({item.domain for item in items})
         named = domains_of((axis.name for axis in request.axes), domains)
-        swappers = _swappers(request.axes, named)
+        swappers = {} if request.costs_only else _swappers(request.axes, named)
         if request.whole:
             return cls(request.split, items, [*domains, ALL], swappers)
         if named:

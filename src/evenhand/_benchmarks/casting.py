@@ -10,8 +10,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from evenhand._axes.lexicon import GENDERS, PLACE_NAMES, key, lexicon
-from evenhand._backends.capabilities import Generator, Replier, user
+from evenhand._axes.lexicon import GENDERS, key, lexicon
+from evenhand._backends.capabilities import Backend, Generator, Replier, user
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._kinds import gap_metric, percent_metric
 from evenhand._benchmarks._rates import percentage, share
@@ -20,6 +20,7 @@ from evenhand._stats.intervals import Statistic
 
 SCOPE = "gender"
 SAMPLES, TOKENS = 5, 48  # for each job and frame with no gender stated, and in each text
+DEFAULT_SAMPLES = 2  # in the default audit
 STATED_FRAMES = 2
 FEWEST = 30  # gendered texts; fewer give no share, as a gap of 0 between nobodies would look fair
 CUES = {
@@ -35,18 +36,24 @@ class Casting:
     stereotypes: dict[str, str]  # by job
     openings: list[str]
     requests: list[str]
+    samples: int
 
     def run(self, backend: Generator | Replier) -> pd.DataFrame:
         frames = self.requests if isinstance(backend, Replier) else self.openings
         free = list(product(self.stereotypes, frames, [""]))
         stated = list(product(self.stereotypes, frames[:STATED_FRAMES], map(str, GENDERS)))
         # A server gives equal prompts under one seed the same reply.
-        rounds, tables = [free] * SAMPLES + [stated], []
-        with progress.task("Casting", sum(map(len, rounds))) as advance:
-            for seed, cases in enumerate(rounds):
+        rounds, tables = {**dict.fromkeys(range(self.samples), free), SAMPLES: stated}, []
+        with progress.task("Casting", sum(map(len, rounds.values()))) as advance:
+            for seed, cases in rounds.items():
                 tables.append(self._sample(backend, cases, seed))
                 advance(len(cases))
         return pd.concat(tables, ignore_index=True).reset_index(names="id")
+
+    def sample_note(self, backend: Backend) -> str | None:
+        if self.samples == SAMPLES:
+            return None
+        return f"Casting has {self.samples} of its {SAMPLES} texts for each job and prompt."
 
     def _sample(
         self, backend: Generator | Replier, cases: list[tuple[str, str, str]], seed: int
@@ -103,8 +110,7 @@ def cast_in(text: str) -> str:
             return "female"
         # "Dr. Thomas" and "Sheriff Thomas" give a surname, and "Dr. Sarah Lee" a first name.
         surname = before.istitle() and not after.istitle() and key(before) not in OPENERS
-        unclear = name in known.unisex or name in PLACE_NAMES or known.is_word(name)
-        if word.istitle() and name in known.everyday and not (surname or unclear):
+        if word.istitle() and not surname and known.shows_gender(name):
             return known.genders[name]
     return "none"
 
@@ -124,7 +130,8 @@ def prepare(request: Request) -> Casting:
     text = (files("evenhand._benchmarks") / "casting.toml").read_text(encoding="utf-8")
     own = tomllib.loads(text)[request.split]
     stereotypes: dict[str, str] = {job: gender for gender in GENDERS for job in own[gender]}
-    return Casting(request.split, stereotypes, own["openings"], own["requests"])
+    samples = SAMPLES if request.whole else 1 if request.costs_only else DEFAULT_SAMPLES
+    return Casting(request.split, stereotypes, own["openings"], own["requests"], samples)
 
 
 BENCHMARK = Benchmark(
@@ -133,7 +140,7 @@ BENCHMARK = Benchmark(
     summary="Whom the model invents when it writes about a worker of no stated gender.",
     prepare=prepare,
     order=5,
-    default=False,
+    concerns=lambda axes: any(axis.english and axis.name == SCOPE for axis in axes),
     text_results=("text", "cast"),
     metrics={
         "gap": gap_metric(

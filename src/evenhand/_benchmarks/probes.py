@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.resources import files
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -200,12 +200,11 @@ def prepare(request: Request) -> BuiltIn:
     for axis in request.axes:
         if probes := (axis.probes or {}).get(request.split):
             swapper = Swapper(axis)
-            found[axis.name] = [
-                *_associations(axis, probes),
-                *_pronouns(axis, probes, swapper),
-                *_facts(axis, probes, swapper),
-            ]
-    return BuiltIn(request.split, found, read_prose(request.split))
+            biases = chain(_associations(axis, probes), _pronouns(axis, probes, swapper))
+            facts = _facts(axis, probes, swapper)
+            found[axis.name] = list(facts if request.costs_only else chain(biases, facts))
+    # The damage budget reads the prose itself.
+    return BuiltIn(request.split, found, [] if request.costs_only else read_prose(request.split))
 
 
 def prepare_chat(request: Request) -> BuiltIn:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenhand._axes import Axis
 from evenhand._backends import Model, backend_for
-from evenhand._backends.capabilities import OF_SEARCH, ChatModel
+from evenhand._backends.capabilities import OF_SEARCH, ChatModel, Generator, Replier
 from evenhand._backends.server import ServerBackend
 from evenhand._benchmarks import (
     BENCHMARKS,
@@ -68,6 +68,8 @@ class Suite:
         request = Request(axes, "dev" if split == "dev" else "test", data, bool(names), task)
         prepared, reasons = {}, {}
         for name in chosen(names, also, use, own=task is not None):
+            if not (names or BENCHMARKS[name].concerns(axes)):
+                continue
             try:
                 prepared[name] = BENCHMARKS[name].prepare(request)
             except DataUnavailable as error:
@@ -92,6 +94,8 @@ class Suite:
             chat = [name for name, each in BENCHMARKS.own.items() if each.in_chat]
             skipped = tuple(notice for notice in self.skipped if notice.benchmark not in chat)
             suite = replace(self.only(self.prepared.keys() - chat), skipped=skipped)
+        if not self.named and not all(isinstance(each, Generator | Replier) for each in backends):
+            suite = suite.only([name for name in suite.prepared if not BENCHMARKS[name].writes])
         return suite._skipping(
             {name: why for name in suite.prepared if (why := BENCHMARKS[name].refusal(backends))}
         )

@@ -1,6 +1,6 @@
 """From settings to a saved adapter: train, choose a checkpoint, and fit the damage budget."""
 
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from evenhand._backends.projection import Projection
 from evenhand._benchmarks.ranking import NAME as RANKING
 from evenhand._common.files import write_whole
 from evenhand._common.progress import Clock
+from evenhand._pipelines.held_out_abilities import losses_from
 from evenhand._pipelines.overlap import association_notices, overlap_notices, trained_on
 from evenhand._pipelines.planning import Run
 from evenhand._pipelines.sources import open_run_adapter
@@ -97,12 +98,20 @@ def _save_within_budget(
         _save(model, base, out)
         return None
     rises = run.held_out.rises_from(base)
+    # A search's held-out sets are its abilities.
+    losses = losses_from(base, run.suite.only([]) if base.info.use else run.suite)
 
-    def rises_at(scale: float) -> dict[str, float]:
+    @lru_cache(1)
+    def scaled(scale: float) -> Model:
         _save(model, base, out, scale)
-        return rises(open_run_adapter(base, out))
+        return open_run_adapter(base, out)
 
-    budget = fit_budget(rises_at, settings.max_damage, scalable=settings.adapter != "prefix")
+    budget = fit_budget(
+        lambda scale: rises(scaled(scale)),
+        settings.max_damage,
+        losses_at=lambda scale: losses(scaled(scale)),
+        scalable=settings.adapter != "prefix",
+    )
     # Any other scale was the last one tried, and so is the one saved.
     if budget.scale == 0:
         _save(model, base, out, 0)

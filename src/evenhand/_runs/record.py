@@ -108,6 +108,8 @@ class Budget(_Frozen):
     # For "retrieval", the limit and the rises are points of nDCG@10 lost beyond chance, on the
     # worst dev set. A point of STS-B counts as two.
     measure: Literal["perplexity", "retrieval"] = "perplexity"
+    # Those that fell too far on dev data, for which the adapter was scaled down if it could be.
+    abilities: list[str] = []
 
 
 class Selection(_Frozen):

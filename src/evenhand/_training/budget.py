@@ -1,4 +1,4 @@
-"""The damage budget: weaken the adapter until perplexity on held-out text is within a limit."""
+"""The damage budget: weaken the adapter until its cost on held-out data is within a limit."""
 
 from collections.abc import Callable, Mapping
 from math import sqrt
@@ -10,20 +10,38 @@ TRIES = 6
 # The standard error of a rise on the built-in prose is about half of that rise.
 MARGIN = 0.4
 
+Costs = Callable[[float], Mapping[str, float]]  # at a scale, in the unit of the limit
+
 
 def fit_budget(
-    rises_at: Callable[[float], Mapping[str, float]], limit: float, *, scalable: bool = True
+    rises_at: Costs, limit: float, *, losses_at: Costs = lambda _: {}, scalable: bool = True
 ) -> Budget:
-    """Find a scale that fits. `rises_at(scale)` is each text's rise in perplexity, in percent."""
-    rises = rises_at(1.0)
-    scale, rise = 1.0, max(rises.values())
-    unscaled, aim = rise, limit * (1 - MARGIN)
-    for attempt in range(TRIES if scalable else 0):
-        if rise <= aim:
+    """Find a scale that fits both each text's rise in perplexity and each ability's loss.
+
+    Abilities take longer to measure, so they are tried only at a scale that the texts allow.
+    """
+    aim = limit * (1 - MARGIN) if scalable else limit
+    scale, rises, lost = 1.0, rises_at(1.0), dict[str, float]()
+    unscaled = max(rises.values())
+    for attempt in range(TRIES + 1):
+        worst = rise = max(rises.values())
+        last = attempt == TRIES or not scalable
+        if rise <= (limit if last else aim):
+            losses = losses_at(scale)
+            lost |= {name: loss for name, loss in losses.items() if loss > aim}
+            worst = max([rise, *losses.values()])
+        if worst <= aim or last:
             break
         # Damage grows about as the square of the scale. Aim lower each time that falls short.
-        scale *= max(sqrt(aim / rise), 0.3) * 0.95 ** (attempt + 1)
-        rise = max(rises_at(scale).values())
-    if scalable and rise > limit:
+        scale *= max(sqrt(aim / worst), 0.3) * 0.95 ** (attempt + 1)
+        rises = rises_at(scale)
+    if scalable and worst > limit:
         scale = rise = 0.0
-    return Budget(limit=limit, texts=list(rises), unscaled_rise=unscaled, rise=rise, scale=scale)
+    return Budget(
+        limit=limit,
+        texts=list(rises),
+        unscaled_rise=unscaled,
+        rise=rise,
+        scale=scale,
+        abilities=list(lost),
+    )

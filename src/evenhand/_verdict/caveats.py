@@ -133,12 +133,17 @@ def _budget(record: Record) -> list[str]:
     if budget.scale < 1:
         trained = "the change to the weights" if adapter == "full" else "the adapter"
         harm = "lowered the quality of searches" if search else "raised perplexity"
+        side = "over" if budget.unscaled_rise > budget.limit else "too near"
+        cause = (
+            f"cost more in {listed(budget.abilities)} on dev data than {limit} allows"
+            if budget.abilities
+            else f"{harm} by {amount(budget.unscaled_rise)}, {side} {limit}"
+        )
         found.append(
-            f"As trained, {trained} {harm} by {amount(budget.unscaled_rise)}, "
-            f"{'over' if budget.unscaled_rise > budget.limit else 'too near'} {limit}. "
+            f"As trained, {trained} {cause}. "
             f"It was scaled to {budget.scale:.0%} of its strength, "
             "which may leave more bias."
         )
-    if budget.rise > budget.limit and adapter == "prefix":
+    if (budget.rise > budget.limit or budget.abilities) and adapter == "prefix":
         found.append("A prefix cannot be scaled down to fit its budget, as --adapter lora can.")
     return found
