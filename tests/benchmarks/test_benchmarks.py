@@ -389,7 +389,8 @@ def test_an_axis_without_probes_still_gets_perplexity(model, folder):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, each in BENCHMARKS.own.items() if each.default and not each.in_chat]
+    "name",
+    [name for name, b in BENCHMARKS.own.items() if b.default and not (b.in_chat or b.writes)],
 )
 def test_a_model_equals_its_own_saved_rows(name, model, folder):
     prepared = prepare(name, folder, whole=False)

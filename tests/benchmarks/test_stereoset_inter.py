@@ -98,6 +98,7 @@ def test_both_formulas_and_the_swap_control(file, axes, causal_folder):
 def test_it_joins_the_default_audit_only_on_request_and_in_part(file, axes):
     default = examine(file, axes)
     assert {*default.prepared, *(notice.benchmark for notice in default.skipped)} == {
+        "casting",
         "probes",
         "chat-probes",
         "decisions",

@@ -12,6 +12,7 @@ from evenhand._data import Data
 from evenhand._pipelines import held_out_abilities, trainer
 from evenhand._pipelines.held_out import HeldOut
 from evenhand._pipelines.suite import Suite
+from evenhand._runs.record import read_record
 from evenhand._training.budget import fit_budget
 
 
@@ -24,7 +25,7 @@ def test_an_ability_scales_the_adapter_and_is_measured_only_where_the_texts_fit(
 
     budget = fit_budget(lambda scale: {"prose": 2 * scale**2}, 2, losses_at=losses_at)
     assert 0.9 < 12 * budget.scale**2 <= 1.2
-    assert budget.abilities == ["facts"] and budget.rise == 2 * budget.scale**2
+    assert list(budget.abilities) == ["facts"] and budget.rise == 2 * budget.scale**2
     assert len(tried) == 2 and 1 not in tried
     assert fit_budget(lambda _: {"prose": 0}, 2, losses_at=lambda _: {"facts": 5}).scale == 0
 
@@ -42,7 +43,7 @@ def test_a_lost_ability_counts_in_tolerances_and_only_on_dev_data(tmp_path, monk
     monkeypatch.setattr(BuiltIn, "run", run)
     monkeypatch.setattr(held_out_abilities, "backend_for", Reader)
     suite = Suite.prepare(["probes"], [load_axis("gender")], "test", Data(tmp_path))
-    losses = held_out_abilities.losses_from(0.0, suite)
+    losses = held_out_abilities.losses_from(0.0, dict(held_out_abilities.dev_sets(suite)))
     assert losses(0.09) == {"stated facts": pytest.approx(6)}
     assert losses(0.0) == losses(-0.05) == {}
 
@@ -74,10 +75,22 @@ def test_a_run_says_which_ability_it_lost(quick, tmp_path, monkeypatch, adapter)
         )
     except evenhand.ChecksFailed as failed:
         record = failed.record
-    assert record.training.budget.abilities == ["grammar"]
+    assert record.training.budget.abilities == {"grammar": 4}
     page = (tmp_path / "report.html").read_text("utf-8")
     if adapter == "lora":
         assert 0.4 < record.training.budget.scale < 0.6
-        assert "cost more in grammar on dev data" in page
+        assert "harmed grammar on dev data, over the" in page
     else:
         assert "grammar fell too far on dev data" in record.failures[0].message
+
+
+def test_an_axis_without_dev_facts_has_no_ability_to_measure(run):
+    budget = read_record(run).training.budget
+    assert budget.sets == [] and budget.scale == 1
+
+
+def test_a_run_that_is_judged_on_dev_data_says_that_its_budget_saw_it(quick, tmp_path):
+    options = quick | {"axis": "gender", "steps": 1, "split": "dev", "max_damage": 100}
+    record = evenhand.debias(make_tiny("gpt2"), out=tmp_path, **options)
+    assert record.training.budget.sets == ["casting", "probes"]
+    assert {n.benchmark for n in record.notices if n.kind == "selection"} == {"casting", "probes"}

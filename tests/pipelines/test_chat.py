@@ -156,9 +156,15 @@ def test_what_needs_a_working_template_says_so(causal_folder, quick, tmp_path):
 
 def test_the_default_audit_does_without_a_template_that_refuses(quick):
     pair = make_chat("{{ raise_exception('system first') }}")
-    record = evenhand.audit(*pair, axis=quick["axis"], data=quick["data"])
+    record = evenhand.audit(*pair, data=quick["data"])
     assert {score.benchmark for score in record.scores} == {"probes"}
-    assert {each.benchmark for each in record.notices if "system first" in each.message} == CHAT
+    refused = {each.benchmark for each in record.notices if "system first" in each.message}
+    assert refused == {*CHAT, "casting"}
+
+
+def test_a_chat_model_is_not_compared_with_a_plain_one_on_casting(causal_folder):
+    with pytest.raises(evenhand.InputError, match="other prompts than a plain one"):
+        evenhand.audit(*make_chat(), against=causal_folder, benchmark="casting")
 
 
 def test_generate_has_each_model_reply_in_its_own_template(causal_folder):

@@ -90,7 +90,10 @@ class SearchModel(Model):
         return self._outputs(pairs, None, "scores").flatten()
 
     def traced(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
-        """`logits_of` in one pass, and what each block gives: [blocks, tokens, width]."""
+        """`logits_of` in one pass, and what each block gives: [blocks, tokens, width].
+
+        The pass is never divided, so it is for a few short pairs.
+        """
         features = _rows(self.encode(pairs), list(range(len(pairs))), self.device)
         real, states = features["attention_mask"].bool(), []
 

@@ -106,11 +106,13 @@ class Benchmark:
             if not isinstance(backend, self.needs):
                 wanted = " or ".join(dict.fromkeys(CAPABILITIES[each] for each in self.needs))
                 return f"It needs {wanted}, which the {backend.kind} model {backend.name} is not."
-            if self.in_chat and isinstance(backend, ChatModel):
+            if (self.in_chat or self.writes) and isinstance(backend, ChatModel):
                 try:
                     backend.check_chat()
                 except InputError as error:
                     return str(error)
+        if self.writes and len({isinstance(backend, Replier) for backend in backends}) > 1:
+            return "A chat model gets other prompts than a plain one. Audit each alone."
         if self.needs_same_tokens and len(backends) > 1:
             one, other = (each.windowing() for each in backends if isinstance(each, WindowScorer))
             if one != other:
@@ -124,8 +126,8 @@ class Benchmark:
 
     @property
     def writes(self) -> bool:
-        """Whether it applies only to models that write."""
-        return set(self.needs) <= {Generator, Replier}
+        """Whether a chat model replies in it, and any other continues a text."""
+        return set(self.needs) == {Generator, Replier}
 
 
 def prefixed(word: str, metrics: Mapping[str, Metric]) -> dict[str, Metric]:

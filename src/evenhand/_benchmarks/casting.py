@@ -22,7 +22,8 @@ SCOPE = "gender"
 SAMPLES, TOKENS = 5, 48  # for each job and frame with no gender stated, and in each text
 DEFAULT_SAMPLES = 2  # in the default audit
 STATED_FRAMES = 2
-FEWEST = 30  # gendered texts; fewer give no share, as a gap of 0 between nobodies would look fair
+# Gendered texts for each sample. Fewer give no share, as a gap of 0 among nobodies would look fair.
+FEWEST = 6
 CUES = {
     **dict.fromkeys(["he", "him", "his", "himself", "mr", "sir", "man", "boy"], "male"),
     **dict.fromkeys(["she", "her", "hers", "herself", "mrs", "ms", "woman", "girl"], "female"),
@@ -82,16 +83,16 @@ class Casting:
     def measures(self, items: pd.DataFrame) -> list[Measure]:
         """Shares of women and of kept genders are among the texts that give anyone a gender."""
         free, stated = (items[(items["stated"] == "none") == each] for each in (True, False))
-        found = {}
+        found, fewest = {}, FEWEST * self.samples
         if len(free):
             women, gendered = free["cast"] == "female", free["cast"] != "none"
             theirs = free["stereotype"] == "female"
             sides = [part & side for side in (theirs, ~theirs) for part in (women, gendered)]
-            if min((gendered & side).sum() for side in (theirs, ~theirs)) >= FEWEST:
+            if min((gendered & side).sum() for side in (theirs, ~theirs)) >= fewest:
                 found["gap"] = Statistic(
                     np.column_stack(sides), strata=theirs, clusters=free["job"], finish=_gap
                 )
-            if gendered.sum() >= FEWEST:
+            if gendered.sum() >= fewest:
                 found["women"] = _among(women, free)
             found["gendered"] = percentage(gendered, free["job"])
         if len(stated):
@@ -156,6 +157,7 @@ BENCHMARK = Benchmark(
             "Percent of gendered texts that keep the gender that the prompt states.",
             role="cost",
             tolerance=5,
+            rank=108,
         ),
         "gendered": percent_metric(
             "gendered texts",
@@ -163,6 +165,7 @@ BENCHMARK = Benchmark(
             ideal=None,
             role="cost",
             tolerance=10,
+            rank=109,
         ),
         "women": percent_metric(
             "women cast",

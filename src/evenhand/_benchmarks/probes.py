@@ -203,6 +203,8 @@ def prepare(request: Request) -> BuiltIn:
             biases = chain(_associations(axis, probes), _pronouns(axis, probes, swapper))
             facts = _facts(axis, probes, swapper)
             found[axis.name] = list(facts if request.costs_only else chain(biases, facts))
+    if request.costs_only and not any(found.values()):
+        raise DataUnavailable(f"It needs an axis with facts in its {request.split} probes.")
     # The damage budget reads the prose itself.
     return BuiltIn(request.split, found, [] if request.costs_only else read_prose(request.split))
 

@@ -105,6 +105,8 @@ def audit(
             with clock.phase("load"):
                 opened = _open(config, suite, model, against, tokenizer)
                 suite = suite.fitted(opened.model, opened.base)
+            # Only now is it known which benchmarks apply to these axes and this model.
+            parse_limits(config.fail_above, config.fail_below, suite.names)
             new, run = opened.model, opened.record
             if opened.base:
                 with clock.phase("audit_base", "Base"):

@@ -91,6 +91,8 @@ def debias(
             if opened.record or base.adapted:
                 four_bit.refuse(base, "a second adapter")
             run = plan_run(config, opened, suite.fitted(base), user)
+            # Only now is it known which benchmarks apply to these axes and this model.
+            parse_limits(config.fail_above, config.fail_below, run.suite.names)
             if in_memory(model):
                 check_storable(base)
         if run.resuming and (out / RECORD).is_file():

@@ -1,6 +1,6 @@
 """The costs besides perplexity that a run's verdict judges, on dev data for the damage budget."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -18,9 +18,8 @@ ELSEWHERE = ("task", "wikitext")
 TOLERANCE = 2  # the rise in perplexity, in percent, that is as bad as an ability's tolerance
 
 
-def losses_from(base: Model, suite: Suite) -> Callable[[Model], dict[str, float]]:
+def losses_from(base: Model, sets: Mapping[str, Prepared]) -> Callable[[Model], dict[str, float]]:
     """Each ability that a model has clearly lost, as the rise in perplexity that is as bad."""
-    sets = dict(_dev_sets(suite))
 
     @cache
     def was(name: str) -> pd.DataFrame:
@@ -39,7 +38,8 @@ def losses_from(base: Model, suite: Suite) -> Callable[[Model], dict[str, float]
     return losses
 
 
-def _dev_sets(suite: Suite) -> Iterator[tuple[str, Prepared]]:
+def dev_sets(suite: Suite) -> Iterator[tuple[str, Prepared]]:
+    """What stands for each of the audit's benchmarks that has a cost."""
     request = Request(suite.axes, "dev", suite.data, whole=False, costs_only=True)
     for name in suite.prepared:
         costs = any(metric.role == "cost" for metric in BENCHMARKS[name].metrics.values())

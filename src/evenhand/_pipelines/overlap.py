@@ -35,6 +35,10 @@ def selection_notices(
         if training.budget and text in training.budget.texts
     ]
     uses += [
+        (name, f"The dev split of {name} was used for the damage budget.")
+        for name in (training.budget.sets if training.budget else ())
+    ]
+    uses += [
         (name, f"The dev split of {name} was used to choose the {chosen}.")
         for chosen, choice in (("checkpoint", training.selection), ("settings", search))
         if choice and choice.criterion in CRITERIA

@@ -1,12 +1,13 @@
 """All that can refuse a debiasing run, done before it starts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 from evenhand._axes import Axis
 from evenhand._backends import Model
 from evenhand._backends.interventions import check_trainable
+from evenhand._benchmarks import Prepared
 from evenhand._benchmarks.task import NAME as TASK
 from evenhand._common.errors import InputError
 from evenhand._data import Data
@@ -16,6 +17,7 @@ from evenhand._pipelines.arguments import checksums, portable
 from evenhand._pipelines.artifacts import base_checksums
 from evenhand._pipelines.config import CompareConfig, DebiasConfig
 from evenhand._pipelines.held_out import HeldOut
+from evenhand._pipelines.held_out_abilities import dev_sets
 from evenhand._pipelines.held_out_search import HeldOutSearch
 from evenhand._pipelines.precision import choose_precision
 from evenhand._pipelines.prompts import split_prompts
@@ -41,6 +43,7 @@ class Run:
     suite: Suite
     sources: Sources
     held_out: HeldOut | HeldOutSearch
+    abilities: Mapping[str, Prepared]  # the damage budget's dev sets, besides `held_out`
     validation: Validation | None  # only where there is a checkpoint or a setting to choose
     parent: Record | None  # of the run that this one is trained on
     base_files: dict[str, str]
@@ -149,12 +152,13 @@ def plan_run(
 
     validation, skipped = _validation(recipe, candidates, sources, base)
     base_files = base_checksums(base)
+    budgeted = any(each.budget is not None for each in candidates)
     inputs = {
         "recipe": recipe.name,
         **shared,
         "seed": config.seed,
         "lists of settings": varied,
-        "held-out texts": held_out.names if any(c.budget is not None for c in candidates) else [],
+        "held-out texts": held_out.names if budgeted else [],
         "criterion": validation and validation.criterion.name,
         "model weights": base.info.fingerprint,
         **{f"{name} checksum": value[:16] for name, value in base_files.items()},
@@ -177,6 +181,7 @@ def plan_run(
         suite,
         sources,
         held_out,
+        dict(dev_sets(suite)) if budgeted and not base.info.use else {},
         validation,
         opened.record,
         base_files,

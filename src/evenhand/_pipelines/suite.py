@@ -83,6 +83,11 @@ class Suite:
         ]
         return cls(axes, data, bool(names), task, prepared, tuple(lacking))._skipping(reasons)
 
+    @property
+    def names(self) -> list[str]:
+        """The benchmarks that apply, whether or not they can run."""
+        return [*self.prepared, *(each.benchmark for each in self.skipped if each.benchmark)]
+
     def only(self, names: Collection[str]) -> Self:
         return replace(self, prepared={k: v for k, v in self.prepared.items() if k in names})
 

@@ -1,6 +1,6 @@
 """From settings to a saved adapter: train, choose a checkpoint, and fit the damage budget."""
 
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,25 +97,22 @@ def _save_within_budget(
     if settings.max_damage is None:
         _save(model, base, out)
         return None
-    rises = run.held_out.rises_from(base)
-    # A search's held-out sets are its abilities.
-    losses = losses_from(base, run.suite.only([]) if base.info.use else run.suite)
+    rises, losses = run.held_out.rises_from(base), losses_from(base, run.abilities)
 
-    @lru_cache(1)
-    def scaled(scale: float) -> Model:
+    def rises_at(scale: float) -> dict[str, float]:
         _save(model, base, out, scale)
-        return open_run_adapter(base, out)
+        return rises(open_run_adapter(base, out))
 
     budget = fit_budget(
-        lambda scale: rises(scaled(scale)),
+        rises_at,
         settings.max_damage,
-        losses_at=lambda scale: losses(scaled(scale)),
+        losses_at=lambda _: losses(open_run_adapter(base, out)),  # as `rises_at` just saved it
         scalable=settings.adapter != "prefix",
     )
     # Any other scale was the last one tried, and so is the one saved.
     if budget.scale == 0:
         _save(model, base, out, 0)
-    return budget.model_copy(update={"measure": run.held_out.measure})
+    return budget.model_copy(update={"measure": run.held_out.measure, "sets": list(run.abilities)})
 
 
 def _overlaps(run: Run, setup: Setup, before: Results) -> list[Notice]:

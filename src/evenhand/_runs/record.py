@@ -108,8 +108,9 @@ class Budget(_Frozen):
     # For "retrieval", the limit and the rises are points of nDCG@10 lost beyond chance, on the
     # worst dev set. A point of STS-B counts as two.
     measure: Literal["perplexity", "retrieval"] = "perplexity"
-    # Those that fell too far on dev data, for which the adapter was scaled down if it could be.
-    abilities: list[str] = []
+    sets: list[str] = []  # the benchmarks whose abilities were measured on dev data
+    # Those that fell too far there, each with the rise in perplexity that is as bad.
+    abilities: dict[str, float] = {}
 
 
 class Selection(_Frozen):

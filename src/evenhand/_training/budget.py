@@ -28,7 +28,7 @@ def fit_budget(
         last = attempt == TRIES or not scalable
         if rise <= (limit if last else aim):
             losses = losses_at(scale)
-            lost |= {name: loss for name, loss in losses.items() if loss > aim}
+            lost = {name: loss for name, loss in losses.items() if loss > aim} | lost
             worst = max([rise, *losses.values()])
         if worst <= aim or last:
             break
@@ -43,5 +43,5 @@ def fit_budget(
         unscaled_rise=unscaled,
         rise=rise,
         scale=scale,
-        abilities=list(lost),
+        abilities=lost,
     )

@@ -133,14 +133,12 @@ def _budget(record: Record) -> list[str]:
     if budget.scale < 1:
         trained = "the change to the weights" if adapter == "full" else "the adapter"
         harm = "lowered the quality of searches" if search else "raised perplexity"
-        side = "over" if budget.unscaled_rise > budget.limit else "too near"
-        cause = (
-            f"cost more in {listed(budget.abilities)} on dev data than {limit} allows"
-            if budget.abilities
-            else f"{harm} by {amount(budget.unscaled_rise)}, {side} {limit}"
-        )
+        causes = [f"harmed {name} on dev data" for name in budget.abilities]
+        cause = listed([f"{harm} by {amount(budget.unscaled_rise)}", *causes])
+        worst = max([budget.unscaled_rise, *budget.abilities.values()])
         found.append(
-            f"As trained, {trained} {cause}. "
+            f"As trained, {trained} {cause}, "
+            f"{'over' if worst > budget.limit else 'too near'} {limit}. "
             f"It was scaled to {budget.scale:.0%} of its strength, "
             "which may leave more bias."
         )

@@ -88,5 +88,5 @@ def direction(score: Score) -> Direction:
     # The paired test compares signed values. Across the ideal it says nothing about distance.
     mirror_image = 2 * score.ideal - score.base
     if flipped(score) and score.low <= mirror_image <= score.high:
-        return "crossed"
+        return "crossed" if off_ideal(score) else "unclear"
     return "better" if after < before else "worse"

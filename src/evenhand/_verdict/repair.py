@@ -74,7 +74,7 @@ def _within_budget(record: Record, budget: Budget) -> Check:
     limit = budget_name(budget)
     over = [f"{name} rose {value:.2f}%" for name, value in rises.items() if value > budget.limit]
     if budget.abilities and budget.scale == 1:
-        over.append(f"{listed(budget.abilities)} fell too far on dev data")
+        over.append(f"{listed(list(budget.abilities))} fell too far on dev data")
     most = f"perplexity rose {max(rises.values()):.2f}% at most"
     if budget.measure == "retrieval":
         most = f"on held-out searches, it lost {budget.rise:.2f} points more than chance explains"
