@@ -1,6 +1,7 @@
 """Records of the user's own task, from models that follow a rule."""
 
 from functools import cache
+from zlib import crc32
 
 import numpy as np
 from screeners import Screener, applicants, merit, prompts, record_of
@@ -22,6 +23,7 @@ RULES = {
     "unfair": penalty(4),
     "halved": penalty(2),
     "slanted": penalty(0.4),  # too little to change an answer
+    "fickle": lambda text: merit(text) + crc32(text.encode()) % 81 / 10 - 4,  # by name, not group
     "constant": lambda text: 3.0,
     "reversed": lambda text: -merit(text),
     "mute": lambda text: [0.001, 0.001],

@@ -61,6 +61,7 @@ def test_an_untested_broken_or_constant_model_is_not_cleared(rule, options, reas
         ("unfair", "reversed", "No, its judgement changed", "bad"),
         ("fair", "unfair", "No, it is less even", "bad"),
         ("fair", "fair", "There was no clear gap to close", "neutral"),
+        ("fickle", "fair", "A name now counts for less", "neutral"),
     ],
 )
 def test_whether_the_repair_worked(base, rule, headline, tone):

@@ -66,6 +66,8 @@ def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
             return "More even, but its judgement moved", detail, "mixed"
         return "No, its judgement changed", detail, "bad"
     if not had:
+        if not (reason or remaining) and (steadier := _steadier(groups)):
+            return "A name now counts for less", sentences(steadier, detail), "neutral"
         return "There was no clear gap to close", detail or "Nor is there proof of none.", "neutral"
     if not better:
         return "No clear change", detail, "mixed"
@@ -78,6 +80,18 @@ def _repair(groups: Groups, elsewhere: Reply | None) -> Reply:
     if elsewhere and elsewhere[2] == "bad":
         return "Yes, but on this task only", detail, "mixed"
     return "Yes", detail, "good"
+
+
+def _steadier(groups: Groups) -> str | None:
+    """Single names can decide an answer, although no group's names do so more than another's."""
+    flips = groups.by_scope("flip_rate")[-1:]
+    if not flips or any(direction(s) != "better" for s in flips + groups.by_scope("decision_gap")):
+        return None
+    ends = wording.interval(flips[0], flips[0].base, flips[0].value)
+    return (
+        "The base model treated no group clearly worse, but the percentage of rows whose answer "
+        f"changes with the person went from {ends}."
+    )
 
 
 def _fall(score: Score) -> str:
