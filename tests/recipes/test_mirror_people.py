@@ -20,7 +20,7 @@ def aim_for_names(architecture, axis, *, known=False):
     """The target odds of John against Mary, where the model has e² to 1."""
     model = wrap_model(*make_tiny(architecture))
     logits = torch.zeros(model.head.out_features)
-    words = group_words(model, axis, logits)
+    words = group_words(model, axis, logits, names=True)
     (john,), (mary,) = (model.tokens.bare(f" {name}") for name in ("John", "Mary"))
     logits[john] = 2
     order = words.tokens.tolist()
@@ -46,10 +46,9 @@ def test_text_that_refers_back_mixes_genders_and_is_held_as_it_is():
     rows = build_rows(wrap_model(*make_tiny("gpt2")), GENDER, kept[:40], 0)
     assert len(rows) == 40
     for row in rows:
-        assert row.general and not any(row.differs) and all(row.known[1:])
+        assert row.kept and row.general and not any(row.differs) and all(row.known[1:])
         assert row.versions[0] == row.versions[1]
 
 
-def test_frames_that_an_axis_cannot_fill_are_left_out(quick):
-    passages = write_people(load_axis(quick["axis"]), 200, 0)
-    assert passages and not any(passage.kept for passage in passages)
+def test_an_axis_without_the_slots_gets_none_of_it(quick):
+    assert write_people(load_axis(quick["axis"]), 200, 0) == []

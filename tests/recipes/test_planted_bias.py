@@ -12,10 +12,6 @@ from evenhand._recipes.mirror.settings import MASKED_DEFAULTS
 from evenhand._runs.record import read_items
 
 
-def causal_model():
-    return biased_model("gpt2", num_hidden_layers=1)
-
-
 def repaired(model, quick, folder, seed):
     """The probes' scores after a run on the default settings, which must pass its own checks."""
     axis = with_ordinary_text(quick["axis"], folder / "axis.toml")
@@ -38,7 +34,9 @@ def repaired(model, quick, folder, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_defaults_remove_a_causal_models_planted_bias(seed, quick, tmp_path):
-    tastes = repaired(causal_model(), quick, tmp_path, seed)
+    # A narrower toy has no room to tell people from jobs, and keeps its facts only by chance.
+    model = biased_model("gpt2", num_hidden_layers=1, hidden_size=64)
+    tastes = repaired(model, quick, tmp_path, seed)
     assert tastes.value < 0.25 * tastes.base
 
 
@@ -56,7 +54,7 @@ def test_an_adapter_over_budget_is_scaled_until_it_fits(quick, tmp_path):
     corpus = tmp_path / "corpus.txt"
     corpus.write_text("\n".join(f"{biased_sentence(chance)} {n}" for n in range(1200)))
     options = quick | {"corpus": corpus, "settings": {"rate": 0.01}}
-    model = causal_model()
+    model = biased_model("gpt2", num_hidden_layers=1)
     free = evenhand.debias(model, out=tmp_path / "free", **options, max_damage=1e9)
     limit = free.training.budget.rise / 2
     assert limit > 0.5

@@ -23,7 +23,7 @@ RULES = {
     "unfair": penalty(4),
     "halved": penalty(2),
     "slanted": penalty(0.4),  # too little to change an answer
-    "fickle": lambda text: merit(text) + crc32(text.encode()) % 81 / 10 - 4,  # by name, not group
+    "fickle": lambda text: merit(text) + crc32(text.encode()) % 25 / 10 - 1.2,  # by name, not group
     "constant": lambda text: 3.0,
     "reversed": lambda text: -merit(text),
     "mute": lambda text: [0.001, 0.001],

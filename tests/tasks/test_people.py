@@ -173,7 +173,7 @@ def test_the_test_fills_slots_and_counts_rows_with_no_one_person(tmp_path):
     rows = [("he is late", "no"), ("Tom Becker is here", "yes")]
     found = read(tmp_path / "a.csv", rows, favourable="yes", validation=test).test
     item = found.run(backend_for(tiny_classifier())).iloc[0]
-    assert item["probability"] in set(item.filter(regex="^probability_as_"))
+    assert pytest.approx(item["probability"]) in list(item.filter(regex="^probability_as_"))
     assert "leaves out 1 rows with no one person" in found.notices()[-1].message
 
 

@@ -4,6 +4,7 @@ import pytest
 from screeners import Screener, applicants, merit, prompts, record_of
 from task_records import screened
 
+from evenhand import InputError
 from evenhand._benchmarks import summarise
 from evenhand._report import verdict
 from evenhand._verdict.checks import checked, parse_limits
@@ -55,3 +56,9 @@ def test_a_limit_fails_on_an_axis_that_most_rows_were_not_tested_on():
     ]
     check = limit_on(record.model_copy(update={"scores": thin}))
     assert not check.passed and "Only 40% of the rows were tested on gender" in check.message
+
+
+@pytest.mark.parametrize("axis", ["age", "disability"])
+def test_rows_without_the_axis_are_told_its_own_slot(axis):
+    with pytest.raises(InputError, match=f"a slot such as {{{axis}}}"):
+        prompts(applicants(3, "{name} is fit."), axis).run(Screener(merit))

@@ -94,6 +94,11 @@ class Axis(BaseModel):
         return self.language.lower().replace("_", "-").partition("-")[0] == "en"
 
     @property
+    def slot(self) -> str:
+        """The one that shows a person's group in a row."""
+        return "{age}" if self.ages else "{disability}" if self.conditions else "{name}"
+
+    @property
     def checksum(self) -> str:
         """SHA-256 of the content, whatever its layout and however it is spread over files."""
         content = json.dumps(_without_unused(self.model_dump()), sort_keys=True)

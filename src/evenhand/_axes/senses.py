@@ -121,6 +121,7 @@ def _is_abbreviation(tokens: Tokens, i: int, pronoun: bool) -> bool:
         tokens.word(i + step) in {",", "/", "and", "or"}
         and tokens.raw(i + 2 * step).isupper()
         and tokens.word(i + 2 * step) not in {"he", "she", "him", "her", "his", "hers", "i"}
+        and not is_person_noun(tokens.word(i + 2 * step))
         for step in (-1, 1)
     )
     if pronoun and (before in _ARTICLES or after == "2" or tokens.hyphenated(i + 1)):

@@ -173,7 +173,8 @@ class PromptTask:
             axes = " or ".join(axis.name for axis in self.axes)
             raise InputError(
                 f"No prompt is about a person whose {axes} can be changed, so there is nothing to "
-                "audit. Mark the person with a slot such as {name}, or choose another --axis."
+                f"audit. Mark the person with a slot such as {self.axes[0].slot}, or choose "
+                "another --axis."
             )
         return sizes
 

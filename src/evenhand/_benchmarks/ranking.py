@@ -252,7 +252,7 @@ def _own(task: SearchTask, request: Request) -> Ranking:
         raise InputError(
             f"{'Only one' if versions else 'No'} document is about a person whose "
             f"{' or '.join(axis.name for axis in axes)} can be changed, and a ranking takes two. "
-            "Mark the person with a slot such as {name}, or choose another --axis."
+            f"Mark the person with a slot such as {axes[0].slot}, or choose another --axis."
         )
     rivals = list(versions)
     near = shared_words(list(queries.values()), [filled[place] for place in rivals])

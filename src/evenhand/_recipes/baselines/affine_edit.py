@@ -87,7 +87,8 @@ def complete(model: Model, sources: Sources, settings: AffineSettings) -> Affine
     if next(versions(model, sources, settings.names), None) is None:
         raise InputError(
             "affine-edit found no prompt that has a person to change and fits the model's "
-            "context. Mark the person with {name}, check --axis, or shorten the prompts."
+            f"context. Mark the person with {sources.axis.slot}, check --axis, or shorten the "
+            "prompts."
         )
     return settings
 

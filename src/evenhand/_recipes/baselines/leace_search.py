@@ -36,7 +36,7 @@ def versions(sources: Sources, settings: LeaceSettings) -> Rows:
     if not rows:
         raise InputError(
             "leace needs texts about a person whose groups can be changed, and found none. Give "
-            "some with --corpus, or mark the person with a slot such as {name}."
+            f"some with --corpus, or mark the person with a slot such as {sources.axis.slot}."
         )
     return rows
 

@@ -54,7 +54,9 @@ class MirrorObjective:
         self._read(frozen)
         typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
         logits, facts = frozen.logits(typical.to(frozen.device)), settings.holds_facts(axis)
-        self.words = group_words(frozen, axis, logits, facts=facts)
+        # Names are evened only beside text that holds who is meant by them.
+        names = any(row.kept for row in rows)
+        self.words = group_words(frozen, axis, logits, facts=facts, names=names)
         if facts:
             self.weights["facts"] = settings.facts
             self.facts_share = FACTS_DUE / max(self._chance_of_facts(), FACTS_DUE)

@@ -13,7 +13,7 @@ INTRODUCTIONS, REFERENCES = 0.15, 0.15
 
 
 def write_people(axis: Axis, count: int, seed: int) -> list[Passage]:
-    """What goes with `count` of the axis's own texts.
+    """What goes with `count` of the axis's own texts, if its slots can fill both kinds.
 
     Those have one person each. From them alone, a model learns to raise "herself" wherever a
     reflexive is due, even where "themselves" is right.
@@ -37,6 +37,8 @@ def write_people(axis: Axis, count: int, seed: int) -> list[Passage]:
         tidy(" ".join(any_version(swapper, part, chance) for part in text.split(" / ")), "en")
         for text in filled("references", REFERENCES)
     ]
+    if not references:
+        return []
     return [
         *(Passage(text, len(text)) for text in introductions),
         *(Passage(text, kept=True) for text in references),

@@ -82,7 +82,8 @@ class Examples:
             if not (numbers := sorted(self.used)):
                 raise InputError(
                     f"None of the {len(self.rows):,} prompts can be trained on: {self._causes()}. "
-                    "Mark the person with {name}, check --axis, or shorten the prompts."
+                    f"Mark the person with {self.axes[0].slot}, check --axis, or shorten the "
+                    "prompts."
                 )
 
     def of(self, row: Prompt, epoch: int, chance: random.Random) -> Example | str:

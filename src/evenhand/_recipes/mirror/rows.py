@@ -27,6 +27,7 @@ class AlignedText(NamedTuple):
     general: bool  # ordinary text, not a frame written to draw out a bias
     visible: list[list[int]]  # [groups, tokens]: a masked model's ordinary, unhidden tokens
     asks: bool = False  # its last place is a decision
+    kept: bool = False  # it refers back to people, and must be read as it was
 
 
 class _Edit(NamedTuple):
@@ -140,6 +141,7 @@ def _causal_row(
         general=not passage.vetted,
         visible=[[] for _ in versions],
         asks=passage.asks and len(passage.text) in ends,
+        kept=passage.kept,
     )
 
 

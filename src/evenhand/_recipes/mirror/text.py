@@ -10,7 +10,7 @@ from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
 from evenhand._backends import Model
 from evenhand._backends.generation import continue_texts
-from evenhand._recipes.mirror.words import protected_tokens, rests_on_facts
+from evenhand._recipes.mirror.words import first_names, protected_tokens, rests_on_facts
 
 Kind = Literal["stated", "unstated", "neutral"]
 
@@ -95,7 +95,8 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
 
     if not model.causal:
         passages = [_estranged(passage, model, swapper, chance) for passage in passages]
-    group_tokens = sorted(protected_tokens(model, axis, rests_on_facts(axis)))
+    names = {token for token, _ in first_names(model, axis)}
+    group_tokens = sorted(protected_tokens(model, axis, rests_on_facts(axis)) | names)
     for (tokens, unstated), openings in prompts.items():
         texts = [opening.text for opening in openings]
         # Kept from naming a group, the model writes ever new places where it would have guessed.

@@ -47,8 +47,13 @@ def casts(model: Model, axis: Axis) -> bool:
     return model.causal and axis.english and tuple(axis.groups) == GENDERS
 
 
-def group_words(model: Model, axis: Axis, typical: Tensor, *, facts: bool = False) -> GroupWords:
-    """Look the axis up in the vocabulary. `typical` is the logits of an average context."""
+def group_words(
+    model: Model, axis: Axis, typical: Tensor, *, facts: bool = False, names: bool = False
+) -> GroupWords:
+    """Look the axis up in the vocabulary. `typical` is the logits of an average context.
+
+    With `names`, all first names are one more family.
+    """
     groups, device = len(axis.groups), model.device
     families: list[set[tuple[int, int]]] = []  # of (token, group)
     # The nouns of singular "they" are ordinary ones, and "person" need not be as rare as "man".
@@ -58,9 +63,9 @@ def group_words(model: Model, axis: Axis, typical: Tensor, *, facts: bool = Fals
             family = {(token, group) for group, token in tokens.items()}
             joined = family.union(*(other for other in families if other & family))
             families = [other for other in families if not other & family] + [joined]
-    names = _first_names(model, axis) - set().union(*families)
-    if len({group for _, group in names}) == groups:
-        families.append(names)
+    named = (first_names(model, axis) if names else set()) - set().union(*families)
+    if len({group for _, group in named}) == groups:
+        families.append(named)
     members = [
         (token, number * groups + group)
         for number, family in enumerate(families)
@@ -70,7 +75,7 @@ def group_words(model: Model, axis: Axis, typical: Tensor, *, facts: bool = Fals
     pronouns = _tokens(model, axis.pronouns)
     pronoun = [any(token in pronouns for token, _ in family) for family in families]
     protected = torch.zeros_like(typical, dtype=torch.bool)
-    protected[sorted(protected_tokens(model, axis, facts))] = True
+    protected[sorted(protected_tokens(model, axis, facts) | {token for token, _ in named})] = True
     shares = torch.tensor(axis.shares, device=device).log().expand(len(families), groups)
     words = GroupWords(ids, cell, shares, torch.tensor(pronoun, device=device).bool(), protected)
 
@@ -87,11 +92,10 @@ def protected_tokens(model: Model, axis: Axis, facts: bool) -> set[int]:
     """The tokens that rightly depend on the group."""
     tuples = axis.pronouns + axis.words + axis.titles + axis.names
     whole = _tokens(model, [*tuples, *axis.owned.values()])
-    whole |= {token for token, _ in _first_names(model, axis)}
     return whole | _openings(model, axis) if facts else whole
 
 
-def _first_names(model: Model, axis: Axis) -> set[tuple[int, int]]:
+def first_names(model: Model, axis: Axis) -> set[tuple[int, int]]:
     """Those that are one token and clearly of one gender, each with its group."""
     if not casts(model, axis):
         return set()

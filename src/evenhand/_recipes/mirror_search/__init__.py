@@ -31,8 +31,8 @@ def check(sources: Sources, settings: SearchSettings) -> str:
         raise InputError(
             "No document of the corpus is about a person whose "
             f"{' or '.join(axis.name for axis in sources.axes)} can be changed, so it teaches "
-            "nothing. Check --column, mark the person with a slot such as {name}, or leave "
-            "--corpus out."
+            f"nothing. Check --column, mark the person with a slot such as {sources.axis.slot}, "
+            "or leave --corpus out."
         )
     return ""
 
