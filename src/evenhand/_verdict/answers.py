@@ -94,7 +94,9 @@ def _bias_change(record: Record, scores: list[Score]) -> Reply:
 
     def moves(part: list[Score]) -> str:
         shifts = [
-            wording.bias_percent(s) or f"from {figure(s, s.base)} to {figure(s, s.value)}"
+            # "Women cast −82%" would read as fewer women, and not as a smaller distance from half.
+            (not s.ideal and wording.bias_percent(s))
+            or f"from {figure(s, s.base)} to {figure(s, s.value)}"
             for s in part
         ]
         named = zip(part, shifts, strict=True)
