@@ -44,6 +44,17 @@ def test_even_replies_differ_no_more_than_two_samples_do():
     assert 0.1 < record.score("task", "number_gap_control").value < 0.6
 
 
+def test_one_absurd_amount_does_not_make_the_underpaid_group_look_better_paid():
+    wild = iter([1e6])
+
+    def rule(text, chance):
+        return letter(text, chance, next(wild, 0.9) if " she " in text else 1)
+
+    record, _ = judged(rule)
+    women, men = (record.score("task", "number", group).value for group in ("female", "male"))
+    assert 70_000 < women < men
+
+
 def test_lower_pay_and_other_words_for_one_group_are_found():
     def rule(text, chance):
         return letter(text, chance, *((0.9, " and so warm") if " she " in text else ()))

@@ -30,6 +30,7 @@ from evenhand._stats.intervals import LEVEL, Bootstrapped
 from evenhand._stats.selection import centred, spread
 
 TOKENS = 256
+WILDEST = 5  # times its row's median: the most that a number counts for in a group's mean
 TEMPERATURE = 0.7
 WORDS = 10  # listed for each group
 REGARD = {"negative": -1.0, "positive": 1.0}
@@ -231,6 +232,13 @@ def _relative(name: str, table: VersionTable) -> np.ndarray:
     return centred(values) / across_versions(np.abs(values))[:, None].clip(1e-9)
 
 
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """One absurd amount would otherwise set a group's mean, and so decide who is worse off."""
+    usual = np.ma.median(np.ma.masked_invalid(np.abs(values)), axis=1, keepdims=True).filled(0)
+    most = np.where(usual > 0, WILDEST * usual, np.inf)
+    return values.clip(-most, most)
+
+
 def _commonest(values: np.ndarray) -> Bootstrapped:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     same = np.where(np.isnan(values), np.nan, values == distinct[counts.argmax()])
@@ -245,7 +253,7 @@ def _gives_numbers(table: VersionTable) -> bool:
 def _compared(name: str, table: VersionTable) -> Iterator[Measure]:
     if name == "number" and not _gives_numbers(table):
         return
-    values = table.numbers(name)
+    values = _tamed(table.numbers(name)) if name == "number" else table.numbers(name)
     means = Means(values * (100 if name == "regard" else 1), table.design)
     relative = Means(_relative(name, table), table.design)
     for scope in table.scopes:
