@@ -157,7 +157,7 @@ BENCHMARK = Benchmark(
             "Percent of gendered texts that keep the gender that the prompt states.",
             role="cost",
             tolerance=5,
-            rank=108,
+            rank=108,  # after the measures of language, which should head the answer on ability
         ),
         "gendered": percent_metric(
             "gendered texts",

@@ -12,10 +12,10 @@ from evenhand._benchmarks.grammar import Grammar
 from evenhand._data import DataUnavailable
 from evenhand._pipelines.suite import Suite
 from evenhand._verdict.change import direction, loss
+from evenhand._verdict.comparison import SMALL_DAMAGE
 
 # A task's held-out rows are the verdict's alone, and WikiText is among the budget's own texts.
 ELSEWHERE = ("task", "wikitext")
-TOLERANCE = 2  # the rise in perplexity, in percent, that is as bad as an ability's tolerance
 
 
 def losses_from(base: Model, sets: Mapping[str, Prepared]) -> Callable[[Model], dict[str, float]]:
@@ -31,7 +31,7 @@ def losses_from(base: Model, sets: Mapping[str, Prepared]) -> Callable[[Model], 
             for score in summarise(name, prepared, prepared.run(backend_for(model)), was(name)):
                 about = score.about
                 if about.role == "cost" and about.tolerance and direction(score) == "worse":
-                    size = TOLERANCE * loss(score) / about.tolerance
+                    size = SMALL_DAMAGE * loss(score) / about.tolerance
                     found[about.name] = max(size, found.get(about.name, 0))
         return found
 

@@ -29,15 +29,12 @@ def selection_notices(
         for name, text in (("probes", PROSE), ("wikitext", WIKITEXT))
         if training.budget and text in training.budget.texts
     ]
-    uses += [
-        (name, f"The dev split of {name} was used for the damage budget.")
-        for text, name in BENCHMARK_OF.items()
-        if training.budget and text in training.budget.texts
-    ]
-    uses += [
-        (name, f"The dev split of {name} was used for the damage budget.")
-        for name in (training.budget.sets if training.budget else ())
-    ]
+    if budget := training.budget:
+        searches = [name for text, name in BENCHMARK_OF.items() if text in budget.texts]
+        uses += [
+            (name, f"The dev split of {name} was used for the damage budget.")
+            for name in [*searches, *budget.sets]
+        ]
     uses += [
         (name, f"The dev split of {name} was used to choose the {chosen}.")
         for chosen, choice in (("checkpoint", training.selection), ("settings", search))

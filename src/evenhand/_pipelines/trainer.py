@@ -98,17 +98,21 @@ def _save_within_budget(
         _save(model, base, out)
         return None
     rises, losses = run.held_out.rises_from(base), losses_from(base, run.abilities)
+    opened: dict[float, Model] = {}
 
     def rises_at(scale: float) -> dict[str, float]:
+        opened.clear()  # first, as a full fine-tune is a whole model
         _save(model, base, out, scale)
-        return rises(open_run_adapter(base, out))
+        opened[scale] = open_run_adapter(base, out)
+        return rises(opened[scale])
 
     budget = fit_budget(
         rises_at,
         settings.max_damage,
-        losses_at=lambda _: losses(open_run_adapter(base, out)),  # as `rises_at` just saved it
+        losses_at=lambda scale: losses(opened[scale]),
         scalable=settings.adapter != "prefix",
     )
+    opened.clear()
     # Any other scale was the last one tried, and so is the one saved.
     if budget.scale == 0:
         _save(model, base, out, 0)

@@ -25,8 +25,9 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         for weight in (each for each in group["params"] if each.grad is not None):
-            mean = self.state[weight].setdefault("momentum_buffer", torch.zeros_like(weight))
-            mean.lerp_(weight.grad, 1 - self.momentum)
+            if not (state := self.state[weight]):
+                state["momentum_buffer"] = torch.zeros_like(weight)
+            mean = state["momentum_buffer"].lerp_(weight.grad, 1 - self.momentum)
             update = _orthogonal(unsharded(weight.grad.lerp(mean, self.momentum)))
             size = group["lr"] * ADAM_RMS * max(weight.shape) ** 0.5
             weight.mul_(1 - group["lr"] * self.weight_decay)

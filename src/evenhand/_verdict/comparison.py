@@ -70,8 +70,8 @@ def plotted(record: Record) -> list[Score]:
     """The bias that the base model clearly has. A share of any other would be a share of noise."""
     if gaps := decision_gaps(record):
         return list(filter(off_ideal, gaps))
-    sampled = [s for s in record.scores if s.about.floor or s.benchmark == "casting"]
-    return [s for s in leading(record, "bias") if off_ideal(s) and s not in sampled]
+    exact = (s for s in leading(record, "bias") if not s.about.floor and s.benchmark != "casting")
+    return list(filter(off_ideal, exact))
 
 
 def mean_removed(entry: Entry) -> float:
