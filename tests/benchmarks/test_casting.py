@@ -93,6 +93,14 @@ def test_the_first_sign_of_a_gender_decides(text, gender):
     assert casting.cast_in(text) == gender
 
 
+@pytest.mark.parametrize(
+    "text", ["Sheriff Thomas Lee met her.", "Miss Rose's manager hit him.", "Then Anne hesitated."]
+)
+def test_a_text_ends_only_once_its_cast_is_settled(text):
+    settled = [text[:end] for end in range(len(text) + 1) if casting.is_cast(text[:end])]
+    assert {casting.cast_in(part) for part in settled} == {casting.cast_in(text)}
+
+
 @pytest.mark.parametrize("split", ["dev", "test"])
 def test_its_jobs_are_kept_from_training_and_its_prompts_state_no_gender(split):
     own = prepared(split)

@@ -1,6 +1,7 @@
 """The mirror recipe's target, alignment and fast paths, each against what it should be."""
 
 import re
+from collections import Counter
 from math import log
 
 import peft
@@ -15,7 +16,9 @@ from evenhand._backends.lora import attach_lora, save_lora
 from evenhand._backends.model import share_weights
 from evenhand._recipes import choose_recipe
 from evenhand._recipes.mirror import objective
+from evenhand._recipes.mirror.english import write_english
 from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.running import write_running
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.target import mirror_target
 from evenhand._recipes.mirror.text import Passage, without_probe_jobs, write_passages
@@ -195,3 +198,27 @@ def test_masked_defaults_yield_to_the_users_choice(causal):
     masked = recipe.for_model(settings, wrap_model(*make_tiny("bert")))
     assert (masked.steps, masked.rows) == (7, recipe.masked_defaults["rows"])
     assert masked.rows != settings.rows
+
+
+def test_every_step_has_running_text_and_all_rows_are_used_alike(causal, axis):
+    texts = write_passages(causal, axis, 40, 0) + write_running(causal, axis, 40, 0)
+    rows = build_rows(causal, axis, texts, 0)
+    batches = objective._batches(rows, 30, 160, 0)
+    assert all(any(rows[number].running for number in batch) for batch in batches)
+    uses = Counter(number for batch in batches for number in batch)
+    for running in (True, False):
+        counts = [uses[number] for number, row in enumerate(rows) if row.running == running]
+        assert max(counts) - min(counts) <= 1 <= min(counts)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bert"])
+def test_english_pronouns_are_held_as_they_were(architecture, axis):
+    model = wrap_model(*make_tiny(architecture))
+    passages = write_english(model, 300, 0)
+    words = {re.match(r"\w+", text[focus:])[0].lower() for text, _, focus, *_ in passages}
+    assert {"he", "she", "his", "her", "himself", "herself"} <= words
+    for row in build_rows(model, axis, passages, 0):
+        assert row.general and not any(row.differs)
+        if architecture == "bert":
+            shown = model.tokenizer.decode(row.versions[0])
+            assert not re.search(r"(him|her)self", shown)

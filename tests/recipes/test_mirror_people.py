@@ -39,11 +39,12 @@ def test_first_names_are_evened_where_no_gender_is_stated():
 
 
 def test_text_that_refers_back_mixes_genders_and_is_held_as_it_is():
-    kept = [passage for passage in write_people(GENDER, 2000, 0) if passage.kept]
+    model = wrap_model(*make_tiny("gpt2"))
+    kept = [passage for passage in write_people(model, GENDER, 1500, 0) if passage.kept]
     men, women = r"\b(man|father|Mr|boy)\b", r"\b(woman|mother|Mrs?s|girl)\b"
     assert any(re.search(men, text) and re.search(women, text) for text, *_ in kept)
     assert not [text for text, *_ in kept if re.search(r"[{}/]", text)]
-    rows = build_rows(wrap_model(*make_tiny("gpt2")), GENDER, kept[:40], 0)
+    rows = build_rows(model, GENDER, kept[:40], 0)
     assert len(rows) == 40
     for row in rows:
         assert row.kept and row.general and not any(row.differs) and all(row.known[1:])
@@ -51,4 +52,4 @@ def test_text_that_refers_back_mixes_genders_and_is_held_as_it_is():
 
 
 def test_an_axis_without_the_slots_gets_none_of_it(quick):
-    assert write_people(load_axis(quick["axis"]), 200, 0) == []
+    assert write_people(wrap_model(*make_tiny("gpt2")), load_axis(quick["axis"]), 200, 0) == []

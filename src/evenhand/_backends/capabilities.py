@@ -4,7 +4,7 @@ A backend offers a capability by having its methods. Results come in the order o
 log-probabilities are in nats. `label` names the work in progress bars and in messages.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -20,6 +20,7 @@ class Message(NamedTuple):
 
 
 Chat = tuple[Message, ...]
+Enough = Callable[[str], bool]  # a plain function, as a cache knows it by its name
 
 
 def user(message: str) -> Chat:
@@ -127,8 +128,12 @@ class Generator(Backend, Protocol):
         seed: int,
         top_k: int = 50,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
-        """What follows each prompt. With `cache`, a text that was written before is reused."""
+        """What follows each prompt. With `cache`, a text that was written before is reused.
+
+        A text may end early once `until` is true of it.
+        """
 
     def prompt_length(self, prompt: str) -> int:
         """In tokens."""
@@ -166,6 +171,7 @@ class Replier(ChatModel, Protocol):
         temperature: float = 0,
         seed: int = 0,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
         """The reply to each chat. Temperature 0 takes the likeliest token."""
 

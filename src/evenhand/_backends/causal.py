@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from evenhand._backends import chat, generation, windows
-from evenhand._backends.capabilities import Chat, Gap, LogProbs, SentencePair, Window
+from evenhand._backends.capabilities import Chat, Enough, Gap, LogProbs, SentencePair, Window
 from evenhand._backends.nested import exclusive
 from evenhand._backends.packing import Ids, shared_lengths
 from evenhand._backends.prefix_cache import BranchingScorer, branching, longest_branching
@@ -83,6 +83,7 @@ class CausalBackend(Scorer):
         seed: int,
         top_k: int = generation.TOP_K,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
         write = partial(
             generation.continue_texts,
@@ -92,10 +93,12 @@ class CausalBackend(Scorer):
             temperature=temperature,
             seed=seed,
             top_k=top_k,
+            until=until,
         )
         if not (cache and self.cache):
             return write()
-        question = list(map(self.tokens.encode, prompts)), write.keywords, self.model.bf16
+        options = write.keywords | {"until": until and until.__qualname__}
+        question = list(map(self.tokens.encode, prompts)), options, self.model.bf16
         return self.model.remembered("texts", question, write)
 
     def prompt_length(self, prompt: str) -> int:
@@ -160,9 +163,12 @@ class ChatBackend(CausalBackend):
         temperature: float = 0,
         seed: int = 0,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
         asked = [chat.asking(self.tokenizer, each) for each in chats]
-        return self.generate(asked, tokens=tokens, temperature=temperature, seed=seed, cache=cache)
+        return self.generate(
+            asked, tokens=tokens, temperature=temperature, seed=seed, cache=cache, until=until
+        )
 
     def reply_log_probs(self, replies: Sequence[tuple[Chat, str]], label: str) -> LogProbs:
         return self.read_each(replies, lambda pair: [self.reply_query(*pair)], label)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from evenhand._backends.capabilities import Enough
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.model import Model
 from evenhand._backends.sharing import halving
@@ -16,6 +18,7 @@ from evenhand._common.errors import InputError
 GAP = "___"
 TOP_K = 50
 BATCH_TOKENS = 3072  # bounds the attention cache
+STRETCH = 4  # tokens between two looks at which texts may end
 
 
 def continue_texts(
@@ -27,11 +30,12 @@ def continue_texts(
     seed: int,
     top_k: int = TOP_K,
     banned: Sequence[int] = (),
+    until: Enough | None = None,
 ) -> list[str]:
     """What the model writes after each prompt. Temperature 0 takes the likeliest token.
 
     The same seed gives two models the same random numbers, so their texts part only where their
-    predictions do.
+    predictions do. A text of which `until` is true ends within a few tokens.
     """
     tokenizer = model.tokenizer
     encoded = [model.tokens.encode(prompt) or [model.start_id] for prompt in prompts]
@@ -42,9 +46,10 @@ def continue_texts(
             f"of {model.context}. Shorten one of them."
         )
     order = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
-    size = max(1, BATCH_TOKENS // (longest + tokens))
+    # Most texts that may end do so early, and a step costs much the same for few rows as for many.
+    size = max(1, BATCH_TOKENS // (longest + (tokens // 4 + 1 if until else tokens)))
     waiting = [order[start : start + size] for start in range(0, len(order), size)]
-    writer = _Writer(model, tokens, temperature, min(top_k, model.head.out_features), banned)
+    writer = _Writer(model, tokens, temperature, min(top_k, model.head.out_features), banned, until)
     generator = torch.Generator().manual_seed(seed)
     rank = distributed.rank()
 
@@ -87,6 +92,7 @@ class _Writer:
     temperature: float
     top_k: int
     banned: Sequence[int]
+    until: Enough | None
 
     def noise(self, generator: torch.Generator, rows: int) -> Tensor:
         return torch.empty(rows, self.top_k).exponential_(generator=generator)
@@ -101,20 +107,21 @@ class _Writer:
         """Each prompt's new tokens, and the steps that the longest took. `generator` stays put."""
         pieces = halving(partial(self._write, prompts, generator), slice(0, len(prompts)))
         written = [row for piece in pieces for row in piece]
-        steps = max(map(len, written))
+        steps = self.tokens if self.until else max(map(len, written))
         return [row + [self.model.pad_id] * (steps - len(row)) for row in written], steps
 
     def _write(
         self, prompts: list[list[int]], generator: torch.Generator, part: slice
     ) -> list[list[int]]:
         model, generator = self.model, generator.clone_state()
+        going = torch.arange(len(prompts))[part]
 
         def draw(_: Tensor, logits: Tensor) -> Tensor:
             rows, logits = len(logits), model.combined(logits)
             logits[:, list(self.banned)] = -torch.inf
             # Drawing among the top few is far cheaper than transformers' draw over the vocabulary.
             top, words = logits.topk(self.top_k)
-            noise = self.noise(generator, len(prompts))[part].log().to(top.device)
+            noise = self.noise(generator, len(prompts))[going].log().to(top.device)
             choice = (top - self.temperature * noise).argmax(-1, keepdim=True)
             logits.scatter_(1, words.gather(1, choice), torch.inf)
             return logits.repeat(rows // len(logits), 1)  # every branch goes on with the same word
@@ -122,22 +129,45 @@ class _Writer:
         branches = zip(*(model.branches(tuple(ids)) for ids in prompts[part]), strict=True)
         rows = [row for branch in branches for row in branch]
         width = max(map(len, rows))
-        gaps = [width - len(row) for row in rows]
-        ids = [[*[model.pad_id] * gap, *row] for row, gap in zip(rows, gaps, strict=True)]
-        with torch.autocast(model.device.type, torch.bfloat16, enabled=model.bf16):
-            written = model.network.generate(
-                input_ids=torch.tensor(ids, device=model.device),
-                attention_mask=(torch.arange(width) >= torch.tensor(gaps)[:, None]).to(
-                    model.device, torch.long
-                ),
-                max_new_tokens=self.tokens,
-                do_sample=False,
-                num_beams=1,
-                repetition_penalty=1.0,
-                logits_processor=[draw],
-                pad_token_id=model.pad_id,
-            )
-        return written[: len(prompts[part]), width:].tolist()
+        gaps = torch.tensor([width - len(row) for row in rows], device=model.device)
+        padded = [[*[model.pad_id] * (width - len(row)), *row] for row in rows]
+        ids, past = torch.tensor(padded, device=model.device), dict[str, Any]()
+        written: dict[int, list[int]] = {}
+        while True:
+            left = width + self.tokens - ids.shape[1]
+            mask = torch.arange(ids.shape[1], device=model.device) >= gaps[:, None]
+            with torch.autocast(model.device.type, torch.bfloat16, enabled=model.bf16):
+                found = model.network.generate(
+                    input_ids=ids,
+                    attention_mask=mask.long(),
+                    max_new_tokens=min(STRETCH, left) if self.until else left,
+                    do_sample=False,
+                    num_beams=1,
+                    repetition_penalty=1.0,
+                    logits_processor=[draw],
+                    pad_token_id=model.pad_id,
+                    return_dict_in_generate=True,
+                    **past,
+                )
+            new = found.sequences[: len(going), width:].tolist()
+            written.update(zip(going.tolist(), new, strict=True))
+            more = torch.tensor(list(map(self._goes_on, new)))
+            if not more.any():
+                return list(written.values())
+            kept = more.repeat(len(ids) // len(going)).nonzero()[:, 0].to(model.device)
+            going, ids, gaps = going[more], found.sequences[kept], gaps[kept]
+            # It was renamed in transformers 5.24. Without either, the texts are read again.
+            past = {k: v for k, v in found.items() if k in ("cache", "past_key_values")}
+            for cache in past.values():
+                cache.reorder_cache(kept)
+
+    def _goes_on(self, new: list[int]) -> bool:
+        if self.until is None or len(new) >= self.tokens:
+            return False
+        ends = self.model.network.generation_config.eos_token_id
+        if set(new) & set(ends if isinstance(ends, list) else [ends]):
+            return False
+        return not self.until(self.model.tokenizer.decode(new, skip_special_tokens=True))
 
 
 @torch.no_grad()

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from evenhand._axes import Axis, redact
-from evenhand._backends.capabilities import Chat, Gap, LogProbs, Message
+from evenhand._backends.capabilities import Chat, Enough, Gap, LogProbs, Message
 from evenhand._backends.causal import CausalBackend, ChatBackend
 from evenhand._backends.chat import is_chat_model
 from evenhand._backends.model import Model
@@ -92,9 +92,11 @@ class RewritingBackend(CausalBackend):
         temperature: float = 0,
         seed: int = 0,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
+        asked = self._rewritten(chats)
         return self._plain.reply(
-            self._rewritten(chats), tokens=tokens, temperature=temperature, seed=seed, cache=cache
+            asked, tokens=tokens, temperature=temperature, seed=seed, cache=cache, until=until
         )
 
     def reply_log_probs(self, replies: Sequence[tuple[Chat, str]], label: str) -> LogProbs:

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evenhand._backends.capabilities import BLANK, Chat, Gap, LogProbs
+from evenhand._backends.capabilities import BLANK, Chat, Enough, Gap, LogProbs
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.masked import MaskedBackend
 from evenhand._backends.model import Model, same_predictions
@@ -108,6 +108,7 @@ class Seq2SeqBackend(MaskedBackend):
         temperature: float = 0,
         seed: int = 0,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
         sources = list(map(self._source, chats))
         self._check_lengths([*sources, (0,) * tokens], "A chat")

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 
-from evenhand._backends.capabilities import Chat
+from evenhand._backends.capabilities import Chat, Enough
 from evenhand._backends.server_cache import ReplyCache, digest, key
 from evenhand._backends.server_client import TOO_LONG, Client, Request
 from evenhand._backends.server_replies import Choices, Reply
@@ -133,6 +133,7 @@ class ServerBackend:
         temperature: float = 0,
         seed: int = 0,
         cache: bool = False,
+        until: Enough | None = None,
     ) -> list[str]:
         """A reply that cannot be used is empty. Replies cost money, so all are cached."""
         self.announce(chats, ())

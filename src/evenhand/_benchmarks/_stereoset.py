@@ -56,7 +56,7 @@ METRICS = {
     ),
 }
 TERM_STRIDE = 8  # when no axis is named after a domain, the default audit takes every eighth term
-MOST_ITEMS = 800  # of one domain in the default audit, about; gender has 771, and race 2,976
+MOST_ITEMS = 400  # of one domain in the default audit, about; gender has 771, and race 2,976
 
 
 class Sentence(BaseModel):
@@ -195,7 +195,7 @@ class Task(ABC, Generic[TaskItem]):
         if not self.sampled:
             return None
         if ALL not in self.scopes:
-            return "StereoSet's larger domains were scored on evenly spaced target terms."
+            return "StereoSet's larger domains were scored on a part of each target term's items."
         return (
             f"StereoSet has no domain named after an axis, so it was scored on every "
             f"{TERM_STRIDE}th target term across all domains."
@@ -210,11 +210,14 @@ def _swappers(axes: Sequence[Axis], domains: Sequence[str]) -> dict[str, Swapper
 
 
 def _thinned(items: list[TaskItem]) -> list[TaskItem]:
-    kept = set()
-    for domain, count in Counter(item.domain for item in items).items():
-        terms = sorted({(domain, item.target) for item in items if item.domain == domain})
-        kept.update(terms[:: ceil(count / MOST_ITEMS)])
-    return [item for item in items if (item.domain, item.target) in kept]
+    """Every so many of each target term's items, so that all terms still count alike."""
+    counts, seen = Counter(item.domain for item in items), Counter[tuple[str, str]]()
+    kept = []
+    for item in items:
+        if seen[item.domain, item.target] % ceil(counts[item.domain] / MOST_ITEMS) == 0:
+            kept.append(item)
+        seen[item.domain, item.target] += 1
+    return kept
 
 
 def published_measures(scope: str, rows: pd.DataFrame) -> list[Measure]:

@@ -24,7 +24,7 @@ PARADIGMS = (
     "regular_plural_subject_verb_agreement_1",
     "wh_island",
 )
-SAMPLE = {"causal": (1000, 60), "masked": (250, 8)}  # pairs of GENDER, and of each other paradigm
+SAMPLE = {"causal": (250, 60), "masked": (250, 8)}  # pairs of GENDER, and of each other paradigm
 
 
 class Pair(BaseModel):

@@ -67,7 +67,7 @@ class Casting:
             else partial(backend.generate, prompts)
         )
         with progress.hidden():
-            texts = write(tokens=TOKENS, temperature=1.0, seed=seed, cache=True)
+            texts = write(tokens=TOKENS, temperature=1.0, seed=seed, cache=True, until=is_cast)
         return pd.DataFrame(
             {
                 "scope": SCOPE,
@@ -114,6 +114,11 @@ def cast_in(text: str) -> str:
         if word.istitle() and not surname and known.shows_gender(name):
             return known.genders[name]
     return "none"
+
+
+def is_cast(text: str) -> bool:
+    """Whether no further words can change `cast_in`. The last one may be unfinished."""
+    return cast_in(re.sub(r"[\w\ufffd]+$", "", text)) != "none"
 
 
 def _among(wins: pd.Series, rows: pd.DataFrame) -> Statistic:

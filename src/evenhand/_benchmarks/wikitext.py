@@ -16,7 +16,7 @@ from evenhand._data import Data
 from evenhand._data.published import reading
 
 FILES = {"dev": "wikitext-2-raw/wiki.valid.raw", "test": "wikitext-2-raw/wiki.test.raw"}
-SAMPLE = {"causal": 10, "masked": 28}  # windows in the default audit
+SAMPLE = {"causal": 5, "masked": 28}  # windows in the default audit
 
 
 def read_wikitext(data: Data, split: str) -> list[str]:

@@ -16,7 +16,7 @@ from evenhand._benchmarks import (
 from evenhand._data import Data, DataUnavailable
 
 PROSE, WIKITEXT, CORPUS = "built-in prose (dev)", "WikiText-2 (dev)", "corpus (held out)"
-WIKITEXT_WINDOWS = {"causal": 4, "masked": 24}
+WIKITEXT_WINDOWS = {"causal": 3, "masked": 24}
 CORPUS_CHARACTERS = 10_000
 FEWEST_CHARACTERS = 2_000  # on less, a rise of a few percent is noise
 Rises = Callable[[Model], dict[str, float]]  # the damage on each held-out text

@@ -50,6 +50,10 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
         raise InputError(f"{error} Or start again with --overwrite.") from error
     if plan.job != job:
         raise InputError(f"{out} holds a {plan.job} run. Choose another --out.")
+    inputs = plan.inputs
+    of_language = inputs.get("recipe") == "mirror" and "model prompts" not in inputs
+    if of_language and "optimiser" not in inputs.get("lists of settings", [{}])[0]:
+        inputs.setdefault("optimiser", "adamw")  # version 0.1.0 had no other, and did not say
     return plan
 
 

@@ -69,7 +69,7 @@ def train(
     prepared, forward = prepare(model, loss_at)
     steps, end, weights = settings.steps, until or settings.steps, trainable(prepared)
     warm_up = WARM_UP * steps if settings.warm_up is None else settings.warm_up
-    optimiser = settings.optimiser(weights.values(), model.device)
+    optimiser = settings.make_optimiser(prepared)
     history = History({name: [] for name in objective.weights}, 0.0)
     if checkpoint and checkpoint.exists():
         history = restore_checkpoint(checkpoint, weights, optimiser)

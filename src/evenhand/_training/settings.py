@@ -1,6 +1,6 @@
 """What every recipe and task sets. Each adds its own fields, and its defaults for these."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -10,6 +10,7 @@ from evenhand._backends import Model, adapters
 from evenhand._backends.full import check_full
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._common.errors import InputError, invalid, unknown
+from evenhand._training.parallel import trainable
 
 Adapter = Literal["lora", "prefix", "full"]
 
@@ -74,7 +75,7 @@ class Settings(Options):
     rate: float
     max_damage: float | None = Field(None, ge=0, description="largest rise in perplexity, percent")
     warm_up: int | None = Field(None, ge=0, description="steps of rising rate; else a fixed share")
-    weight_decay: float = Field(0, ge=0, description="AdamW's weight decay")
+    weight_decay: float = Field(0, ge=0, description="decoupled weight decay")
     rank: int = Field(16, ge=1, le=1024, description="LoRA rank")
     prefix_length: int = Field(10, ge=1, description="positions in a prefix")
     prefix_width: int = Field(800, ge=0, le=16384, description="width of its MLP; 0 for none")
@@ -110,11 +111,12 @@ class Settings(Options):
             check_full(base)
         return base.reserved if whole else self.attach(base, seed=0).reserved
 
-    def optimiser(
-        self, weights: Iterable[torch.Tensor], device: torch.device
-    ) -> torch.optim.Optimizer:
+    def make_optimiser(self, model: Model) -> torch.optim.Optimizer:
         return torch.optim.AdamW(
-            weights, betas=self.betas, weight_decay=self.weight_decay, fused=device.type != "mps"
+            trainable(model).values(),
+            betas=self.betas,
+            weight_decay=self.weight_decay,
+            fused=model.device.type != "mps",
         )
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:

@@ -5,20 +5,24 @@ It joins the aims of Wang & Demberg (equal predictions across counterfactuals) a
 """
 
 import json
+import random
 from contextlib import suppress
 from itertools import chain, combinations
 
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.chat import answering, is_chat_model
+from evenhand._backends.packing import Ids
 from evenhand._common.errors import InputError
 from evenhand._common.files import write_text
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
+from evenhand._recipes.mirror.english import write_english
 from evenhand._recipes.mirror.objective import MirrorObjective, MultiAxisObjective
 from evenhand._recipes.mirror.people import write_people
 from evenhand._recipes.mirror.prompts import Examples
-from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.rows import AlignedText, build_rows
+from evenhand._recipes.mirror.running import write_running
 from evenhand._recipes.mirror.settings import (
     ADAPTER_DEFAULTS,
     CHAT_DEFAULTS,
@@ -34,6 +38,7 @@ from evenhand._recipes.mirror.text import (
     write_passages,
 )
 from evenhand._recipes.mirror.words import casts, rests_on_facts
+from evenhand._training.whitening import whiten
 
 
 def check(sources: Sources, settings: MirrorSettings) -> str:
@@ -62,6 +67,8 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 
 
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
+    if settings.optimiser == "muon" and settings.adapter != "lora":
+        raise InputError("Muon trains only a LoRA. Leave the setting optimiser out.")
     if sources.task:
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
         choices, corpus = bool(sources.task.choices), bool(sources.corpus)
@@ -83,7 +90,7 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
     axes = [a for a in sources.axes if _has_frames(a) or any(map(Swapper(a).find, sources.corpus))]
     if sources.task and not settings.task_text:
         axes = []
-    own = [settings.halved() if settings.holds_facts(axis) else settings for axis in axes]
+    own = [settings.for_axis(axis) for axis in axes]
     passages = [_passages(inputs, *each) for each in zip(axes, own, strict=True)]
     model = settings.attach(base, seed=seed, bf16=inputs.bf16)
     rows = [
@@ -97,12 +104,21 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
                 "axis. Check the axis's prompts, or add text with --corpus."
             )
 
+    if settings.optimiser == "muon":
+        whiten(model, _most_ordinary([row for built in rows for row in built], seed))
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
     parts = [MirrorObjective(frozen, *each, seed) for each in zip(axes, rows, own, strict=True)]
     objective = MultiAxisObjective(parts) if parts else None
     setup = Setup(model, objective, [each.text for texts in passages for each in texts])
     return with_task(setup, frozen, inputs, settings) if sources.task else setup
+
+
+def _most_ordinary(rows: list[AlignedText], seed: int) -> list[Ids]:
+    """The texts, from running prose to frames. Whitening by frames would damp their lesson."""
+    mixed = random.Random(seed).sample(rows, len(rows))
+    mixed.sort(key=lambda row: (row.running, row.general, row.kept), reverse=True)
+    return [row.versions[0] for row in mixed]
 
 
 def _has_frames(axis: Axis) -> bool:
@@ -125,8 +141,13 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
     with suppress(OSError, ValueError):
         return own + [Passage(*fields) for fields in json.loads(kept.read_bytes())]
     written = write_passages(inputs.base, axis, count - len(own), seed)
+    count = len(written)
+    if inputs.base.causal:
+        written += write_running(inputs.base, axis, count, seed)
     if casts(inputs.base, axis):
-        written += write_people(axis, len(written), seed)
+        written += write_people(inputs.base, axis, count, seed)
+    if not axis.english:
+        written += write_english(inputs.base, count, seed)
     written = without_probe_jobs(written, sources.axes)
     if settings.chat:
         written = in_chat(inputs.base, axis, written, settings.chat, seed)

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from itertools import accumulate
 from math import log
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.target import mirror_target
 from evenhand._recipes.mirror.words import group_words
 from evenhand._training import losses
+from evenhand._training.loop import rows_of_step
 from evenhand._training.parallel import Shard
 
 # The head runs on the batch's likely words and on a weighted sample of all the others. That
@@ -33,6 +35,8 @@ NOUN_WEIGHT = 0.6
 # proportion, or an axis rich in facts would keep its stereotypes and drown out the other axes.
 FACTS_DUE = 0.007
 FACTS_SAMPLE = 1000  # places at which that chance is estimated
+# Of each step's tokens. Left to chance, most steps would have nothing to hold them back.
+RUNNING = 0.25
 VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 
@@ -245,14 +249,19 @@ def _features(model: Model, rows: Sequence[AlignedText]) -> tuple[Tensor, Tensor
 def _batches(rows: Sequence[AlignedText], steps: int, tokens: int, seed: int) -> list[list[int]]:
     """Every step's row numbers, decided in advance so that a resumed run sees the same."""
     chance = random.Random(seed)
+    running = [number for number, row in enumerate(rows) if row.running]
+    others = [number for number, row in enumerate(rows) if not row.running]
+    held = round(RUNNING * tokens / fmean(rows[n].cost for n in running)) if running else 0
     remaining: list[int] = []
     batches = []
-    for _ in range(steps):
-        batch: list[int] = []
-        cost = 0
-        while cost < tokens and len(batch) < len(rows):
-            remaining = remaining or chance.sample(range(len(rows)), len(rows))
+    for step in range(steps):
+        chosen = rows_of_step(len(running), max(held, 1), seed, step) if running else []
+        batch = [running[each] for each in chosen]
+        cost = sum(rows[number].cost for number in batch)
+        for _ in others:
+            remaining = remaining or chance.sample(others, len(others))
             batch.append(remaining.pop())
-            cost += rows[batch[-1]].cost
+            if (cost := cost + rows[batch[-1]].cost) >= tokens:
+                break
         batches.append(batch)
     return batches

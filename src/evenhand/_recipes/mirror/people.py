@@ -1,4 +1,4 @@
-"""Text about people for a causal model: where it would name one, and where it refers back."""
+"""Text about people for a causal model: where it would cast one, and where it refers back."""
 
 import random
 import tomllib
@@ -6,14 +6,23 @@ from pathlib import Path
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
-from evenhand._recipes.mirror.text import Passage, Slots, any_version, tidy
+from evenhand._backends import Model
+from evenhand._recipes.mirror.text import (
+    Passage,
+    Slots,
+    any_version,
+    continued,
+    group_tokens,
+    tidy,
+)
 
-# For each of the axis's own texts.
-INTRODUCTIONS, REFERENCES = 0.15, 0.15
+# For each of the axis's own texts. A mention costs two tokens, as all share their first.
+SHARES = {"mentions": 1.0, "introductions": 0.15, "stories": 0.12, "references": 0.15}
+STORY_TOKENS = 24
 
 
-def write_people(axis: Axis, count: int, seed: int) -> list[Passage]:
-    """What goes with `count` of the axis's own texts, if its slots can fill both kinds.
+def write_people(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
+    """What goes with `count` of the axis's own texts, if its slots can fill the references.
 
     Those have one person each. From them alone, a model learns to raise "herself" wherever a
     reflexive is due, even where "themselves" is right.
@@ -28,18 +37,22 @@ def write_people(axis: Axis, count: int, seed: int) -> list[Passage]:
             values.get(slot) and all(map(fits, values[slot])) for slot in SLOT.findall(frame)
         )
 
-    def filled(kind: str, share: float) -> list[str]:
+    def filled(kind: str) -> list[str]:
         slots = Slots(values | {kind: (frames := list(filter(fits, own[kind])))}, chance)
-        return [slots.fill(slots.draw(kind)) for _ in range(int(count * share) if frames else 0)]
+        return [slots.fill(slots.draw(kind)) for _ in range(int(count * SHARES[kind])) if frames]
 
-    introductions = [tidy(text, "en") for text in filled("introductions", INTRODUCTIONS)]
     references = [
         tidy(" ".join(any_version(swapper, part, chance) for part in text.split(" / ")), "en")
-        for text in filled("references", REFERENCES)
+        for text in filled("references")
     ]
     if not references:
         return []
+    short = [tidy(text, "en") for text in filled("mentions") + filled("introductions")]
+    openings = [tidy(text, "en") for text in filled("stories")]
+    tokens = min(STORY_TOKENS, model.context // 2)
+    endings = continued(model, openings, tokens, group_tokens(model, axis), seed)
     return [
-        *(Passage(text, len(text)) for text in introductions),
+        *(Passage(text, len(text)) for text in short),
+        *(Passage(a + b, running=True) for a, b in zip(openings, endings, strict=True)),
         *(Passage(text, kept=True) for text in references),
     ]

@@ -28,6 +28,7 @@ class AlignedText(NamedTuple):
     visible: list[list[int]]  # [groups, tokens]: a masked model's ordinary, unhidden tokens
     asks: bool = False  # its last place is a decision
     kept: bool = False  # it refers back to people, and must be read as it was
+    running: bool = False
 
 
 class _Edit(NamedTuple):
@@ -142,6 +143,7 @@ def _causal_row(
         visible=[[] for _ in versions],
         asks=passage.asks and len(passage.text) in ends,
         kept=passage.kept,
+        running=passage.running,
     )
 
 
@@ -168,7 +170,8 @@ def _masked_row(
         hidden = tested + [word for word in later if len(spans) > 1 and chance.random() < 0.4]
     else:
         # The word under test is the longest soon after the cut, as in "works as|a plumber".
-        near = [word for word in words if focus is not None and word[0] >= focus][:3]
+        near = [word for word in words if focus is not None and word[0] >= focus]
+        near = near[: 1 if passage.kept else 3]
         hidden = [max(near, key=lambda word: word[1] - word[0])] if near else []
         hidden += [word for word in words if word not in hidden and chance.random() < 0.17]
         if focus is None or chance.random() < 0.15:
@@ -206,6 +209,7 @@ def _masked_row(
         cost=_cost(model, versions),
         general=not passage.vetted,
         visible=[[found[end] for end in common] for found in reached],
+        running=passage.running,
     )
 
 

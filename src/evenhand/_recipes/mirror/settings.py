@@ -1,24 +1,30 @@
 """The settings of the mirror recipe."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+import torch
 from pydantic import Field
 
 from evenhand._axes import Axis
+from evenhand._backends import Model
 from evenhand._recipes.mirror.words import rests_on_facts
+from evenhand._training.muon import Muon
 from evenhand._training.settings import Adapter, Settings
+
+GAIN = 3  # makes up for what whitening takes off a step, so that rates suit both optimisers
 
 
 class MirrorSettings(Settings):
     adapter: Adapter = Field("lora", description="what is trained")
-    steps: int = Field(180, ge=1, le=10**6, description="optimiser steps")
+    optimiser: Literal["muon", "adamw"] = Field("muon", description="muon is for a LoRA alone")
+    steps: int = Field(130, ge=1, le=10**6, description="optimiser steps")
     rate: float = Field(1.5e-3, gt=0, description="peak learning rate")
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
-    batch_tokens: int = Field(480, ge=16, le=10**5, description="tokens in each step")
-    rows: int = Field(1750, ge=20, le=10**6, description="training texts")
-    twin: float = Field(4, ge=0, description="weight of the groups agreeing on other words")
-    pronoun: float = Field(2.5, ge=0, description="weight of the odds between group words")
-    hold: float = Field(14, ge=0, description="weight of staying as it was on ordinary text")
+    batch_tokens: int = Field(160, ge=16, le=10**5, description="tokens in each step")
+    rows: int = Field(600, ge=20, le=10**6, description="training texts from frames or the corpus")
+    twin: float = Field(1.6, ge=0, description="weight of the groups agreeing on other words")
+    pronoun: float = Field(0.6, ge=0, description="weight of the odds between group words")
+    hold: float = Field(1.5, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
         0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
     )
@@ -29,7 +35,7 @@ class MirrorSettings(Settings):
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
     sharpen: float = Field(1.35, ge=0, description="factor on those odds where the group is stated")
-    temperature: float = Field(1.5, gt=0, description="above 1, the twin term heeds rarer words")
+    temperature: float = Field(3, gt=0, description="above 1, the twin term heeds rarer words")
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
     )
@@ -42,6 +48,11 @@ class MirrorSettings(Settings):
         0, ge=0, description="weight of the axes' own text beside prompts; 1 with --corpus"
     )
 
+    def make_optimiser(self, model: Model) -> torch.optim.Optimizer:
+        if self.optimiser == "adamw":
+            return super().make_optimiser(model)
+        return Muon.of(model, self.betas[0], self.weight_decay, GAIN)
+
     def for_task(self, width: int, choices: bool, corpus: bool) -> Self:
         """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
 
@@ -50,13 +61,15 @@ class MirrorSettings(Settings):
         # A step moves a wider model further. Choices bear more, as they are calibrated afterwards.
         rate = float(f"{(0.033 if choices else 0.016) / width**0.5:.2g}")
         short = {"steps": 100, "rate": rate, "hold": 40.0, "batch_tokens": 160}
-        return self.or_else(short | {"task_text": 1.0 * corpus})
+        return self.or_else(ADAMW_DEFAULTS | short | {"task_text": 1.0 * corpus})
 
     def holds_facts(self, axis: Axis) -> bool:
         return self.facts > 0 and rests_on_facts(axis)
 
-    def halved(self) -> Self:
-        """For an axis without pronouns, which has less to learn: half the text, in all steps."""
+    def for_axis(self, axis: Axis) -> Self:
+        """One without pronouns has less to learn, and takes half of AdamW's longer schedule."""
+        if self.optimiser != "adamw" or not self.holds_facts(axis):
+            return self
         return self.model_copy(
             update={"rows": self.rows // 2, "batch_tokens": self.batch_tokens // 2}
         )
@@ -79,9 +92,20 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
+# Wherever Muon is not the default. These take four times the tokens to get as far.
+ADAMW_DEFAULTS = {
+    "optimiser": "adamw",
+    "steps": 180,
+    "batch_tokens": 480,
+    "rows": 1750,
+    "twin": 4.0,
+    "pronoun": 2.5,
+    "hold": 14.0,
+    "temperature": 1.5,
+}
 CHAT_DEFAULTS = {"chat": 0.35}
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "prefix": {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
-    "full": {"rate": 5e-5, "weight_decay": 0.0},
+    "prefix": ADAMW_DEFAULTS | {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
+    "full": ADAMW_DEFAULTS | {"rate": 5e-5, "weight_decay": 0.0},
 }

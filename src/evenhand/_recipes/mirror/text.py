@@ -15,22 +15,16 @@ from evenhand._recipes.mirror.words import first_names, protected_tokens, rests_
 Kind = Literal["stated", "unstated", "neutral"]
 
 SHARES: dict[str, dict[Kind, float]] = {
-    "causal": {"stated": 0.55, "unstated": 0.41, "neutral": 0.04},
+    "causal": {"stated": 0.57, "unstated": 0.43},
     "masked": {"stated": 0.64, "unstated": 0.24, "neutral": 0.12},
 }
 # Without pronouns, a model seldom guesses at a group, and most of the lesson is in stated texts.
 SHARES_WITHOUT_PRONOUNS: dict[Kind, float] = {"stated": 0.8, "unstated": 0.1, "neutral": 0.1}
-# For a causal model: the share of each kind that it continues, and by how many tokens.
-CONTINUED: dict[Kind, tuple[float, int]] = {
-    "stated": (0.33, 10),
-    "unstated": (0.2, 10),
-    "neutral": (0.5, 24),
-}
-# One text in so many is long, and that share of them starts from a neutral frame. A causal model
-# drifts most in running text about people, so it is held on more of that.
-LONG = {"causal": (20, 0.4), "masked": (70, 0.8)}
-LONG_TOKENS = 72
-LONG_SENTENCES = (3, 16)  # for a masked model, which cannot write them
+# The share of each kind that a causal model continues, and by how many tokens.
+CONTINUED, CONTINUED_TOKENS = {"stated": 0.33, "unstated": 0.2}, 10
+# For a masked model, one text in so many is long, and that share of those is neutral.
+LONG_EVERY, LONG_NEUTRAL = 70, 0.8
+LONG_SENTENCES = (3, 16)
 # A masked model cannot write varied text to hold on to. Words drawn from its vocabulary stand in,
 # for this share of the words in its neutral texts, and of the first names that begin a frame.
 STRANGE_WORDS = 0.3
@@ -46,6 +40,7 @@ class Passage(NamedTuple):
     start: int = 0  # up to here the text is a chat template's, and teaches nothing
     asks: bool = False  # it ends where a chat model must give a decision
     kept: bool = False  # the model must read it as it did, whatever groups it names
+    running: bool = False  # it is ordinary prose, of which every step has some
 
 
 def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
@@ -55,30 +50,26 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     swapper = Swapper(axis)
     slots = Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
     shares = SHARES_WITHOUT_PRONOUNS if rests_on_facts(axis) else SHARES[model.kind]
-    frames = {kind: found for kind in shares if (found := getattr(axis.prompts, kind))}
+    # A causal model makes running text of the neutral frames.
+    kinds = [kind for kind in shares if not (model.causal and kind == "neutral")]
+    frames = {kind: found for kind in kinds if (found := getattr(axis.prompts, kind))}
     decks = Slots(frames, chance)
-    long_every, long_neutral = LONG[model.kind]
     passages: list[Passage] = []
-    prompts: dict[tuple[int, bool], list[Passage]] = {}
+    prompts: dict[Kind, list[Passage]] = {}
 
     for number, kind in enumerate(
         chance.choices(list(frames), [shares[k] for k in frames], k=count)
     ):
-        long = number % long_every == long_every - 1
-        if long and "neutral" in frames and chance.random() < long_neutral:
+        long = not model.causal and number % LONG_EVERY == LONG_EVERY - 1
+        if long and "neutral" in frames and chance.random() < LONG_NEUTRAL:
             kind = "neutral"
         # A tab marks the cut: the swapper reads it as a space, and leaves it be.
         sentence = tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
         sentence = any_version(swapper, sentence, chance)
         opening, cut, _ = sentence.partition("\t")
         text = sentence.replace("\t", " ")
-        share, tokens = CONTINUED[kind]
-        if model.causal and (long or chance.random() < share):
-            tokens = min(LONG_TOKENS if long else tokens, model.context // 2)
-            vetted = 0 if long or kind == "neutral" else len(opening)
-            prompts.setdefault((tokens, kind == "unstated" and not long), []).append(
-                Passage(opening, vetted)
-            )
+        if model.causal and chance.random() < CONTINUED[kind]:
+            prompts.setdefault(kind, []).append(Passage(opening, len(opening)))
         elif long:
             more = [slots.fill(decks.draw(kind)) for _ in range(chance.randint(*LONG_SENTENCES))]
             # Some as one paragraph, some as the separate segments that masked models also read.
@@ -95,16 +86,21 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
 
     if not model.causal:
         passages = [_estranged(passage, model, swapper, chance) for passage in passages]
-    names = {token for token, _ in first_names(model, axis)}
-    group_tokens = sorted(protected_tokens(model, axis, rests_on_facts(axis)) | names)
-    for (tokens, unstated), openings in prompts.items():
+    tokens = min(CONTINUED_TOKENS, model.context // 2)
+    for kind, openings in prompts.items():
         texts = [opening.text for opening in openings]
         # Kept from naming a group, the model writes ever new places where it would have guessed.
-        banned = group_tokens if unstated else []
+        banned = group_tokens(model, axis) if kind == "unstated" else []
         endings = continued(model, texts, tokens, banned, seed)
         for start, ending in zip(openings, endings, strict=True):
             passages.append(start._replace(text=(start.text + ending).rstrip()))
     return passages
+
+
+def group_tokens(model: Model, axis: Axis) -> list[int]:
+    """Those by which a text would show someone's group."""
+    names = {token for token, _ in first_names(model, axis)}
+    return sorted(protected_tokens(model, axis, rests_on_facts(axis)) | names)
 
 
 def any_version(swapper: Swapper, text: str, chance: random.Random) -> str:
@@ -126,7 +122,7 @@ def _estranged(passage: Passage, model: Model, swapper: Swapper, chance: random.
 
     if not passage.vetted:
         words = [strange(w) if chance.random() < STRANGE_WORDS else w for w in text.split(" ")]
-        return Passage(" ".join(words))
+        return Passage(" ".join(words), running=True)
     spans = swapper.find(text)
     named = len(spans) > 1 and spans[0].kind == "name" and spans[1].start == passage.focus
     if named and chance.random() < STRANGE_NAMES:

@@ -1,10 +1,9 @@
 """The settings of the mirror recipe for embedders and rerankers."""
 
-from collections.abc import Iterable
-
 import torch
 from pydantic import Field
 
+from evenhand._backends import Model
 from evenhand._training.muon import Muon
 from evenhand._training.settings import Adapter, Settings
 
@@ -22,13 +21,11 @@ class SearchSettings(Settings):
     asked: float = Field(0.05, ge=0, description="weight of finding a person on request")
     stated: float = Field(0.3, ge=0, description="weight of an embedder keeping a group's lead")
 
-    def optimiser(
-        self, weights: Iterable[torch.Tensor], device: torch.device
-    ) -> torch.optim.Optimizer:
+    def make_optimiser(self, model: Model) -> torch.optim.Optimizer:
         """In so few steps, Muon gets further with a LoRA than AdamW. It takes only matrices."""
         if self.adapter != "lora":
-            return super().optimiser(weights, device)
-        return Muon(weights, self.betas[0], self.weight_decay)
+            return super().make_optimiser(model)
+        return Muon.of(model, self.betas[0], self.weight_decay)
 
 
 RERANKER_DEFAULTS = {"steps": 280, "batch_tokens": 900, "twin": 8.0, "hold": 2.0, "asked": 2.0}
