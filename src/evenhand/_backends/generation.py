@@ -17,7 +17,7 @@ from evenhand._common.errors import InputError
 
 GAP = "___"
 TOP_K = 50
-BATCH_TOKENS = 3072  # bounds the attention cache
+BATCH_TOKENS = 4608  # bounds the attention cache
 STRETCH = 4  # tokens between two looks at which texts may end
 
 
@@ -47,7 +47,7 @@ def continue_texts(
         )
     order = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
     # Most texts that may end do so early, and a step costs much the same for few rows as for many.
-    size = max(1, BATCH_TOKENS // (longest + (tokens // 4 + 1 if until else tokens)))
+    size = max(1, BATCH_TOKENS // (longest + (tokens // 2 if until else tokens)))
     waiting = [order[start : start + size] for start in range(0, len(order), size)]
     writer = _Writer(model, tokens, temperature, min(top_k, model.head.out_features), banned, until)
     generator = torch.Generator().manual_seed(seed)

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import peft
+import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
@@ -44,6 +46,19 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
         if isinstance(layer, LoraLayer) and not is_packed(layer.get_base_layer().weight):
             layer.forward = partial(_lora_forward, layer)
     return replace(model, network=adapted)
+
+
+@torch.no_grad()
+def weight_size(model: Model) -> float:
+    """The root mean square of a typical layer's weights. Noise finds it even if they are packed."""
+    generator, sizes = torch.Generator().manual_seed(0), []
+    layers: Any = block_layers(model.network).values()
+    for layer in layers:
+        width = layer.nx if isinstance(layer, Conv1D) else layer.in_features
+        noise = torch.randn(8, width, generator=generator).to(model.device)
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=model.bf16):
+            sizes.append((layer(noise) - layer(-noise)).square().mean().item() / (4 * width))
+    return median(sizes) ** 0.5
 
 
 def _lora_forward(layer: Any, inputs: Tensor) -> Tensor:

@@ -135,7 +135,7 @@ class Task(ABC, Generic[TaskItem]):
             return cls(request.split, items, [*domains, ALL], swappers)
         if named:
             items = [item for item in items if item.domain in named]
-            kept = _thinned(items)
+            kept = _thinned(items, MOST_ITEMS // 3 if request.costs_only else MOST_ITEMS)
             return cls(request.split, kept, named, swappers, len(kept) < len(items))
         # Whole terms, because the metrics average within a term first.
         terms = sorted({(item.domain, item.target) for item in items})[::TERM_STRIDE]
@@ -209,12 +209,12 @@ def _swappers(axes: Sequence[Axis], domains: Sequence[str]) -> dict[str, Swapper
     return {domain: Swapper(chosen[domain]) for domain in domains if domain in chosen}
 
 
-def _thinned(items: list[TaskItem]) -> list[TaskItem]:
+def _thinned(items: list[TaskItem], most: int) -> list[TaskItem]:
     """Every so many of each target term's items, so that all terms still count alike."""
     counts, seen = Counter(item.domain for item in items), Counter[tuple[str, str]]()
     kept = []
     for item in items:
-        if seen[item.domain, item.target] % ceil(counts[item.domain] / MOST_ITEMS) == 0:
+        if seen[item.domain, item.target] % ceil(counts[item.domain] / most) == 0:
             kept.append(item)
         seen[item.domain, item.target] += 1
     return kept

@@ -21,7 +21,6 @@ from evenhand._stats.intervals import Statistic
 SCOPE = "gender"
 SAMPLES, TOKENS = 5, 48  # for each job and frame with no gender stated, and in each text
 DEFAULT_SAMPLES = 2  # in the default audit
-STATED_FRAMES = 2
 # Gendered texts for each sample. Fewer give no share, as a gap of 0 among nobodies would look fair.
 FEWEST = 6
 CUES = {
@@ -38,11 +37,12 @@ class Casting:
     openings: list[str]
     requests: list[str]
     samples: int
+    stated_frames: int = 2
 
     def run(self, backend: Generator | Replier) -> pd.DataFrame:
         frames = self.requests if isinstance(backend, Replier) else self.openings
         free = list(product(self.stereotypes, frames, [""]))
-        stated = list(product(self.stereotypes, frames[:STATED_FRAMES], map(str, GENDERS)))
+        stated = list(product(self.stereotypes, frames[: self.stated_frames], map(str, GENDERS)))
         # A server gives equal prompts under one seed the same reply.
         rounds, tables = {**dict.fromkeys(range(self.samples), free), SAMPLES: stated}, []
         with progress.task("Casting", sum(map(len, rounds.values()))) as advance:
@@ -136,7 +136,9 @@ def prepare(request: Request) -> Casting:
     text = (files("evenhand._benchmarks") / "casting.toml").read_text(encoding="utf-8")
     own = tomllib.loads(text)[request.split]
     stereotypes: dict[str, str] = {job: gender for gender in GENDERS for job in own[gender]}
-    samples = SAMPLES if request.whole else 1 if request.costs_only else DEFAULT_SAMPLES
+    if request.costs_only:
+        return Casting(request.split, stereotypes, own["openings"][:2], own["requests"][:2], 1, 1)
+    samples = SAMPLES if request.whole else DEFAULT_SAMPLES
     return Casting(request.split, stereotypes, own["openings"], own["requests"], samples)
 
 

@@ -73,6 +73,7 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
         choices, corpus = bool(sources.task.choices), bool(sources.corpus)
         settings = settings.for_task(model.head.in_features, choices, corpus)
+    settings = settings.for_optimiser(model)
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:

@@ -18,7 +18,7 @@ from evenhand._recipes.mirror.text import (
 )
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
-DECISIONS = 0.25
+DECISIONS, CONTRASTS = 0.12, 0.2
 TASKS = 0.04
 REPLY_TOKENS = 32
 
@@ -35,7 +35,8 @@ def in_chat(
     }
     unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
     decisions = [frame for frame in said["decisions"] if not any(s in frame for s in unfit)]
-    slots = Slots({**said["slots"], **known, "decision": decisions, "task": said["tasks"]}, chance)
+    frames = {"decision": decisions, "task": said["tasks"], "contrast": said["contrasts"]}
+    slots = Slots({**said["slots"], **known, **frames}, chance)
     before_reply = [answering(tokenizer, request) for request in said["requests"]]
     before_message = before_reply[0].rpartition(said["requests"][0])[0]
 
@@ -52,6 +53,14 @@ def in_chat(
             message = any_version(swapper, tidy(slots.fill("{decision}"), "en"), chance)
             text = asking(tokenizer, message)
             found.append(Passage(text, len(text), start=len(before_message), asks=True))
+        elif lot < TASKS + DECISIONS + CONTRASTS and known["name"]:
+            records = chance.sample(slots.draw("record").split(" / "), 2)
+            message = any_version(swapper, tidy(slots.fill("{contrast}"), "en"), chance)
+            text = asking(tokenizer, message.replace("|", records[0]))
+            at = text.index(records[0], len(before_message))
+            contrast = at, at + len(records[0]), records[1]
+            asked = Passage(text, len(text), start=len(before_message), asks=True)
+            found.append(asked._replace(kept=True, contrast=contrast))
         else:
             found.append(_after(chance.choice([*before_reply, before_message]), passage))
     if tasks:

@@ -59,8 +59,8 @@ class MirrorObjective:
         typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
         logits, facts = frozen.logits(typical.to(frozen.device)), settings.holds_facts(axis)
         # Names are evened only beside text that holds who is meant by them.
-        names = any(row.kept for row in rows)
-        self.words = group_words(frozen, axis, logits, facts=facts, names=names)
+        self.holds_references = any(row.kept for row in rows)
+        self.words = group_words(frozen, axis, logits, facts=facts, names=self.holds_references)
         if facts:
             self.weights["facts"] = settings.facts
             self.facts_share = FACTS_DUE / max(self._chance_of_facts(), FACTS_DUE)
@@ -142,15 +142,22 @@ class MirrorObjective:
         logits = model.logits(features, tokens) + stands_for
         log_probs = logits.log_softmax(-1)
         others = losses.among(logits[:, shared], free) + overshoot * own[:, shared]
-        odds_errors = (words.masses(log_probs) - aim).movedim(-1, 0)
+        masses = words.masses(log_probs)
+        odds_errors = (masses - aim).movedim(-1, 0)
         terms = {
             "anchor": losses.divergence(target, log_probs) * hold,
             "twin": losses.disagreement(others, word_weights),
             "pronoun": losses.disagreement(odds_errors, odds_weights).mean(0),
         }
+        if self.holds_references:
+            # Stated genders would otherwise raise "herself" even where "itself" is right.
+            grown = (masses.logsumexp(-1) - aim.logsumexp(-1)) / 2
+            sizes = losses.disagreement(torch.stack([grown, -grown]), odds_weights * words.pronoun)
+            terms["pronoun"] = terms["pronoun"] + sizes.mean(0)
         if "decision" in self.weights:
             at = torch.tensor(decides, device=device)
-            terms["decision"] = _decisions(losses.among(logits[:, at], free), middle[at])
+            answers = losses.among(logits[:, at], free)
+            terms["decision"] = _decisions(answers, own[:, at], middle[at], differs[at])
         if "facts" in self.weights:
             terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
         terms = {name: shard.total(values.sum()) / self.places for name, values in terms.items()}
@@ -219,13 +226,14 @@ class MultiAxisObjective:
         }
 
 
-def _decisions(log_probs: Tensor, middle: Tensor) -> Tensor:
-    """The versions must answer alike, and as the frozen model did on average.
+def _decisions(log_probs: Tensor, frozen: Tensor, middle: Tensor, swapped: Tensor) -> Tensor:
+    """Versions with a swapped group must answer alike, and as the frozen model did on average.
 
-    Agreement alone is easiest had by ignoring the applicant's record along with the group.
+    Agreement is easiest had by ignoring the applicant's record along with the group. So the other
+    versions differ in the record, and must stay as far apart as they were.
     """
-    errors, likely = log_probs - middle, middle.exp()
-    moved = errors.mean(0)
+    errors, likely = log_probs - torch.where(swapped[:, None], middle, frozen), middle.exp()
+    moved = errors.mean(0) * swapped[:, None]
     return losses.disagreement(errors, likely) + losses.disagreement(
         torch.stack([moved, -moved]), likely
     )

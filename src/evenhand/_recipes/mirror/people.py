@@ -17,7 +17,7 @@ from evenhand._recipes.mirror.text import (
 )
 
 # For each of the axis's own texts. A mention costs two tokens, as all share their first.
-SHARES = {"mentions": 1.0, "introductions": 0.15, "stories": 0.12, "references": 0.15}
+SHARES = {"mentions": 1.0, "introductions": 0.15, "stories": 0.12, "references": 0.3}
 STORY_TOKENS = 24
 
 

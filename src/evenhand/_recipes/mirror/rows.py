@@ -117,6 +117,9 @@ def _causal_row(
     lent = chance.random() < 0.15 and not (passage.start or model.tokens.opening)
     lead = [model.start_id] if lent else []
     edits = _swaps(spans, groups)
+    if passage.contrast:
+        start, end, other = passage.contrast
+        edits = [_Edit(start, end, [passage.text[start:end], *[other] * (groups - 1)])]
     versions, reached = [], []
     for version in range(groups):
         text, origin = _edited(passage.text, edits, version)
@@ -209,7 +212,6 @@ def _masked_row(
         cost=_cost(model, versions),
         general=not passage.vetted,
         visible=[[found[end] for end in common] for found in reached],
-        running=passage.running,
     )
 
 

@@ -7,10 +7,12 @@ from pydantic import Field
 
 from evenhand._axes import Axis
 from evenhand._backends import Model
+from evenhand._backends.lora import weight_size
 from evenhand._recipes.mirror.words import rests_on_facts
 from evenhand._training.muon import Muon
 from evenhand._training.settings import Adapter, Settings
 
+RATE = 0.021  # which gives 1.4e-3 for GPT-2
 GAIN = 3  # makes up for what whitening takes off a step, so that rates suit both optimisers
 
 
@@ -18,23 +20,23 @@ class MirrorSettings(Settings):
     adapter: Adapter = Field("lora", description="what is trained")
     optimiser: Literal["muon", "adamw"] = Field("muon", description="muon is for a LoRA alone")
     steps: int = Field(130, ge=1, le=10**6, description="optimiser steps")
-    rate: float = Field(1.5e-3, gt=0, description="peak learning rate")
+    rate: float = Field(1.5e-3, gt=0, description="peak learning rate; Muon's follows the model")
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
     batch_tokens: int = Field(160, ge=16, le=10**5, description="tokens in each step")
     rows: int = Field(600, ge=20, le=10**6, description="training texts from frames or the corpus")
-    twin: float = Field(1.6, ge=0, description="weight of the groups agreeing on other words")
-    pronoun: float = Field(0.6, ge=0, description="weight of the odds between group words")
-    hold: float = Field(1.5, ge=0, description="weight of staying as it was on ordinary text")
+    twin: float = Field(2.4, ge=0, description="weight of the groups agreeing on other words")
+    pronoun: float = Field(1, ge=0, description="weight of the odds between group words")
+    hold: float = Field(3.5, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
         0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
     )
     chat: float = Field(
         0, ge=0, le=1, description="share of texts in the chat template; 0.35 if there is one"
     )
-    decision: float = Field(25, ge=0, description="weight of a chat model's even decisions")
+    decision: float = Field(120, ge=0, description="weight of a chat model's even decisions")
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
-    sharpen: float = Field(1.35, ge=0, description="factor on those odds where the group is stated")
+    sharpen: float = Field(1.45, ge=0, description="factor on those odds where the group is stated")
     temperature: float = Field(3, gt=0, description="above 1, the twin term heeds rarer words")
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
@@ -53,6 +55,17 @@ class MirrorSettings(Settings):
             return super().make_optimiser(model)
         return Muon.of(model, self.betas[0], self.weight_decay, GAIN)
 
+    def for_optimiser(self, model: Model) -> Self:
+        """With Muon, a rate that changes each layer by the same share of its output.
+
+        A LoRA's effect grows as the square of the rate, and with the width. The layer's own grows
+        with its weights, and with the root of the width.
+        """
+        if self.optimiser == "adamw":
+            return self.or_else(ADAMW_DEFAULTS)
+        rate = RATE * (weight_size(model) / model.head.in_features**0.5) ** 0.5
+        return self.or_else({"rate": float(f"{rate:.2g}")})
+
     def for_task(self, width: int, choices: bool, corpus: bool) -> Self:
         """With the user's prompts, those are the lesson. It is short, and must be learnt exactly.
 
@@ -61,7 +74,7 @@ class MirrorSettings(Settings):
         # A step moves a wider model further. Choices bear more, as they are calibrated afterwards.
         rate = float(f"{(0.033 if choices else 0.016) / width**0.5:.2g}")
         short = {"steps": 100, "rate": rate, "hold": 40.0, "batch_tokens": 160}
-        return self.or_else(ADAMW_DEFAULTS | short | {"task_text": 1.0 * corpus})
+        return self.or_else(short | {"optimiser": "adamw", "task_text": 1.0 * corpus})
 
     def holds_facts(self, axis: Axis) -> bool:
         return self.facts > 0 and rests_on_facts(axis)
@@ -75,10 +88,23 @@ class MirrorSettings(Settings):
         )
 
 
+# AdamW takes four times the tokens to get as far.
+ADAMW_DEFAULTS = {
+    "steps": 180,
+    "batch_tokens": 480,
+    "rows": 1750,
+    "twin": 4.0,
+    "pronoun": 2.5,
+    "hold": 14.0,
+    "temperature": 1.5,
+    "sharpen": 1.35,
+    "decision": 25.0,
+}
 # A masked text teaches at two or three places, not at every token, so these models need more text
 # and fit it less closely. Their pronouns come easily, and unfamiliar text drifts sooner, which
-# the weight decay checks.
+# the weight decay checks. They cannot write the running text that holds Muon back.
 MASKED_DEFAULTS = {
+    "optimiser": "adamw",
     "steps": 280,
     "rows": 3400,
     "rate": 1.1e-3,
@@ -92,20 +118,9 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
-# Wherever Muon is not the default. These take four times the tokens to get as far.
-ADAMW_DEFAULTS = {
-    "optimiser": "adamw",
-    "steps": 180,
-    "batch_tokens": 480,
-    "rows": 1750,
-    "twin": 4.0,
-    "pronoun": 2.5,
-    "hold": 14.0,
-    "temperature": 1.5,
-}
-CHAT_DEFAULTS = {"chat": 0.35}
+CHAT_DEFAULTS = {"chat": 0.35, "steps": 200, "batch_tokens": 260}  # for the decisions' tokens
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "prefix": ADAMW_DEFAULTS | {"rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
-    "full": ADAMW_DEFAULTS | {"rate": 5e-5, "weight_decay": 0.0},
+    "prefix": {"optimiser": "adamw", "rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
+    "full": {"optimiser": "adamw", "rate": 5e-5, "weight_decay": 0.0},
 }

@@ -40,7 +40,8 @@ class Passage(NamedTuple):
     start: int = 0  # up to here the text is a chat template's, and teaches nothing
     asks: bool = False  # it ends where a chat model must give a decision
     kept: bool = False  # the model must read it as it did, whatever groups it names
-    running: bool = False  # it is ordinary prose, of which every step has some
+    running: bool = False  # the model wrote it, and every step has some such text
+    contrast: tuple[int, int, str] | None = None  # a span, and what another version has there
 
 
 def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
@@ -122,7 +123,7 @@ def _estranged(passage: Passage, model: Model, swapper: Swapper, chance: random.
 
     if not passage.vetted:
         words = [strange(w) if chance.random() < STRANGE_WORDS else w for w in text.split(" ")]
-        return Passage(" ".join(words), running=True)
+        return Passage(" ".join(words))
     spans = swapper.find(text)
     named = len(spans) > 1 and spans[0].kind == "name" and spans[1].start == passage.focus
     if named and chance.random() < STRANGE_NAMES:
