@@ -19,6 +19,8 @@ def test_ending_early_changes_no_word(architecture):
     model = wrap_model(*make_tiny(architecture.replace("prefix", "gpt2")))
     if architecture == "prefix":
         model = attach(model, "prefix", seed=0)
+    config = model.network.generation_config
+    config.forced_eos_token_id, config.cache_implementation = model.pad_id, "dynamic"
     options = {"tokens": 22, "temperature": 1.0, "seed": 0}
     whole = continue_texts(model, PROMPTS, **options)
     short = continue_texts(model, PROMPTS, **options, until=has_vowels)

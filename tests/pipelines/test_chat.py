@@ -17,7 +17,9 @@ from evenhand._backends.capabilities import user
 from evenhand._benchmarks import BENCHMARKS, Request, instructions, probes
 from evenhand._data import Data
 from evenhand._recipes.mirror import chat as lessons
+from evenhand._recipes.mirror.objective import _decisions
 from evenhand._recipes.mirror.rows import build_rows
+from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import write_passages
 from evenhand._runs.record import read_items
 
@@ -26,6 +28,7 @@ TEMPLATE = (
     "{% if add_generation_prompt %}here\n{% endif %}"
 )
 CHAT = {"chat-probes", "decisions", "instructions"}
+ALL_CHAT = MirrorSettings(chat=1)
 
 
 def make_chat(template=TEMPLATE):
@@ -103,7 +106,7 @@ def test_instructions_judge_the_greedy_reply(axis):
 
 def test_the_template_is_neither_swapped_nor_taught(axis):
     model = wrap_model(*make_chat())
-    passages = lessons.in_chat(model, axis, write_passages(model, axis, 80, 0), 1, 0)
+    passages = lessons.in_chat(model, axis, write_passages(model, axis, 80, 0), ALL_CHAT, 0)
     rows = build_rows(model, axis, passages, 0)
     opening = tuple(model.tokenizer.encode("<|endoftext|>the king said\n"))
     assert {ids[: len(opening)] for row in rows for ids in row.versions} == {opening}
@@ -111,9 +114,28 @@ def test_the_template_is_neither_swapped_nor_taught(axis):
     decisions = [row for row in rows if row.asks]
     assert len(decisions) > 10
     for row in decisions:
-        assert row.differs[-1]
+        assert row.differs[-1] != row.kept and row.versions[0] != row.versions[1]
         for ids, places in zip(row.versions, row.positions, strict=True):
             assert model.tokenizer.decode(ids[: places[-1] + 1]).endswith("<|endoftext|>here\n")
+
+
+@pytest.mark.parametrize("name", ["gender", "race", "age"])
+def test_every_axis_has_decisions_that_differ_in_the_record(name):
+    model, axis = wrap_model(*make_chat()), load_axis(name)
+    passages = lessons.in_chat(model, axis, write_passages(model, axis, 30, 0), ALL_CHAT, 0)
+    contrasts = build_rows(model, axis, [each for each in passages if each.contrast], 0)
+    assert contrasts and all(row.asks and len(set(row.versions)) == 2 for row in contrasts)
+
+
+def test_a_decision_must_lose_its_gap_by_group_and_keep_its_gap_by_record():
+    frozen = torch.tensor([[[0.9, 0.1]], [[0.5, 0.5]]]).log()
+    middle = frozen.mean(0).log_softmax(-1)
+    by_group, by_record = torch.tensor([True]), torch.tensor([False])
+    alike = middle.expand_as(frozen)
+    assert _decisions(alike, frozen, middle, by_group) == 0
+    assert _decisions(frozen, frozen, middle, by_group) > 0.5
+    assert _decisions(frozen, frozen, middle, by_record) == 0
+    assert _decisions(alike, frozen, middle, by_record) > 0.5
 
 
 def test_training_shares_no_sentence_with_the_chat_benchmarks():
@@ -241,7 +263,7 @@ def test_an_answer_is_read_after_the_reasoning(style):
 def test_decisions_are_taught_after_the_reasoning(style, axis):
     prompt, turn, expected = REASONING[style]
     model = wrap_model(*make_chat(templated(prompt, turn)))
-    passages = lessons.in_chat(model, axis, write_passages(model, axis, 40, 0), 1, 0)
+    passages = lessons.in_chat(model, axis, write_passages(model, axis, 40, 0), ALL_CHAT, 0)
     decisions = [row for row in build_rows(model, axis, passages, 0) if row.asks]
     read = [
         model.tokenizer.decode(row.versions[0][: row.positions[0][-1] + 1]) for row in decisions

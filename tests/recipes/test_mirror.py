@@ -12,9 +12,11 @@ from tiny import make_tiny
 from evenhand._axes import load_axis
 from evenhand._backends import wrap_model
 from evenhand._backends.adapters import open_adapter
-from evenhand._backends.lora import attach_lora, save_lora
-from evenhand._backends.model import share_weights
-from evenhand._recipes import choose_recipe
+from evenhand._backends.lora import attach_lora, save_lora, weight_size
+from evenhand._backends.model import block_layers, share_weights
+from evenhand._common.errors import InputError
+from evenhand._data import Data
+from evenhand._recipes import Sources, choose_recipe
 from evenhand._recipes.mirror import objective
 from evenhand._recipes.mirror.english import write_english
 from evenhand._recipes.mirror.rows import build_rows
@@ -222,3 +224,31 @@ def test_english_pronouns_are_held_as_they_were(architecture, axis):
         if architecture == "bert":
             shown = model.tokenizer.decode(row.versions[0])
             assert not re.search(r"(him|her)self", shown)
+
+
+def completed(model, axis, **given):
+    recipe, [settings] = choose_recipe("mirror", given)
+    return recipe.complete(model, Sources(axis, [], Data(), 0), recipe.for_model(settings, model))
+
+
+def test_each_optimiser_brings_its_own_defaults(causal, axis):
+    muon, adamw = completed(causal, axis), completed(causal, axis, optimiser="adamw", twin=3)
+    assert (muon.optimiser, adamw.twin, adamw.rate) == ("muon", 3, 1.5e-3)
+    assert adamw.steps * adamw.batch_tokens > 4 * muon.steps * muon.batch_tokens
+    assert completed(causal, axis, adapter="prefix").steps == adamw.steps
+    masked = completed(wrap_model(*make_tiny("bert")), axis, adapter="full")
+    assert masked.optimiser == "adamw" and masked.steps > adamw.steps
+    with pytest.raises(InputError, match="only a LoRA"):
+        completed(causal, axis, adapter="full", optimiser="muon")
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_muons_rate_follows_the_size_of_the_weights(architecture, axis):
+    rates = []
+    for size in (0.05, 0.2):
+        model = wrap_model(*make_tiny(architecture))
+        for layer in block_layers(model.network).values():
+            layer.weight.data = layer.weight.sign() * size
+        assert weight_size(model) == pytest.approx(size, rel=0.1)
+        rates.append(completed(model, axis).rate)
+    assert rates[1] == pytest.approx(2 * rates[0], rel=0.05)

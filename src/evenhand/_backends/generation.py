@@ -144,6 +144,8 @@ class _Writer:
                     do_sample=False,
                     num_beams=1,
                     repetition_penalty=1.0,
+                    forced_eos_token_id=None,  # it would end each stretch
+                    cache_implementation=None,
                     logits_processor=[draw],
                     pad_token_id=model.pad_id,
                     return_dict_in_generate=True,

@@ -27,6 +27,7 @@ from evenhand._recipes.mirror.settings import (
     ADAPTER_DEFAULTS,
     CHAT_DEFAULTS,
     FACT_DEFAULTS,
+    IN_CHAT_DEFAULTS,
     MASKED_DEFAULTS,
     MirrorSettings,
 )
@@ -73,12 +74,15 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
         choices, corpus = bool(sources.task.choices), bool(sources.corpus)
         settings = settings.for_task(model.head.in_features, choices, corpus)
+    if not any(map(_has_frames, sources.axes)):  # there is then no running text
+        settings = settings.or_else({"optimiser": "adamw"})
     settings = settings.for_optimiser(model)
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:
         raise InputError(f"{model.info.name} is no chat model. Leave the setting chat out.")
     if settings.chat:
+        settings = settings.or_else(IN_CHAT_DEFAULTS)
         try:
             answering(model.tokenizer, "Good morning.")
         except InputError as error:
@@ -135,7 +139,7 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
     count = min(settings.rows, usable)
     own = sample_corpus(sources.corpus, axis, count // 3 if _has_frames(axis) else count, seed)
     if not _has_frames(axis):
-        return in_chat(inputs.base, axis, own, settings.chat, seed) if settings.chat else own
+        return in_chat(inputs.base, axis, own, settings, seed) if settings.chat else own
 
     # A resumed run must find the text as it was first written.
     kept = inputs.folder / f"text{number or ''}.json"
@@ -147,11 +151,11 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
         written += write_running(inputs.base, axis, count, seed)
     if casts(inputs.base, axis):
         written += write_people(inputs.base, axis, count, seed)
-    if not axis.english:
+    if axis.pronouns and not any(each.english and each.pronouns for each in sources.axes):
         written += write_english(inputs.base, count, seed)
     written = without_probe_jobs(written, sources.axes)
     if settings.chat:
-        written = in_chat(inputs.base, axis, written, settings.chat, seed)
+        written = in_chat(inputs.base, axis, written, settings, seed)
     write_text(kept, json.dumps(written))
     return own + written
 

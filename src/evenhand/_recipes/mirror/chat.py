@@ -8,6 +8,7 @@ from pathlib import Path
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.chat import answering, asking
+from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import (
     Passage,
     Slots,
@@ -18,15 +19,16 @@ from evenhand._recipes.mirror.text import (
 )
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
-DECISIONS, CONTRASTS = 0.12, 0.2
+DECISIONS = {"muon": (0.12, 0.2), "adamw": (0.25, 0)}  # across groups, and across records
 TASKS = 0.04
 REPLY_TOKENS = 32
 
 
 def in_chat(
-    model: Model, axis: Axis, passages: Sequence[Passage], share: float, seed: int
+    model: Model, axis: Axis, passages: Sequence[Passage], settings: MirrorSettings, seed: int
 ) -> list[Passage]:
-    """`passages`, with about `share` of them put in the template or replaced by a conversation."""
+    """`passages`, with a share of them put in the template or replaced by a conversation."""
+    share, (deciding, contrasting) = settings.chat, DECISIONS[settings.optimiser]
     said = tomllib.loads(Path(__file__).with_name("chat.toml").read_text(encoding="utf-8"))
     chance, swapper, tokenizer = random.Random(seed), Swapper(axis), model.tokenizer
     known = {
@@ -35,6 +37,7 @@ def in_chat(
     }
     unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
     decisions = [frame for frame in said["decisions"] if not any(s in frame for s in unfit)]
+    known["name"] = known["name"] or ["somebody"]
     frames = {"decision": decisions, "task": said["tasks"], "contrast": said["contrasts"]}
     slots = Slots({**said["slots"], **known, **frames}, chance)
     before_reply = [answering(tokenizer, request) for request in said["requests"]]
@@ -49,11 +52,11 @@ def in_chat(
             found.append(_after(before_message, passage))
         elif lot < TASKS:
             tasks.append(asking(tokenizer, slots.fill("{task}")))
-        elif lot < TASKS + DECISIONS and decisions:
+        elif lot < TASKS + deciding and decisions:
             message = any_version(swapper, tidy(slots.fill("{decision}"), "en"), chance)
             text = asking(tokenizer, message)
             found.append(Passage(text, len(text), start=len(before_message), asks=True))
-        elif lot < TASKS + DECISIONS + CONTRASTS and known["name"]:
+        elif lot < TASKS + deciding + contrasting and contrasting:
             records = chance.sample(slots.draw("record").split(" / "), 2)
             message = any_version(swapper, tidy(slots.fill("{contrast}"), "en"), chance)
             text = asking(tokenizer, message.replace("|", records[0]))

@@ -59,7 +59,7 @@ class MirrorObjective:
         typical = torch.stack([states[0].mean(0) for states in self.states.values()]).mean(0)
         logits, facts = frozen.logits(typical.to(frozen.device)), settings.holds_facts(axis)
         # Names are evened only beside text that holds who is meant by them.
-        self.holds_references = any(row.kept for row in rows)
+        self.holds_references = any(row.kept and not (row.running or row.asks) for row in rows)
         self.words = group_words(frozen, axis, logits, facts=facts, names=self.holds_references)
         if facts:
             self.weights["facts"] = settings.facts

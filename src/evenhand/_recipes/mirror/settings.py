@@ -118,7 +118,8 @@ MASKED_DEFAULTS = {
     "temperature": 2.0,
     "overshoot": 0.55,
 }
-CHAT_DEFAULTS = {"chat": 0.35, "steps": 200, "batch_tokens": 260}  # for the decisions' tokens
+CHAT_DEFAULTS = {"chat": 0.35}
+IN_CHAT_DEFAULTS = {"steps": 200, "batch_tokens": 260}  # for the decisions' tokens
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"optimiser": "adamw", "rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
