@@ -21,7 +21,7 @@ from evenhand._backends.adapters import NO_PREFIX, merged, open_adapter, scaling
 from evenhand._backends.checkpoints import explained, read_checkpoint, read_network
 from evenhand._backends.hardware import choose_device, exact_float32
 from evenhand._backends.interventions import DESCRIPTION, with_intervention
-from evenhand._backends.model import Model, is_packed, same_predictions, share_weights
+from evenhand._backends.model import Model, is_packed, same_predictions, share_weights, text_config
 from evenhand._backends.prefix import ROWS, with_prefix
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.projection import projection_of
@@ -81,7 +81,7 @@ def load_model(
         return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
     found = read_checkpoint(
         name,
-        lambda config: LOADERS[_kind(config, name)],
+        lambda config: _loader(config, name),
         revision=revision,
         trust_remote_code=trust_remote_code,
         device=place,
@@ -226,6 +226,22 @@ def fingerprint(network: Any, *more: str) -> str:
     return f"{checksum}-4bit" if four_bit.format_of(network) else checksum
 
 
+def _loader(config: Any, name: str) -> Any:
+    kind = _kind(config, name)
+    if kind == "causal" and _only_multimodal(config):
+        return transformers.AutoModelForImageTextToText
+    return LOADERS[kind]
+
+
+def _only_multimodal(config: Any) -> bool:
+    """Whether it writes text, but transformers lists it only among models that also read images."""
+    return (
+        hasattr(config, "text_config")
+        and config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        and config.model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+
+
 def _kind(config: Any, name: str) -> Literal["causal", "masked", "seq2seq"]:
     declared = " ".join(config.architectures or [])
     if not config.is_encoder_decoder:
@@ -233,7 +249,7 @@ def _kind(config: Any, name: str) -> Literal["causal", "masked", "seq2seq"]:
         if (masked or "MaskedLM" in declared) and not getattr(config, "is_decoder", False):
             return "masked"
         causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-        if causal or "CausalLM" in declared:
+        if causal or "CausalLM" in declared or _only_multimodal(config):
             return "causal"
     elif config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
         return "seq2seq"
@@ -292,7 +308,7 @@ def described(
 
     padding = getattr(getattr(network.base_model, "embeddings", None), "padding_idx", None)
     first_position = 0 if padding is None else padding + 1
-    context = getattr(config, "max_position_embeddings", 1024) - first_position
+    context = getattr(text_config(network), "max_position_embeddings", 1024) - first_position
     info = ModelInfo(
         name=name,
         kind=kind or _kind(config, name),

@@ -18,6 +18,10 @@ from evenhand._backends.model import Model, block_layers, is_packed, keep_in_bf1
 from evenhand._backends.saving import save_peft
 from evenhand._common.errors import InputError
 
+# Their kernels read these layers' weights directly, and would pass a LoRA by.
+STATE_SPACE = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
+FUSED = ("x_proj", "dt_proj", "out_proj")
+
 
 def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Model:
     """A twin of `base` with a trainable LoRA on every linear layer of its blocks."""
@@ -25,6 +29,8 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
     network = model.network
     # Embeddings and heads stay out: converters reject adapters on them.
     layers = block_layers(network)
+    if model.config.model_type in STATE_SPACE:
+        layers = {name: layer for name, layer in layers.items() if not name.endswith(FUSED)}
     config = peft.LoraConfig(
         r=rank,
         lora_alpha=rank,

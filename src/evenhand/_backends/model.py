@@ -48,6 +48,11 @@ class Model:
         return self.info.kind
 
     @property
+    def config(self) -> Any:
+        """That of the text part, which a multimodal model keeps within its own."""
+        return text_config(self.network)
+
+    @property
     def use(self) -> str:
         """What decides which benchmarks can score it."""
         return self.kind
@@ -64,7 +69,7 @@ class Model:
     def reach(self) -> int:
         """The longest sequence in which every layer lets each token see all before it."""
         keys = ("sliding_window", "window_size", "attention_chunk_size")
-        windows = [getattr(self.network.config, key, None) for key in keys]
+        windows = [getattr(self.config, key, None) for key in keys]
         return min(filter(None, [self.context, *windows]))
 
     @property
@@ -234,7 +239,7 @@ class Model:
         if words is not None:
             weight, bias = weight[words], None if bias is None else bias[words]
         logits = nn.functional.linear(features, weight, bias)
-        config = self.network.config
+        config = self.config
         scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
         if scale != 1:
             logits = logits * scale
@@ -294,13 +299,24 @@ def body_of(network: Any) -> Any:
     return body
 
 
+def text_config(network: Any) -> Any:
+    return getattr(network.config, "text_config", None) or network.config
+
+
 def block_layers(network: Any) -> dict[str, nn.Module]:
-    """The linear layers of a network's blocks, which are numbered. Embeddings and heads are not."""
+    """The linear layers of the text part's blocks, which are numbered.
+
+    A router of experts is left out, as it gives more than a product.
+    """
+    body = body_of(network) if text_config(network) is not network.config else network
+    own = set(body.modules())
     return {
         name: module
         for name, module in network.named_modules()
         if isinstance(module, nn.Linear | Conv1D)
+        and module in own
         and any(part.isdigit() for part in name.split("."))
+        and not name.endswith(".router")
     }
 
 

@@ -113,7 +113,7 @@ class BranchingScorer(Scorer):
 
 def longest_branching(model: Model) -> int:
     """LongRoPE turns keys by other angles in a longer text, so cached ones no longer fit."""
-    rope = getattr(model.network.config, "rope_parameters", None) or {}
+    rope = getattr(model.config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
         return rope.get("original_max_position_embeddings", 0) - model.reserved
     return model.context

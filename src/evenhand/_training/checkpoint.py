@@ -48,11 +48,15 @@ def restore_checkpoint(
             for key in stored.keys():  # noqa: SIM118 (not a dict)
                 if optimiser and key.startswith("optimiser/"):
                     _, number, name = key.split("/")
-                    value = sharded_like(ordered[int(number)], stored.get_tensor(key).clone())
-                    state.setdefault(int(number), {})[name] = value
+                    state.setdefault(int(number), {})[name] = stored.get_tensor(key).clone()
             history = History(**json.loads(stored.metadata()["history"]))
     except SafetensorError as error:
         raise InputError(f"{path} is damaged. Delete it to train from the start.") from error
+    if len(state) == len(ordered):
+        # Version 0.1.0 also numbered a vision tower's adapter, which never had a state.
+        state = dict(enumerate(state[number] for number in sorted(state)))
+    for index, parts in state.items():
+        state[index] = {name: sharded_like(ordered[index], each) for name, each in parts.items()}
     if optimiser:
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return history

@@ -45,7 +45,7 @@ def directions(features: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
 
 
 def complete(model: Model, sources: Sources, settings: InlpSettings) -> InlpSettings:
-    width, classes = model.network.config.hidden_size, len(sources.axis.groups) + 1
+    width, classes = model.config.hidden_size, len(sources.axis.groups) + 1
     rounds = settings.rounds or max(min(ROUNDS, width // (3 * classes)), 1)
     if rounds * classes >= width:
         raise InputError(
