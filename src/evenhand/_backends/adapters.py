@@ -85,7 +85,7 @@ def open_adapter(network: Any, adapter: str, revision: str | None = None) -> Any
             weight.data = weight.data.clone()
     with torch.random.fork_rng(devices=[]), hub_kernels_only_if(trusted=False):
         return peft.PeftModel.from_pretrained(
-            network, adapter, revision=revision, torch_device=str(network.device)
+            network, adapter, revision=revision, torch_device="cpu"
         )
 
 

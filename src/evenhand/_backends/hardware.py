@@ -30,6 +30,8 @@ def choose_device(name: str | None) -> torch.device:
     if torch.cuda.is_available():
         count = torch.cuda.device_count()
         present = ["cuda", *(f"cuda:{index}" for index in range(count)), *present]
+    if (other := torch.accelerator.current_accelerator(True)) and other.type not in present:
+        present.append(other.type)  # such as Intel's "xpu", which is used only when named
     if name not in (None, "auto", *present):
         raise InputError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
     if distributed.state is None:

@@ -1,0 +1,144 @@
+"""evenhand on a CUDA device, with random weights. It needs no network and no data.
+
+    python benchmarks/gpu.py
+
+On a small model it checks that the device's scores are the processor's, and that training recovers
+when memory runs out. On one of Llama-3-8B's shape it measures a step beside plain peft's, and a
+default run. `--device cpu --large tiny` tries the script itself without a GPU.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import peft
+import torch
+import transformers
+from tokenizers import ByteLevelBPETokenizer
+
+import evenhand
+from evenhand._backends import load_model, memory
+from evenhand._backends.hardware import describe, prefers_bf16
+from evenhand._backends.lora import attach_lora
+
+SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
+SIZES += ("num_key_value_heads", "vocab_size")
+SHAPES = {
+    "tiny": (32, 64, 1, 2, 1, 4096),
+    "small": (512, 2048, 8, 8, 4, 8192),
+    "8B": (4096, 14336, 32, 32, 8, 128_256),
+}
+END = "<|endoftext|>"
+TEXTS, LENGTH, STEPS = 10, 16, 5  # of the steps that are timed
+GIB = 2**30
+
+
+def save_random(shape: str, folder: Path, device: str) -> Path:
+    """With a tokenizer that is learnt from the axis's own words, so that most are one token."""
+    sizes = dict(zip(SIZES, SHAPES[shape], strict=True))
+    words = ByteLevelBPETokenizer()
+    text = (files("evenhand._axes") / "gender-prompts.toml").read_text("utf-8").replace('"', " ")
+    words.train_from_iterator([text], sizes["vocab_size"], 1, False, [END])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token=END)
+    config = transformers.LlamaConfig(**sizes, bos_token_id=0, eos_token_id=0)
+    torch.manual_seed(0)
+    with torch.device(device):
+        network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    network.save_pretrained(folder / shape)
+    tokenizer.save_pretrained(folder / shape)
+    return folder / shape
+
+
+def repair(model: Path, **options: Any) -> evenhand.Record:
+    """A random model has no bias to lose, so its run may well fail its checks."""
+    memory.release()
+    try:
+        return evenhand.debias(model, out=model.parent / "run", overwrite=True, **options)
+    except evenhand.ChecksFailed as error:
+        return error.record
+
+
+def check_scores(model: Path, device: str, data: Path) -> None:
+    audit = partial(evenhand.audit, model, benchmark="probes", data=data)
+    pairs = zip(audit(device="cpu").scores, audit(device=device).scores, strict=True)
+    apart = max(abs(ours.value / theirs.value - 1) for theirs, ours in pairs)
+    print(f"Scores differ from the processor's by {apart:.1e} of their size at most.")
+    assert apart < 1e-3
+
+
+def check_recovery(model: Path, device: str, data: Path) -> None:
+    settings = {"batch_tokens": 40_000, "rows": 4000}
+    options = {"device": device, "data": data, "benchmark": "probes", "settings": settings}
+    free = repair(model, steps=2, precision="fp32", **options)
+    assert free.peak_memory and free.training
+    total = torch.cuda.get_device_properties(device).total_memory
+    torch.cuda.set_per_process_memory_fraction(0.8 * free.peak_memory / total)
+    try:
+        tight = repair(model, steps=2, precision="fp32", **options)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert tight.training
+    torch.testing.assert_close(tight.training.losses, free.training.losses, rtol=1e-2, atol=1e-5)
+    print("With four fifths of the memory that it took, a run has the same losses.")
+
+
+def seconds(loss: Callable[[], torch.Tensor]) -> float:
+    """Of a forward and a backward pass, at best."""
+    found = []
+    for _ in range(STEPS):
+        start = time.perf_counter()
+        (value := loss()).backward()
+        value.item()  # waits for the device
+        found.append(time.perf_counter() - start)
+    return min(found)
+
+
+def compare_steps(folder: Path, device: str) -> None:
+    ids = torch.randint(1, 4000, (TEXTS, LENGTH), generator=torch.Generator().manual_seed(0))
+    texts, places = list(map(tuple, ids.tolist())), [range(LENGTH)] * TEXTS
+    base = load_model(str(folder), device=device)
+    bf16 = prefers_bf16(base.device)
+    model = attach_lora(base, rank=16, seed=0, bf16=bf16)
+    ours = seconds(partial(lambda m: m.features(texts, places).square().mean(), model))
+    del base, model
+    memory.release()
+    network = transformers.AutoModel.from_pretrained(
+        folder, dtype=torch.bfloat16 if bf16 else torch.float32, device_map=device
+    )
+    plain = peft.get_peft_model(network, peft.LoraConfig(r=16, target_modules="all-linear"))
+    theirs = seconds(lambda: plain(input_ids=ids.to(device))[0].square().mean())
+    print(f"A step through the blocks takes {ours:.3f} s, {ours / theirs:.2f} times plain peft's.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--large", default="8B", choices=SHAPES)
+    options = parser.parse_args()
+    device = options.device
+    print(describe(torch.device(device)))
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        os.environ["EVENHAND_CACHE"] = str(folder / "cache")
+        (data := folder / "no-data").mkdir()
+        small = save_random("tiny" if options.large == "tiny" else "small", folder, device)
+        check_scores(small, device, data)
+        if device != "cpu":
+            check_recovery(small, device, data)
+        large = save_random(options.large, folder, device)
+        compare_steps(large, device)
+        start = time.perf_counter()
+        repair(large, device=device, data=data)
+        print(f"A default run without public data takes {time.perf_counter() - start:.0f} s.")
+        if device != "cpu":
+            print(f"Its peak is {torch.cuda.max_memory_allocated() / GIB:.1f} GiB.")
+
+
+if __name__ == "__main__":
+    main()
