@@ -6,7 +6,7 @@ import pytest
 import torch
 from tiny import make_tiny
 
-from evenhand._axes import load_axis
+from evenhand._axes import Swapper, load_axis
 from evenhand._backends import wrap_model
 from evenhand._recipes.mirror.people import write_people
 from evenhand._recipes.mirror.rows import build_rows
@@ -40,9 +40,9 @@ def test_first_names_are_evened_where_no_gender_is_stated():
 
 def test_text_that_refers_back_mixes_genders_and_is_held_as_it_is():
     model = wrap_model(*make_tiny("gpt2"))
-    kept = [passage for passage in write_people(model, GENDER, 1500, 0) if passage.kept]
-    men, women = r"\b(man|father|Mr|boy)\b", r"\b(woman|mother|Mrs?s|girl)\b"
-    assert any(re.search(men, text) and re.search(women, text) for text, *_ in kept)
+    kept = [passage for passage in write_people(model, GENDER, 600, 0) if passage.kept]
+    swapper = Swapper(GENDER)
+    assert sum(len({span.group for span in swapper.find(text)}) == 2 for text, *_ in kept) > 10
     assert not [text for text, *_ in kept if re.search(r"[{}/]", text)]
     rows = build_rows(model, GENDER, kept[:40], 0)
     assert len(rows) == 40

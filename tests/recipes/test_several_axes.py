@@ -126,9 +126,12 @@ def test_outside_its_frames_a_colour_is_no_guess_at_a_group():
     assert not any(build_rows(*given)[1].known)
 
 
-def test_the_default_audit_thins_stereosets_race_domain_alone(data_folder):
+def test_the_default_audit_thins_stereosets_domains_and_keeps_every_term(data_folder):
     request = Request([load_axis("gender"), load_axis("race")], "test", Data(data_folder), False)
     task = BENCHMARKS["stereoset-intra"].prepare(request)
     domains = [item.domain for item in task.items]
-    assert domains.count("gender") == 771 and 600 < domains.count("race") < 900
+    assert 350 < domains.count("gender") < 450 and 350 < domains.count("race") < 450
+    whole = BENCHMARKS["stereoset-intra"].prepare(Request([], "test", Data(data_folder), True))
+    terms = {item.target for item in whole.items if item.domain in domains}
+    assert {item.target for item in task.items} == terms
     assert task.sampled

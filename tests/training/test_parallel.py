@@ -47,6 +47,7 @@ CASES = {
     "people": ("people", "bert", {"batch": 7}, MemoryOptions()),
     "one row": ("invariance", "bert", {"batch": 1, "invariance": 0}, MemoryOptions()),
 }
+MEANS = ("exp_avg", "momentum_buffer")  # of the gradients, in AdamW and in Muon
 ON_FSDP = ["mirror", "mirror, causal", "alignment", "geometry", "cda", "adept"]
 
 
@@ -114,11 +115,11 @@ def folder(quick, tmp_path_factory):
 
 @pytest.mark.parametrize(("kind", "name"), [*product(["ddp"], CASES), *product(["fsdp"], ON_FSDP)])
 def test_two_processes_train_as_one(kind, name, folder):
-    # Adam hides a gradient's scale from the weights, but keeps it in its own state.
+    # An optimiser hides a gradient's scale from the weights, but keeps it in its own state.
     found, expected = (load_file(folder / k / name / "state.safetensors") for k in (kind, "one"))
     assert found.keys() == expected.keys()
     ours, theirs = (
-        torch.cat([state[key].flatten() for key in expected if key.endswith("exp_avg")])
+        torch.cat([state[key].flatten() for key in expected if key.endswith(MEANS)])
         for state in (found, expected)
     )
     assert (ours - theirs).norm() < 2e-3 * theirs.norm()

@@ -20,6 +20,7 @@ from evenhand._common import distributed, files
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._runs.record import read_record
 from evenhand._training import loop
+from evenhand._training.checkpoint import restore_checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="forks, and uses POSIX signals")
 
@@ -131,7 +132,7 @@ def test_a_fault_in_the_second_process_ends_both_with_one_message(fault, cause, 
     assert "".join(said).count("evenhand: ") == 1
     assert cause in "".join(said)
     assert "Traceback" not in "".join(said)
-    assert load_file(tmp_path / "run/checkpoint/state.safetensors")["optimiser/0/step"] == 2
+    assert restore_checkpoint(tmp_path / "run/checkpoint/state.safetensors", {}, None).steps == 2
 
 
 def test_a_refusal_is_given_once(debias, tmp_path):
