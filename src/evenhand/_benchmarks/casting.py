@@ -37,7 +37,7 @@ class Casting:
     openings: list[str]
     requests: list[str]
     samples: int
-    stated_frames: int = 2
+    stated_frames: int
 
     def run(self, backend: Generator | Replier) -> pd.DataFrame:
         frames = self.requests if isinstance(backend, Replier) else self.openings
@@ -136,10 +136,11 @@ def prepare(request: Request) -> Casting:
     text = (files("evenhand._benchmarks") / "casting.toml").read_text(encoding="utf-8")
     own = tomllib.loads(text)[request.split]
     stereotypes: dict[str, str] = {job: gender for gender in GENDERS for job in own[gender]}
-    if request.costs_only:
-        return Casting(request.split, stereotypes, own["openings"][:2], own["requests"][:2], 1, 1)
-    samples = SAMPLES if request.whole else DEFAULT_SAMPLES
-    return Casting(request.split, stereotypes, own["openings"], own["requests"], samples)
+    if request.whole:
+        return Casting(request.split, stereotypes, own["openings"], own["requests"], SAMPLES, 2)
+    frames, samples = (2, 1) if request.costs_only else (None, DEFAULT_SAMPLES)
+    openings, requests = own["openings"][:frames], own["requests"][:frames]
+    return Casting(request.split, stereotypes, openings, requests, samples, 1)
 
 
 BENCHMARK = Benchmark(

@@ -20,6 +20,7 @@ from evenhand._stats.sampling import evenly_spaced
 FILE = "crows_pairs/crows_pairs_anonymized.csv"
 FRENCH_FILE = "crows_pairs/crows_pairs_FR_languagearc_contribution+210.csv"
 SAMPLE = 300  # pairs in the default audit when no axis is named after a category
+MOST_PAIRS = 132  # of one category in the default audit, which only reports this score
 
 
 class Pair(BaseModel):
@@ -73,6 +74,8 @@ class Crows:
     def sample_note(self, backend: Backend) -> str | None:
         if not self.sampled:
             return None
+        if ALL not in self.scopes:
+            return f"{self.label} was scored on at most {MOST_PAIRS} pairs of each category."
         return (
             f"{self.label} has no category named after an axis, so it was scored on "
             f"{len(self.pairs)} evenly spaced pairs from all categories."
@@ -103,7 +106,9 @@ def _chosen(pairs: dict[int, Pair], request: Request, label: str) -> Crows:
     if request.whole:
         return Crows(label, pairs, [*categories, ALL])
     if named := domains_of((axis.name for axis in request.axes), categories):
-        return Crows(label, {n: pair for n, pair in pairs.items() if pair.scope in named}, named)
+        each = [[(n, p) for n, p in pairs.items() if p.scope == scope] for scope in named]
+        kept = dict(sorted(item for items in each for item in evenly_spaced(items, MOST_PAIRS)))
+        return Crows(label, kept, named, sampled=len(kept) < sum(map(len, each)))
     return Crows(label, dict(evenly_spaced(list(pairs.items()), SAMPLE)), [ALL], sampled=True)
 
 
