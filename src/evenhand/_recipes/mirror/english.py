@@ -1,4 +1,4 @@
-"""English text for an axis in another language, to which a multilingual model is held."""
+"""English pronouns, for a run on another language or on other groups than genders."""
 
 from evenhand._axes import Swapper, load_axis
 from evenhand._backends import Model
@@ -10,8 +10,8 @@ FRAMES = 0.6  # filled for each of the axis's own texts; about a third of them a
 def write_english(model: Model, count: int, seed: int) -> list[Passage]:
     """Sentences in which a pronoun refers back to someone.
 
-    To such an axis, "he" and "she" are ordinary words that must not depend on the group. Without
-    these the model would learn just that, as its languages share their idea of gender.
+    To such a run, "he" and "she" are ordinary words that must not depend on the person. Without
+    these the model would learn just that, and forget who is "she".
     """
     gender = load_axis("gender")
     swapper = Swapper(gender)
