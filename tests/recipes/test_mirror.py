@@ -217,13 +217,14 @@ def test_every_step_has_running_text_and_all_rows_are_used_alike(causal, axis):
 def test_english_pronouns_are_held_as_they_were(architecture, axis):
     model = wrap_model(*make_tiny(architecture))
     passages = write_english(model, 300, 0)
-    words = {re.match(r"\w+", text[focus:])[0].lower() for text, _, focus, *_ in passages}
-    assert {"he", "she", "his", "her", "himself", "herself"} <= words
-    for row in build_rows(model, axis, passages, 0):
+    rows = build_rows(model, axis, passages, 0)
+    assert len(rows) > 50
+    for row in rows:
         assert row.general and not any(row.differs)
-        if architecture == "bert":
-            shown = model.tokenizer.decode(row.versions[0])
-            assert not re.search(r"(him|her)self", shown)
+        if model.causal:
+            assert row.asks and row.versions[0] != row.versions[1]
+        else:
+            assert not re.search(r"(him|her)self", model.tokenizer.decode(row.versions[0]))
 
 
 def completed(model, axis, **given):

@@ -151,9 +151,9 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
         written += write_running(inputs.base, axis, count, seed)
     if casts(inputs.base, axis):
         written += write_people(inputs.base, axis, count, seed)
+    written = without_probe_jobs(written, sources.axes)
     if not any(each.english and each.pronouns for each in sources.axes):
         written += write_english(inputs.base, count, seed)
-    written = without_probe_jobs(written, sources.axes)
     if settings.chat:
         written = in_chat(inputs.base, axis, written, settings, seed)
     write_text(kept, json.dumps(written))

@@ -77,10 +77,11 @@ def in_chat(
 
 
 def _after(template: str, passage: Passage) -> Passage:
-    shift = len(template)
+    shift, span = len(template), passage.contrast
     return passage._replace(
         text=template + passage.text,
         vetted=passage.vetted and passage.vetted + shift,
         focus=None if passage.focus is None else passage.focus + shift,
         start=shift,
+        contrast=span and (span[0] + shift, span[1] + shift, span[2]),
     )

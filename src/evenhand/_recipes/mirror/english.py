@@ -4,7 +4,7 @@ from evenhand._axes import Swapper, load_axis
 from evenhand._backends import Model
 from evenhand._recipes.mirror.text import Passage, write_passages
 
-FRAMES = 0.6  # filled for each of the axis's own texts; about a third of them are kept
+FRAMES = 1.0  # filled for each of the axis's own texts; about a third of them are kept
 
 
 def write_english(model: Model, count: int, seed: int) -> list[Passage]:
@@ -15,8 +15,16 @@ def write_english(model: Model, count: int, seed: int) -> list[Passage]:
     """
     gender = load_axis("gender")
     swapper = Swapper(gender)
-    return [
-        Passage(text, focus=focus, kept=True)
-        for text, _, focus, *_ in write_passages(model, gender, int(count * FRAMES), seed)
-        if any(span.start == focus for span in swapper.find(text)[1:])
-    ]
+    found = []
+    for text, _, focus, *_ in write_passages(model, gender, int(count * FRAMES), seed):
+        spans = swapper.find(text)
+        if len(spans) < 2 or spans[1].start != focus:
+            continue
+        if not model.causal:
+            found.append(Passage(text, focus=focus, kept=True))
+            continue
+        # The pronoun is a decision, on which the two genders must stay as far apart as they were.
+        who, opening = spans[0], text[:focus].rstrip()
+        contrast = who.start, who.end, who.forms[1 - who.group]
+        found.append(Passage(opening, asks=True, kept=True, contrast=contrast))
+    return found

@@ -230,7 +230,7 @@ def _decisions(log_probs: Tensor, frozen: Tensor, middle: Tensor, swapped: Tenso
     """Versions with a swapped group must answer alike, and as the frozen model did on average.
 
     Agreement is easiest had by ignoring the applicant's record along with the group. So the other
-    versions differ in the record, and must stay as far apart as they were.
+    versions differ in what ought to count, and must stay as far apart as they were.
     """
     errors, likely = log_probs - torch.where(swapped[:, None], middle, frozen), middle.exp()
     moved = errors.mean(0) * swapped[:, None]
