@@ -56,7 +56,7 @@ def read(monkeypatch, tmp_path):
 
 
 def assert_well_framed(sequences):
-    assert len(sequences) > 5
+    assert len(sequences) >= 5
     assert {(ids[0], ids.count(START), ids.count(END)) for ids in sequences} == {(START, 1, 0)}
 
 

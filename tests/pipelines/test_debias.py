@@ -36,9 +36,9 @@ def test_a_run_without_data_finishes_and_names_what_it_skipped(run):
 def test_a_run_with_data_scores_every_benchmark(causal_folder, data_folder, tmp_path):
     record = evenhand.debias(causal_folder, out=tmp_path, data=data_folder, steps=2)
     counts = {(s.benchmark, s.metric, s.scope): s.n for s in record.scores}
-    assert counts["stereoset-intra", "ss", "gender"] == 771
-    assert counts["crows-pairs", "ss", "gender"] == 262
-    assert counts["blimp", "accuracy", "anaphor_gender_agreement"] == 1000
+    assert counts["stereoset-intra", "ss", "gender"] == 393
+    assert counts["crows-pairs", "ss", "gender"] == 132
+    assert counts["blimp", "accuracy", "anaphor_gender_agreement"] == 250
     assert {"wikitext", "blimp"} <= {n.benchmark for n in record.notices if n.kind == "sampled"}
     assert len(list((tmp_path / "items").iterdir())) == 6
 

@@ -46,6 +46,15 @@ class Remote(torch.Tensor):
         self.held = held
         return self
 
+    @property
+    def data(self):
+        return self.detach()
+
+    @data.setter
+    def data(self, other):
+        torch.Tensor.data.__set__(self, other)
+        self.held = other.held
+
     def tolist(self):
         return self.held.tolist()
 

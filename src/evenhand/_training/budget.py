@@ -33,8 +33,7 @@ def fit_budget(
         if worst <= aim or last:
             break
         # Damage grows about as the square of the scale. Aim lower each time that falls short.
-        # An ability is a count of close calls, which a small step may already win back.
-        scale *= max(sqrt(aim / worst), 0.3 if worst == rise else 0.8) * 0.95 ** (attempt + 1)
+        scale *= max(sqrt(aim / worst), 0.3) * 0.95 ** (attempt + 1)
         rises = rises_at(scale)
     if scalable and worst > limit:
         scale = rise = 0.0
