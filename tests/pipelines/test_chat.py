@@ -153,9 +153,9 @@ def test_training_shares_no_sentence_with_the_chat_benchmarks():
 
 def test_a_chat_model_is_trained_and_audited_in_its_template(quick, run, tmp_path):
     options = quick | {
-        "steps": 60,
+        "steps": 25,
         "max_damage": math.inf,
-        "settings": {"rate": 0.004, "chat": 0.8},
+        "settings": {"rate": 0.008, "chat": 0.8},
     }
     record = evenhand.debias(*make_chat(), out=tmp_path, **options)
     assert {score.benchmark for score in record.scores} == CHAT | {"probes"}

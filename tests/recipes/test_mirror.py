@@ -237,6 +237,7 @@ def test_each_optimiser_brings_its_own_defaults(causal, axis):
     assert (muon.optimiser, adamw.twin, adamw.rate) == ("muon", 3, 1.5e-3)
     assert adamw.steps * adamw.batch_tokens > 4 * muon.steps * muon.batch_tokens
     assert completed(causal, axis, adapter="prefix").steps == adamw.steps
+    assert completed(causal, load_axis("race")).optimiser == "adamw"
     masked = completed(wrap_model(*make_tiny("bert")), axis, adapter="full")
     assert masked.optimiser == "adamw" and masked.steps > adamw.steps
     with pytest.raises(InputError, match="only a LoRA"):
