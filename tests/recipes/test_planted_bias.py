@@ -53,7 +53,7 @@ def test_an_adapter_over_budget_is_scaled_until_it_fits(quick, tmp_path):
     chance = random.Random(1)
     corpus = tmp_path / "corpus.txt"
     corpus.write_text("\n".join(f"{biased_sentence(chance)} {n}" for n in range(1200)))
-    options = quick | {"corpus": corpus, "settings": {"rate": 0.01}}
+    options = quick | {"corpus": corpus, "settings": {"rate": 0.02}}
     model = biased_model("gpt2", num_hidden_layers=1)
     free = evenhand.debias(model, out=tmp_path / "free", **options, max_damage=1e9)
     limit = free.training.budget.rise / 2
