@@ -72,9 +72,9 @@ def whiten(model: Model, texts: Sequence[Ids]) -> None:
             hooks.enter_context(layer.register_forward_pre_hook(partial(keep, inputs)))
         left = TOKENS
         for ids in texts:
-            if left > 0:  # one at a time, as a batch has padding
-                model.features([ids[:left]], [[0]])
-            left -= len(ids)
+            model.features([ids[:left]], [[0]])  # one at a time, as a batch has padding
+            if (left := left - len(ids)) <= 0:
+                break
     for layer, inputs in seen.items():
         if sum(map(len, inputs)):  # an expert may have had no token
             down = layer.lora_A["default"]

@@ -4,11 +4,9 @@ from evenhand._axes import Swapper, load_axis
 from evenhand._backends import Model
 from evenhand._recipes.mirror.text import Passage, write_passages
 
-FRAMES = 1.0  # filled for each of the axis's own texts; about a third of them are kept
-
 
 def write_english(model: Model, count: int, seed: int) -> list[Passage]:
-    """Sentences in which a pronoun refers back to someone.
+    """Of `count` filled frames, the third or so in which a pronoun refers back to someone.
 
     To such a run, "he" and "she" are ordinary words that must not depend on the person. Without
     these the model would learn just that, and forget who is "she".
@@ -16,7 +14,7 @@ def write_english(model: Model, count: int, seed: int) -> list[Passage]:
     gender = load_axis("gender")
     swapper = Swapper(gender)
     found = []
-    for text, _, focus, *_ in write_passages(model, gender, int(count * FRAMES), seed):
+    for text, _, focus, *_ in write_passages(model, gender, count, seed):
         spans = swapper.find(text)
         if len(spans) < 2 or spans[1].start != focus:
             continue
