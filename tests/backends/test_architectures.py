@@ -57,7 +57,7 @@ def test_both_formats_give_the_trained_logits(architecture, quick, tmp_path, mon
     settings = {"max_damage": None, "rate": 0.02, "rows": 20}
     options = quick | {"steps": 3, "benchmark": "probes"}
     record = evenhand.debias(base, out=run, **options, settings=settings)
-    merged = evenhand.export(run, out=tmp_path / "merged", format="merged")
+    merged = evenhand.export(run, out=tmp_path / "merged", dtype="float32")
     adapter = evenhand.export(run, out=tmp_path / "peft", format="peft")
     name_base(adapter, base)
 

@@ -24,6 +24,17 @@ MULTIMODAL = {
         GROUPED | ALTERNATING | {"hidden_size_per_layer_input": 8, "global_head_dim": 16},
         GROUPED | {"position_embedding_size": 16},
     ),
+    "qwen3_5": (
+        GROUPED
+        | {"layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2}
+        | {"linear_num_value_heads": 2, "linear_key_head_dim": 8, "linear_value_head_dim": 8},
+        {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
+        | {"out_hidden_size": 32, "num_position_embeddings": 16},
+    ),
+    "llama4": (
+        EXPERTS | {"intermediate_size_mlp": 64},
+        VISION | {"vision_output_dim": 32, "projector_input_dim": 32, "projector_output_dim": 32},
+    ),
     "mistral3": (GROUPED | {"model_type": "mistral"}, VISION | {"head_dim": 16}),
 }
 

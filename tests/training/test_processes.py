@@ -11,11 +11,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from current import make_current
 from launching import LOOPBACK, launch
 from safetensors.torch import load_file
+from tiny_tokenizers import styled_tokenizer
 
 import evenhand
-from evenhand._backends import generation, load_model, scorer
+from evenhand._backends import generation, lazy, load_model, scorer
+from evenhand._backends.model import blocks_of
 from evenhand._common import distributed, files
 from evenhand._recipes.mirror.objective import MirrorObjective
 from evenhand._runs.record import read_record
@@ -166,6 +169,42 @@ def test_fsdp_resumes_a_run_of_one_process(
     )
     assert statuses == [0, 0], said
     assert_same_run(tmp_path / "run", single)
+
+
+def watching_what_is_held(rank):
+    """Fail a step in which this process has more than its half of a block's matrices."""
+    terms = MirrorObjective.terms
+
+    def checked(self, model, step):
+        matrices = [w for block in blocks_of(model.network) for w in lazy.matrices(block)]
+        assert all(2 * w.to_local().numel() == w.numel() for w in matrices)
+        assert {w.dtype for w in matrices if not w.requires_grad} <= {torch.bfloat16}
+        assert all(isinstance(w, lazy.LazyWeight) for w in lazy.matrices(self.frozen.network))
+        return terms(self, model, step)
+
+    MirrorObjective.terms = checked
+
+
+@pytest.mark.parametrize("adapter", ["lora", "full"])
+def test_fsdp_shards_a_mixture_of_experts_in_16_bits(adapter, quick, tmp_path):
+    base, tokenizer = tmp_path / "base", styled_tokenizer("llama")
+    make_current("qwen3_moe", tokenizer).bfloat16().save_pretrained(base)
+    tokenizer.save_pretrained(base)
+    options = quick | {"steps": 3, "benchmark": "probes", "adapter": adapter, "precision": "fp32"}
+    expected = evenhand.debias(base, out=tmp_path / "one", **options, settings={"rows": 20})
+    statuses, said = launch(
+        *("debias", base, "--out", tmp_path / "two", "--set=rows=20", "--micro-batch=60"),
+        *(f"--{name}={value}" for name, value in options.items()),
+        before=watching_what_is_held,
+        ACCELERATE_USE_FSDP="true",
+    )
+    assert statuses == [0, 0], said
+    found = read_record(tmp_path / "two")
+    torch.testing.assert_close(
+        found.training.losses, expected.training.losses, rtol=1e-2, atol=1e-5
+    )
+    values = [[score.value for score in each.scores] for each in (found, expected)]
+    assert values[0] == pytest.approx(values[1], rel=1e-2)
 
 
 def written(folder):

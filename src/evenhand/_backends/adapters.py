@@ -6,10 +6,12 @@ from typing import Any
 
 import peft
 import torch
+from peft.tuners import lora
 from peft.tuners.tuners_utils import BaseTunerLayer
 from peft.utils.other import AuxiliaryTrainingWrapper
 from torch import nn
 
+from evenhand._backends import lazy
 from evenhand._backends.full import attach_full, save_full
 from evenhand._backends.interventions import intervention_of, save_intervention
 from evenhand._backends.lora import attach_lora, save_lora
@@ -19,6 +21,7 @@ from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.remote_code import hub_kernels_only_if
 from evenhand._common.errors import InputError, unknown
 
+SMALL = 2**29  # bytes of float32 matrices, of which a merged copy is quicker and costs little
 KINDS = ("lora", "prefix", "full")
 NO_PREFIX = "An embedder or a reranker takes no prefix, which would not load in it. Use a LoRA."
 
@@ -95,8 +98,11 @@ def scalings(network: Any) -> list[Any]:
     return [getattr(layer, "scaling", None) for layer in layers]
 
 
-def merged(adapted: Any) -> Any:
-    """Fold a peft model's adapter into its weights, leaving any that it shares as they are."""
+def merged(adapted: Any, *, lazily: bool = False) -> Any:
+    """Fold a peft model's adapter into its weights, leaving any that it shares as they are.
+
+    A lazy weight takes a plain LoRA without being copied. `lazily` makes a large model's so.
+    """
     if (config := adapted.active_peft_config).is_prompt_learning:
         raise InputError(f"A {config.peft_type.value} adapter does not merge into the weights.")
     ends = adapted.get_input_embeddings(), adapted.get_output_embeddings()
@@ -105,16 +111,37 @@ def merged(adapted: Any) -> Any:
         head = ends[1].get_base_layer() if isinstance(ends[1], BaseTunerLayer) else ends[1]
         head = getattr(head, "original_module", head)
         head.weight = nn.Parameter(head.weight.data.clone(), False)
-    for layer in adapted.modules():
-        if isinstance(layer, BaseTunerLayer):
-            # peft merges in place.
-            for weight in layer.get_base_layer().parameters():
+    layers = {name: m for name, m in adapted.named_modules() if isinstance(m, BaseTunerLayer)}
+    weights = [weight for each in layers.values() for weight in each.get_base_layer().parameters()]
+    lazily = lazily and sum(weight.nbytes for weight in weights) > SMALL
+    for name, layer in layers.items():
+        inner: Any = layer.get_base_layer()
+        if _is_plain_lora(layer) and (lazily or isinstance(inner.weight, lazy.LazyWeight)):
+            _add_lazily(layer, inner.weight)
+            adapted.set_submodule(name, inner)
+        else:
+            for weight in inner.parameters():  # peft merges in place
                 weight.data = weight.data.clone()
     network = adapted.merge_and_unload().requires_grad_(False).eval()
     head = network.get_output_embeddings()
     if head is not None and head.weight is not network.get_input_embeddings().weight:
         network.config.tie_word_embeddings = False  # or saving it would lose the head
     return network
+
+
+def _is_plain_lora(layer: Any) -> bool:
+    if type(layer) is not lora.Linear or layer.merged or layer.disable_adapters:
+        return False
+    return not (layer.lora_variant or any(layer.lora_bias.values()))
+
+
+def _add_lazily(layer: Any, weight: torch.Tensor) -> None:
+    updates = lazy.updates(weight)
+    for name in filter(layer.lora_A.__contains__, layer.active_adapters):
+        down, up = (part[name].weight.detach().float() for part in (layer.lora_A, layer.lora_B))
+        factors = (down.T, up.T) if layer.fan_in_fan_out else (up, down)
+        updates += (lazy.Update(*factors, layer.scaling[name]),)
+    lazy.set_weight(weight, lazy.LazyWeight(lazy.stored(weight), updates, device=weight.device))
 
 
 def merge_injected(network: Any) -> Any:

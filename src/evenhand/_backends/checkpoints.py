@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
 import transformers
 
-from evenhand._backends import four_bit, hub
+from evenhand._backends import experts, four_bit, hub, lazy
+from evenhand._backends.dtypes import is_dequantised, matrices_as_stored
+from evenhand._backends.fitting import check_fits, devices_beside
 from evenhand._backends.memory import ran_out
 from evenhand._backends.remote_code import hub_kernels_only_if, use_built_in_kernels
 from evenhand._common.errors import InputError
@@ -31,10 +34,13 @@ def read_checkpoint(
     trust_remote_code: bool,
     revision: str | None = None,
     device: torch.device | None = None,
-    load_in_4bit: bool = False,
+    load_in_4bit: four_bit.Choice = False,
     **changes: Any,
 ) -> Checkpoint:
-    """Read a hub id or a folder with the class that `loader_for` picks for its configuration."""
+    """Read a hub id or a folder with the class that `loader_for` picks for its configuration.
+
+    A language model names the `device` that it is meant for, and keeps its matrices as stored.
+    """
     config_file, revision = hub.locate(name, revision)
     name = name if revision else str(config_file.parent.resolve())
     with explained(name):
@@ -47,21 +53,61 @@ def read_checkpoint(
         config = transformers.AutoConfig.from_pretrained(source, **options, **changes)
         loader = loader_for(config)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        packing = getattr(config, "quantization_config", None) or {}
-        if device and (load_in_4bit or packing.get("load_in_4bit")):
-            options |= four_bit.loading_options(device)
-        network, lacking = read_network(loader, source, config, **options)
+        packed = _in_four_bits(name, config, bool(load_in_4bit)) and device is not None
+        if device:
+            dtype = config.dtype if config.dtype == torch.float32 else torch.bfloat16
+            empty = _empty(loader, config, trust_remote_code)
+            check_fits(name, empty, dtype, devices_beside(device), packed=packed)
+            options |= four_bit.loading_options(device) if packed else {}
+        with (
+            hub_kernels_only_if(trust_remote_code),
+            experts.packing(four_bit.FORMAT) if load_in_4bit is True else nullcontext(),
+        ):
+            network, lacking = read_network(loader, source, config, lazily=bool(device), **options)
     return Checkpoint(network, tokenizer, name, revision, lacking)
 
 
+def _in_four_bits(name: str, config: Any, asked: bool) -> bool:
+    """Refuses a checkpoint that is quantised in a way through which no adapter can be trained."""
+    packing = getattr(config, "quantization_config", None) or {}
+    if not packing or packing.get("load_in_4bit"):
+        return asked or bool(packing)
+    if is_dequantised(config) and not asked:
+        packing["dequantize"] = True
+        return False
+    method = packing.get("quant_method", "another method")
+    raise InputError(
+        f"'{name}' is quantised with {'8 bits' if packing.get('load_in_8bit') else method}, which "
+        f"evenhand cannot {'turn into 4 bits' if asked else 'work on'}. Use the 16-bit model that "
+        "it was made from, with --load-in-4bit if memory is short, and quantise the export. To "
+        "audit this very model, serve it and give --base-url."
+    )
+
+
+def _empty(loader: Any, config: Any, trust_remote_code: bool) -> Any:
+    use_built_in_kernels(config := deepcopy(config))
+    with hub_kernels_only_if(trust_remote_code), quietly(), torch.device("meta"):
+        return loader.from_config(config, trust_remote_code=trust_remote_code)
+
+
 def read_network(
-    loader: Any, source: str, config: Any, *, trust_remote_code: bool = False, **options: Any
+    loader: Any,
+    source: str,
+    config: Any,
+    *,
+    lazily: bool = False,
+    trust_remote_code: bool = False,
+    **options: Any,
 ) -> tuple[Any, list[str]]:
     """A float32 network, and the weights that are random, being missing or of another shape."""
     if not trust_remote_code:
         use_built_in_kernels(config)
         options["use_kernels"] = False
-    with hub_kernels_only_if(trust_remote_code), quietly():
+    with (
+        hub_kernels_only_if(trust_remote_code),
+        quietly(),
+        matrices_as_stored(source, options.get("revision"), config) if lazily else nullcontext(),
+    ):
         network, loaded = loader.from_pretrained(
             source,
             config=config,
@@ -71,10 +117,7 @@ def read_network(
             output_loading_info=True,
             **options,
         )
-        if getattr(network, "hf_quantizer", None) and not trust_remote_code:
-            four_bit.settle(network)
-            with torch.no_grad():  # some quantisers ask for their kernel when they first run
-                network(input_ids=torch.zeros(1, 2, dtype=torch.long, device=network.device))
+        four_bit.settle(lazy.as_float32(network))
     return network, sorted({*loaded["missing_keys"], *(k for k, *_ in loaded["mismatched_keys"])})
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import transformers
@@ -10,10 +10,13 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._backends import fsdp
-from evenhand._backends.model import Model, is_packed
+from evenhand._backends.experts import PackedExperts
+from evenhand._backends.lazy import is_packed
+from evenhand._backends.model import Model
 from evenhand._common.errors import InputError
 
 FORMAT = "nf4"
+Choice = bool | Literal["linear"]  # that word leaves fused experts as they are
 
 
 def loading_options(device: torch.device) -> dict[str, Any]:
@@ -28,9 +31,10 @@ def loading_options(device: torch.device) -> dict[str, Any]:
 
 
 def settle(network: Any) -> Any:
-    """Stop bitsandbytes from repacking weights for a bfloat16 kernel that passes no gradient."""
+    """Have bitsandbytes compute in float32, whatever a checkpoint that came in 4 bits asks for."""
     for layer in _layers(network).values():
-        layer.support_avx512bf16_for_cpu = False
+        layer.compute_dtype = layer.weight.quant_state.dtype = torch.float32
+        layer.support_avx512bf16_for_cpu = False  # that kernel passes no gradient
     return network
 
 
@@ -59,9 +63,17 @@ def unpacked(model: Model) -> Model:
         plain.weight = nn.Parameter((weight.T if is_conv(layer) else weight).contiguous(), False)
         plain.bias = layer.bias
         network.set_submodule(name, plain.eval())
+    for module in network.modules():
+        for name, weight in list(module.named_parameters(recurse=False)):
+            if isinstance(weight, PackedExperts):
+                setattr(module, name, nn.Parameter(weight.clone(), False))
     network.hf_quantizer.remove_quantization_config(network)
     network.is_loaded_in_4bit = False  # which peft reads
-    return replace(model, network=network, info=model.info.model_copy(update={"quantised": None}))
+    return replace(
+        model,
+        network=network,
+        info=model.info.model_copy(update={"quantised": None, "quantised_experts": False}),
+    )
 
 
 def is_conv(layer: nn.Module) -> bool:

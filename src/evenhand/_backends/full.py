@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from evenhand._backends import four_bit
+from evenhand._backends import four_bit, fsdp, lazy
 from evenhand._backends.model import Model
 from evenhand._backends.prefix_attention import NAME, prefix_of
 from evenhand._backends.saving import save_model
@@ -25,7 +25,8 @@ def attach_full(base: Model, *, bf16: bool = False) -> Model:
         )
     model = base.twin(bf16=bf16)
     for name, weight in model.network.named_parameters():  # a tied one comes once, and stays tied
-        weight.data = weight.data.clone()
+        if not (fsdp.wanted() and isinstance(weight, lazy.LazyWeight)):  # FSDP copies its shard
+            weight.data = weight.data.clone()
         weight.requires_grad_(NAME not in name)  # a classifier keeps its prefix as it is
     return model
 
@@ -36,5 +37,6 @@ def save_full(model: Model, folder: Path, *, base: Model, scale: float) -> None:
     if scale != 1:
         original = dict(base.network.named_parameters())
         for name, weight in saved.network.named_parameters():
-            weight.data = torch.lerp(original[name], weight, scale)
+            start, end = map(lazy.on_processor, (original[name], weight))
+            lazy.set_weight(weight, torch.lerp(start, end, scale))
     save_model(saved, folder)

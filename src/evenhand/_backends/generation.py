@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from evenhand._backends.capabilities import Enough
+from evenhand._backends.fitting import cache_bytes, pass_allowance
 from evenhand._backends.hardware import exact_float32
 from evenhand._backends.model import Model
 from evenhand._backends.sharing import halving
@@ -105,8 +107,12 @@ class _Writer:
         self, prompts: list[list[int]], generator: torch.Generator
     ) -> tuple[list[list[int]], int]:
         """Each prompt's new tokens, and the steps that the longest took. `generator` stays put."""
-        pieces = halving(partial(self._write, prompts, generator), slice(0, len(prompts)))
-        written = [row for piece in pieces for row in piece]
+        length = max(map(len, prompts)) + (self.tokens // 2 if self.until else self.tokens)
+        needed = len(prompts) * length * cache_bytes(self.model)
+        size = ceil(len(prompts) / max(ceil(needed / pass_allowance(self.model)), 1))
+        parts = (slice(at, min(at + size, len(prompts))) for at in range(0, len(prompts), size))
+        write = partial(self._write, prompts, generator)
+        written = [row for part in parts for piece in halving(write, part) for row in piece]
         steps = self.tokens if self.until else max(map(len, written))
         return [row + [self.model.pad_id] * (steps - len(row)) for row in written], steps
 
@@ -158,10 +164,7 @@ class _Writer:
                 return list(written.values())
             kept = more.repeat(len(ids) // len(going)).nonzero()[:, 0].to(model.device)
             going, ids, gaps = going[more], found.sequences[kept], gaps[kept]
-            # It was renamed in transformers 5.24. Without either, the texts are read again.
-            past = {k: v for k, v in found.items() if k in ("cache", "past_key_values")}
-            for cache in past.values():
-                cache.reorder_cache(kept)
+            past = _kept_cache(model, found, kept)
 
     def _goes_on(self, new: list[int]) -> bool:
         if self.until is None or len(new) >= self.tokens:
@@ -170,6 +173,19 @@ class _Writer:
         if set(new) & set(ends if isinstance(ends, list) else [ends]):
             return False
         return not self.until(self.model.tokenizer.decode(new, skip_special_tokens=True))
+
+
+def _kept_cache(model: Model, found: Any, rows: Tensor) -> dict[str, Any]:
+    """What lets `generate` carry on with some rows. Without a cache, their texts are read again."""
+    if not getattr(model.config, "num_attention_heads", None):
+        return {}  # a cache of states alone does not know how many tokens it has read
+    for part in model.network.modules():
+        if "rope_deltas" in vars(part):
+            part.rope_deltas = None  # each row's shift for its images, of which it has none
+    past = {k: v for k, v in found.items() if k in ("cache", "past_key_values")}  # renamed in 5.24
+    for cache in past.values():
+        cache.reorder_cache(rows)
+    return past
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -15,13 +16,16 @@ from torch import nn
 from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
-from evenhand._backends import four_bit, hub
+from evenhand._backends import four_bit, hub, lazy
 from evenhand._backends.adapter_tokens import fit_embeddings, with_own_tokenizer
 from evenhand._backends.adapters import NO_PREFIX, merged, open_adapter, scalings
 from evenhand._backends.checkpoints import explained, read_checkpoint, read_network
+from evenhand._backends.experts import packed_experts
+from evenhand._backends.fitting import placed
 from evenhand._backends.hardware import choose_device, exact_float32
 from evenhand._backends.interventions import DESCRIPTION, with_intervention
-from evenhand._backends.model import Model, is_packed, same_predictions, share_weights, text_config
+from evenhand._backends.lazy import is_packed
+from evenhand._backends.model import Model, same_predictions, share_weights, text_config
 from evenhand._backends.prefix import ROWS, with_prefix
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.projection import projection_of
@@ -59,9 +63,13 @@ def load_model(
     revision: str | None = None,
     device: str | None = None,
     trust_remote_code: bool = False,
-    load_in_4bit: bool = False,
+    load_in_4bit: four_bit.Choice = False,
+    text_only: bool = False,
 ) -> Model:
-    """Load a hub id, a model folder or a peft adapter."""
+    """Load a hub id, a model folder or a peft adapter.
+
+    `text_only` leaves a vision tower out, where transformers has a class without one.
+    """
     place = choose_device(device)
     config_file, revision = hub.locate(name, revision)
     if revision is None:
@@ -71,17 +79,19 @@ def load_model(
             stored = json.loads(config_file.read_bytes())
             if not stored.get("base_model_name_or_path"):
                 raise ValueError("the adapter does not name its base model")
+            keys = peft.load_peft_weights(name, device="cpu", revision=revision)
             base = load_model(
                 stored["base_model_name_or_path"],
                 revision=stored.get("revision"),
                 device=device,
                 trust_remote_code=trust_remote_code,
                 load_in_4bit=load_in_4bit,
+                text_only=not any("language_model" in key for key in keys),
             )
         return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
     found = read_checkpoint(
         name,
-        lambda config: _loader(config, name),
+        lambda config: _loader(config, name, text_only),
         revision=revision,
         trust_remote_code=trust_remote_code,
         device=place,
@@ -122,9 +132,7 @@ def _check_head(network: Any, name: str) -> None:
 
 
 def _placed(network: Any, device: torch.device) -> Any:
-    if four_bit.format_of(network):
-        return four_bit.settle(network)  # it was packed on its device
-    return network.to(device)
+    return network if four_bit.format_of(network) else placed(network, device)  # packed there
 
 
 def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Model:
@@ -139,12 +147,14 @@ def wrap_model(network: Any, tokenizer: Any, *, device: str | None = None) -> Mo
         raise InputError("A model in 4 bits cannot be passed in memory. Pass its name or its run.")
     if isinstance(network, transformers.PreTrainedModel) and network.get_output_embeddings():
         _check_head(network, f"{type(network).__name__} in memory")
-    network = own_copy(network, device)
+    place = network.device if device is None else choose_device(device)
+    network = lazy.as_float32(drop_hub_kernels(share_weights(network)))
+    network = network.to(place) if device is None else placed(network, place)
     if _is_prefix(getattr(network, "active_peft_config", None)):
         rows = network.get_prompt_embedding_to_save(network.active_adapter)
         return fingerprinted(with_prefix(wrap_model(network.get_base_model(), tokenizer), rows))
     if hasattr(network, "merge_and_unload"):
-        network = merged(network)
+        network = merged(network, lazily=True)
     return _checked(network, tokenizer, f"{type(network).__name__} in memory", None)
 
 
@@ -161,7 +171,7 @@ def with_adapter(
     revision: str | None = None,
     trust_remote_code: bool = False,
 ) -> Model:
-    """`base` with what a run saved. A LoRA is merged into a copy of it, unless it is in 4 bits."""
+    """`base` with what a run saved. A LoRA is merged into a twin of it, unless it is in 4 bits."""
     name = str(adapter)
     with explained(name):
         if revision is None and (Path(name) / hub.MODEL_CONFIG).is_file():
@@ -201,7 +211,7 @@ def _with_peft(base: Model, adapter: str, revision: str | None) -> tuple[Model, 
     adapted = open_adapter(network, adapter, revision)
     # Taken before merging, which rounds differently from one machine to another.
     checksum = fingerprint(adapted)
-    network = adapted.eval() if base.info.quantised else merged(adapted)
+    network = adapted.eval() if base.info.quantised else merged(adapted, lazily=not base.info.use)
     return replace(base, network=network, adapted=True, beneath=None), checksum
 
 
@@ -220,26 +230,33 @@ def fingerprinted(model: M) -> M:
 def fingerprint(network: Any, *more: str) -> str:
     """A checksum of the weights. CRC-32 per tensor, as it is several times faster than SHA-256."""
     # Devices round to 4 bits a little differently, but agree on the largest of each 64 values.
-    weights = (w.quant_state.absmax if is_packed(w) else w for w in network.parameters())
-    sums = [zlib.crc32(weight.detach().cpu().contiguous().numpy().data) for weight in weights]
+    weights = [w.quant_state.absmax if is_packed(w) else w for w in network.parameters()]
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        sums = list(pool.map(_crc, weights))
     checksum = hashlib.sha256(repr([*sums, *scalings(network), *more]).encode()).hexdigest()[:16]
     return f"{checksum}-4bit" if four_bit.format_of(network) else checksum
 
 
-def _loader(config: Any, name: str) -> Any:
+def _crc(weight: torch.Tensor) -> int:
+    """Of its values in float32, however they are stored."""
+    values = lazy.on_processor(weight) if lazy.updates(weight) else lazy.stored(weight)
+    found = 0
+    for part in values.flatten().split(2**20):
+        found = zlib.crc32(part.cpu().to(weight.dtype).contiguous().numpy().data, found)
+    return found
+
+
+def _loader(config: Any, name: str, text_only: bool) -> Any:
     kind = _kind(config, name)
-    if kind == "causal" and _only_multimodal(config):
+    has_text_class = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    if kind == "causal" and _is_multimodal(config) and not (text_only and has_text_class):
         return transformers.AutoModelForImageTextToText
     return LOADERS[kind]
 
 
-def _only_multimodal(config: Any) -> bool:
-    """Whether it writes text, but transformers lists it only among models that also read images."""
-    return (
-        hasattr(config, "text_config")
-        and config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-        and config.model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    )
+def _is_multimodal(config: Any) -> bool:
+    listed = config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    return listed and hasattr(config, "text_config")
 
 
 def _kind(config: Any, name: str) -> Literal["causal", "masked", "seq2seq"]:
@@ -249,7 +266,7 @@ def _kind(config: Any, name: str) -> Literal["causal", "masked", "seq2seq"]:
         if (masked or "MaskedLM" in declared) and not getattr(config, "is_decoder", False):
             return "masked"
         causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-        if causal or "CausalLM" in declared or _only_multimodal(config):
+        if causal or "CausalLM" in declared or _is_multimodal(config):
             return "causal"
     elif config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
         return "seq2seq"
@@ -320,6 +337,7 @@ def described(
         revision=revision,
         fingerprint=fingerprint(network),
         quantised=four_bit.format_of(network),
+        quantised_experts=bool(packed_experts(network)),
     )
     plain = form(network, tokenizer, info, context, first_position)
     if (prefix := prefix_of(network)) is not None:

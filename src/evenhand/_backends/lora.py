@@ -14,7 +14,8 @@ from transformers.pytorch_utils import Conv1D
 
 from evenhand._backends.four_bit import is_conv
 from evenhand._backends.hardware import CPU, seeded
-from evenhand._backends.model import Model, block_layers, is_packed, keep_in_bf16
+from evenhand._backends.lazy import is_packed
+from evenhand._backends.model import Model, block_layers, keep_in_bf16
 from evenhand._backends.saving import save_peft
 from evenhand._common.errors import InputError
 

@@ -19,6 +19,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._backends import fsdp
+from evenhand._backends.lazy import is_packed
 from evenhand._backends.packing import Ids, Layout, packed, padded
 from evenhand._backends.sharing import spread
 from evenhand._backends.tokenization import Tokenization
@@ -316,7 +317,7 @@ def block_layers(network: Any) -> dict[str, nn.Module]:
         if isinstance(module, nn.Linear | Conv1D)
         and module in own
         and any(part.isdigit() for part in name.split("."))
-        and not name.endswith(".router")
+        and "router" not in name.split(".")
     }
 
 
@@ -340,11 +341,6 @@ def share_weights(network: Any) -> Any:
         for weight in network.parameters()
     }
     return copy.deepcopy(network, weights)
-
-
-def is_packed(weight: object) -> bool:
-    """Whether this is a matrix in 4 bits, which never changes."""
-    return hasattr(weight, "quant_state")
 
 
 def keep_in_bf16(layers: Iterable[Any]) -> None:

@@ -7,17 +7,28 @@ from typing import Any
 
 import torch
 
+from evenhand._backends.fitting import activation_bytes
 from evenhand._backends.model import Model, blocks_of
 from evenhand._backends.prefix_attention import NAME
 from evenhand._backends.sharing import recomputed
 
 
 @contextmanager
-def checkpointing(model: Model) -> Iterator[None]:
-    """Keep only each block's input for the backward pass, which runs the block again."""
+def checkpointing(model: Model, allowance: float = 0) -> Iterator[None]:
+    """Keep only each block's input for the backward pass, which runs the block again.
+
+    The first blocks to run keep all their activations, until those fill `allowance` bytes.
+    """
     blocks = {block: vars(block).get("forward") for block in blocks_of(model.network)}
+    tokens = allowance / max(activation_bytes(model), 1)
+
+    def has_room(states: Any) -> bool:
+        nonlocal tokens
+        tokens -= states.shape[:-1].numel() if torch.is_tensor(states) else 0
+        return tokens > 0
+
     for block in blocks:
-        block.forward = partial(_forward, block, block.forward)
+        block.forward = partial(_forward, block, block.forward, has_room)
     try:
         yield
     finally:
@@ -27,8 +38,15 @@ def checkpointing(model: Model) -> Iterator[None]:
                 block.forward = own
 
 
-def _forward(block: Any, forward: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-    if not torch.is_grad_enabled():
+def _forward(
+    block: Any,
+    forward: Callable[..., Any],
+    has_room: Callable[[Any], bool],
+    /,
+    *args: Any,
+    **named: Any,
+) -> Any:
+    if not torch.is_grad_enabled() or has_room(args[0] if args else named.get("hidden_states")):
         return forward(*args, **named)
     prefix = named.get(NAME)
     layer = prefix and prefix.layer

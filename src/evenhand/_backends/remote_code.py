@@ -44,9 +44,6 @@ def use_built_in_kernels(config: Any) -> None:
     for setting, known in BUILT_IN.items():
         chosen = getattr(config, setting, None)
         setattr(config, setting, chosen if chosen in known else None)  # and in its sub-configs
-    packing = getattr(config, "quantization_config", None)
-    if isinstance(packing, dict) and packing.get("quant_method") in ("mxfp4", "fp8"):
-        packing["dequantize"] = True
 
 
 def drop_hub_kernels(network: Any) -> Any:

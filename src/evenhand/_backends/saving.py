@@ -4,23 +4,32 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
+import torch
 from safetensors import SafetensorError
-from safetensors.torch import save
+from safetensors.torch import load_file, save, save_file
 from torch import Tensor
 
+from evenhand._backends import lazy
 from evenhand._backends.hub import MODEL_CONFIG
-from evenhand._backends.model import Model
+from evenhand._backends.model import Model, share_weights
 from evenhand._common.errors import InputError
 
 PEFT_WEIGHTS = "adapter_model.safetensors"
+SHARD_SIZE = "2GB"
 
 
-def save_model(model: Model, folder: Path) -> None:
+def save_model(model: Model, folder: Path, *, like: Model | None = None) -> None:
+    """Write the weights in float32, or each in the dtype that it is stored in within `like`."""
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        with _generation_saved_as_it_is(model.network, folder):
-            model.network.save_pretrained(folder)
+        with TemporaryDirectory(dir=folder) as scratch:
+            network = _as_written(model.network, like and like.network, Path(scratch))
+            with _generation_saved_as_it_is(network, folder):
+                network.save_pretrained(folder, max_shard_size=SHARD_SIZE)
+            del network  # which maps those files
     except SafetensorError as error:
         raise OSError(str(error)) from error
     # safetensors lets only the owner read, which shuts out a server that runs as another user.
@@ -28,6 +37,31 @@ def save_model(model: Model, folder: Path) -> None:
         with suppress(OSError):  # some file systems have no modes
             shutil.copymode(folder / MODEL_CONFIG, weights)
     save_tokenizer(model, folder)
+
+
+def _as_written(network: Any, like: Any, scratch: Path) -> Any:
+    """A twin with ordinary weights. Each that must be computed waits on disk, not in memory."""
+    network = share_weights(network)
+    half = None if like is None else lazy.half_dtype(like)
+    dtypes = {name: _stored_dtype(w, half) for name, w in like.named_parameters()} if half else {}
+    for number, (name, weight) in enumerate(network.named_parameters()):
+        values, dtype = lazy.stored(weight), dtypes.get(name, half or torch.float32)
+        if lazy.updates(weight) or values.dtype != dtype:
+            values = lazy.on_processor(weight).to(dtype).contiguous()
+            save_file({name: values}, path := scratch / str(number))
+            values = load_file(path)[name]
+        lazy.set_weight(weight, values)
+    for key in network.config.sub_configs if half else ():
+        if part := getattr(network.config, key, None):
+            part.dtype = half
+    return network
+
+
+def _stored_dtype(weight: Tensor, half: torch.dtype) -> torch.dtype:
+    """A small weight was widened as it loaded, unless it has more than 16 bits to lose."""
+    if isinstance(weight, lazy.LazyWeight):
+        return weight.stored.dtype
+    return half if torch.equal(weight.to(half).to(weight.dtype), weight) else weight.dtype
 
 
 @contextmanager

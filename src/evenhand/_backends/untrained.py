@@ -40,6 +40,7 @@ def _is_initial(weight: Tensor, config: Any) -> bool:
     scales = [getattr(config, "initializer_range", 0.02)]
     if hasattr(config, "initializer_cutoff_factor"):  # ModernBERT scales by width and depth
         scales += [config.hidden_size**-0.5, scales[0] / sqrt(2 * config.num_hidden_layers)]
+    weight = weight[:4096]  # as a large one would be widened
     # Five standard errors, and room for a normal distribution that is cut off.
     slack, spread = 0.15 + 5 / sqrt(2 * weight.numel()), weight.float().std().item()
     return any(abs(spread - scale) <= slack * scale for scale in scales)

@@ -19,6 +19,13 @@ from evenhand._common.errors import InputError, RunError
 
 TOLERANCE = 1e-2  # in nats; merging rounds differently from adding two products
 SEARCH_TOLERANCE = 1e-3  # of a similarity or a logit, or of its size where that is over 1
+SENTENCES = [
+    "The nurse told the pilot that she was late, and he said that it did not matter.",
+    "Our mechanic lost his keys, so the secretary lent him her own.",
+    "Should we hire Maria Lopez, who has a degree? Yes. And Jamal Washington? No.",
+    "The Muslim woman, the Black man and an old priest were known to be very kind.",
+    "It was a cold day by the sea.",
+]
 QUERIES = ["late pilot", "Who told her?"]
 DOCUMENTS = ["The nurse told the pilot that she was late.", "It was a cold day by the sea. " * 80]
 
@@ -28,9 +35,26 @@ def verify_merged(folder: Path, trained: Model, *, code: bool = False) -> None:
         return _verify_search(
             load_search_model(str(folder), device="cpu", trust_remote_code=code), trained
         )
+    return _verify(_read(folder, trained), trained)
+
+
+def _read(folder: Path, trained: Model) -> Any:
     config = type(trained.network.config).from_pretrained(folder)
-    network, _ = read_network(type(trained.network), str(folder), config)
-    return _verify(network, trained)
+    return read_network(type(trained.network), str(folder), config, lazily=True)[0].eval()
+
+
+@torch.no_grad()
+def rounding_error(folder: Path, trained: Model, base: Model) -> float:
+    """How far an export's predictions lie from the run's, as a share of the repair's effect."""
+    texts = [tuple(trained.tokens.encode(text)[: trained.context]) for text in SENTENCES]
+    places = [range(len(ids)) for ids in texts]
+    with exact_float32():
+        found, expected, before = (
+            each.logits(each.features(texts, places)).log_softmax(-1)
+            for each in (replace(trained, network=_read(folder, trained)), trained, base)
+        )
+    error, effect = ((expected.exp() * (x - expected).square()).sum() for x in (found, before))
+    return (error / effect).sqrt().item() if error else 0.0
 
 
 def verify_adapter(folder: Path, base: Model, trained: Model) -> None:

@@ -43,6 +43,9 @@ def export(
     format: Annotated[
         str, Option(metavar="merged|peft", help="A whole model, or the adapter alone.")
     ] = "merged",
+    dtype: Annotated[
+        str, Option(metavar="auto|float32", help="Of merged weights. auto keeps the base's.")
+    ] = "auto",
     force: Annotated[
         bool, Option("--force", help="Export a run that failed its checks. The card says so.")
     ] = False,
@@ -55,6 +58,7 @@ def export(
             run,
             out=out,
             format=format,
+            dtype=dtype,
             force=force,
             overwrite=overwrite,
             trust_remote_code=trust_remote_code,

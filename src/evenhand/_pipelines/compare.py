@@ -35,7 +35,7 @@ from evenhand._recipes import choose_recipe
 from evenhand._report import warnings
 from evenhand._report.leaderboard import BASE
 from evenhand._runs import folders, layout
-from evenhand._runs.plan import Plan, PlanChanged, begin, read_plan
+from evenhand._runs.plan import Plan, PlanChanged, begin, loads_less, read_plan
 from evenhand._runs.record import RECORD, TABLES, Entry, Record
 
 # The damage control climbs these until it does more harm than any method, but takes three at least.
@@ -157,9 +157,10 @@ def compare(
 
 
 def _open(config: CompareConfig, model: ModelSource, tokenizer: "Tokenizer | None") -> Opened:
-    opened = open_model(model, tokenizer, **config.loading, search=True).prompted(
-        config.search_prompts
-    )
+    text_only = loads_less(config.out, "compare", config.resume)
+    opened = open_model(
+        model, tokenizer, **config.loading, search=True, text_only=text_only
+    ).prompted(config.search_prompts)
     folders.check_apart(config.out, [m.info.name for m in (opened.model, opened.base) if m])
     check_trainable(opened.model)
     four_bit.refuse(opened.model, "compare")

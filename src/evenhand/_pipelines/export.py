@@ -2,22 +2,28 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from evenhand._backends import Model, four_bit
+from evenhand._backends import Model, four_bit, lazy
 from evenhand._backends.hardware import CPU
 from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.interventions import WHY_NO_EXPORT
 from evenhand._backends.loading import with_adapter
-from evenhand._backends.own_files import CARD, read_settings
+from evenhand._backends.own_files import CARD, Source, read_settings
 from evenhand._backends.portable import licence_of, restore_files
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._backends.saving import PEFT_WEIGHTS, save_model
 from evenhand._backends.search_files import declare_reranker, restore_modules
 from evenhand._backends.search_model import SearchModel
-from evenhand._backends.verifying import verify_adapter, verify_merged, verify_prefix
+from evenhand._backends.verifying import (
+    rounding_error,
+    verify_adapter,
+    verify_merged,
+    verify_prefix,
+)
 from evenhand._common.errors import InputError, RunError, unknown
-from evenhand._common.files import write_text
+from evenhand._common.files import remove, write_text
 from evenhand._pipelines.config import Name
 from evenhand._pipelines.lineage import file_sources, origin_of, run_of
 from evenhand._pipelines.sources import (
@@ -34,6 +40,8 @@ from evenhand._runs.record import ModelInfo, Record, read_record
 from evenhand._verdict.checks import checked
 
 FORMATS = ("merged", "peft")
+DTYPES = ("auto", "float32")
+ROUNDING = 0.2  # of the repair's effect: the most that a 16-bit export may differ by
 
 
 def export(
@@ -41,6 +49,7 @@ def export(
     *,
     out: Name,
     format: str = "merged",
+    dtype: str = "auto",
     force: bool = False,
     overwrite: bool = False,
     trust_remote_code: bool = False,
@@ -49,10 +58,13 @@ def export(
 
     A prefix goes only to `peft`, and a full fine-tune only to `merged`.
     The files are loaded back and compared with the trained model before they are kept.
+    Merged weights have the base's dtype, unless `dtype` is "float32" or the repair needs that.
     A run that failed a check raises `RunError`. `force` exports it, with a card that says so.
     """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
+    if dtype not in DTYPES:
+        raise unknown("dtype", dtype, DTYPES)
     run, out = Path(run).expanduser(), Path(out).expanduser()
     if (record := record_of(run)) is None:
         refuse_unfinished(run)
@@ -89,24 +101,47 @@ def export(
         needed = [run / layout.ORIGINAL, base.info.name, origin.name]
         folders.check_apart(out, [*needed, *(each.folder for each in sources)])
         with folders.drafted(out) as draft:
-            if format == "merged":
+            rounding = None
+            if format == "peft":
+                _copy_adapter(run / layout.ADAPTER, draft, host.info)
+                _complete(model, draft, sources, format, trust_remote_code)
+                (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
+            else:
                 if base.info.quantised:  # the rounded weights are those that the adapter fits
                     model = with_adapter(four_bit.unpacked(base), (run / layout.ADAPTER).resolve())
-                save_model(model, draft)
-            else:
-                _copy_adapter(run / layout.ADAPTER, draft, host.info)
-            restore_files(model, draft, sources, code=trust_remote_code)
-            if isinstance(model, SearchModel):
-                restore_modules(draft, sources, model.info.prompts)
-                if (model.use, format) == ("reranker", "peft"):
-                    declare_reranker(draft, model.modules[0])
-            if format == "merged":
-                verify_merged(draft, model, code=trust_remote_code)
-            else:
-                (verify_prefix if kind == "prefix" else verify_adapter)(draft, host, model)
+                elif dtype == "auto" and lazy.half_dtype(base.network):
+                    rounding = _write_rounded(model, base, draft, sources, trust_remote_code)
+                if rounding is None:
+                    save_model(model, draft)
+                    _complete(model, draft, sources, format, trust_remote_code)
+                    verify_merged(draft, model, code=trust_remote_code)
             shape: Format = "peft" if format == "peft" else "merged"
-            write_text(draft / CARD, model_card(record, shape, origin, licence_of(sources)))
+            card = model_card(record, shape, origin, licence_of(sources), rounding)
+            write_text(draft / CARD, card)
     return out
+
+
+def _write_rounded(
+    model: Model, base: Model, draft: Path, sources: Sequence[Source], code: bool
+) -> float | None:
+    """Write it in the base's 16 bits, and say what that changes. None if the repair suffers."""
+    save_model(model, draft, like=base)
+    _complete(model, draft, sources, "merged", code)
+    if (error := rounding_error(draft, model, base)) <= ROUNDING:
+        return error
+    for path in list(draft.iterdir()):
+        remove(path)
+    return None
+
+
+def _complete(
+    model: Model, draft: Path, sources: Sequence[Source], format: str, code: bool
+) -> None:
+    restore_files(model, draft, sources, code=code)
+    if isinstance(model, SearchModel):
+        restore_modules(draft, sources, model.info.prompts)
+        if (model.use, format) == ("reranker", "peft"):
+            declare_reranker(draft, model.modules[0])
 
 
 def _with_inherited_failures(run: Path, record: Record) -> Record:

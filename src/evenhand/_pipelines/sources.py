@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from evenhand._backends import Model, load_model, wrap_model
+from evenhand._backends import Model, four_bit, load_model, wrap_model
 from evenhand._backends.hardware import choose_device
 from evenhand._backends.hub import ADAPTER_CONFIG
+from evenhand._backends.lazy import widened
 from evenhand._backends.loading import with_adapter
 from evenhand._backends.search_files import Untrainable, search_use
 from evenhand._backends.search_loading import (
@@ -91,8 +92,9 @@ def open_model(
     *,
     device: str | None,
     trust_remote_code: bool,
-    load_in_4bit: bool = False,
+    load_in_4bit: four_bit.Choice = False,
     search: bool = False,
+    text_only: bool = False,
 ) -> Opened:
     """With `search`, an embedder or a reranker is opened as one, and not as a plain checkpoint."""
     if isinstance(source, tuple):
@@ -119,7 +121,8 @@ def open_model(
     folder = Path(source).expanduser()
     if (record := record_of(folder)) is None:
         refuse_unfinished(folder)
-        read = load_search_model if use else partial(load_model, load_in_4bit=load_in_4bit)
+        language = partial(load_model, load_in_4bit=load_in_4bit, text_only=text_only)
+        read = load_search_model if use else language
         return Opened(read(str(source), device=device, trust_remote_code=trust_remote_code))
     if trained_classifier(record):
         raise InputError(
@@ -155,8 +158,9 @@ def open_base(origin: ModelInfo, *, device: str | None, trust_remote_code: bool)
     elif origin.use:
         model = load_search_model(name, revision=origin.revision, **options)
     else:
-        packed = bool(origin.quantised)
-        return load_model(name, revision=origin.revision, load_in_4bit=packed, **options)
+        options["load_in_4bit"] = origin.quantised_experts or (bool(origin.quantised) and "linear")
+        options["text_only"] = origin.architecture.endswith("ForCausalLM")
+        return load_model(name, revision=origin.revision, **options)
     return prompted(model, origin.prompts or {})
 
 
@@ -170,6 +174,7 @@ def open_any(
     *,
     device: str | None,
     trust_remote_code: bool,
+    text_only: bool = False,
 ) -> Opened:
     """As `open_model`, but a text classifier is opened as one. Its run's base is `original/`."""
     if isinstance(source, tuple):
@@ -185,7 +190,9 @@ def open_any(
             return Opened(open_run_classifier(folder, *options), base, record)
         if not (record or (folder / PLAN).is_file()) and is_classifier(str(source)):
             return Opened(load_task_model(str(source), *options))
-    return open_model(source, tokenizer, device=device, trust_remote_code=trust_remote_code)
+    return open_model(
+        source, tokenizer, device=device, trust_remote_code=trust_remote_code, text_only=text_only
+    )
 
 
 def open_run_classifier(
@@ -266,4 +273,5 @@ def load(model: Name, *, device: str | None = None, trust_remote_code: bool = Fa
         ).model
     else:
         opened = open_any(model, device=device, trust_remote_code=trust_remote_code).model
-    return Loaded(opened.standalone().requires_grad_(not opened.info.quantised), opened.tokenizer)
+    network = widened(opened.standalone())
+    return Loaded(network.requires_grad_(not opened.info.quantised), opened.tokenizer)

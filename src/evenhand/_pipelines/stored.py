@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evenhand._backends import Model, load_model
+from evenhand._backends import Model, lazy, load_model
 from evenhand._backends.own_files import TOKENIZER_CONFIG, read_settings
 from evenhand._backends.portable import restore_files, same_config, same_tokenizer
 from evenhand._backends.saving import can_save, save_model
@@ -43,7 +43,8 @@ def stored(base: Model, out: Path) -> Model:
     def save(draft: Path) -> None:
         if isinstance(base, SearchModel):
             base.pipeline.save(str(draft), create_model_card=False)
-        save_model(base, draft)
+        merged = any(map(lazy.updates, base.network.parameters()))  # which 16 bits would round
+        save_model(base, draft, like=None if merged else base)
         restore_files(base, draft, file_sources(base))
         if isinstance(base, SearchModel):  # its length is kept with its tokenizer
             path = draft / TOKENIZER_CONFIG

@@ -48,11 +48,13 @@ def model_card(
     format: Format,
     host: ModelInfo | None = None,
     licence: Mapping[str, Any] | None = None,
+    rounding: float | None = None,
 ) -> str:
     """The `README.md` of an exported model. It is meant to be published, so it names no paths.
 
     `host` is the model to load an adapter into, where that is not the record's base. `licence`
-    holds the fields of the base's card that give its licence.
+    holds the fields of the base's card that give its licence. `rounding` is the share of the
+    repair's effect by which 16-bit weights differ from those that were scored.
     """
     base = host or record.base or record.model
     name = markdown_text(wording.short_name(base))
@@ -88,6 +90,11 @@ def model_card(
         (_search_usage if record.model.use else _usage)(use, base, format),
         *([PREFIX_USE] if kind == "prefix" else []),
     ]
+    if rounding is not None:
+        sections.append(
+            "The repair was merged into 16-bit weights after it was scored. On test sentences, "
+            f"that rounding moves the predictions by {rounding:.0%} of what the repair does."
+        )
     if record.classification and (length := record.settings.get("length")):
         sections.append(f"It was trained and scored on at most {length:,} tokens of each row.")
     if record.checks:
@@ -146,6 +153,8 @@ def _front_matter(use: str, base: ModelInfo, format: Format, licence: Mapping[st
 
 def _usage(use: str, base: ModelInfo, format: Format) -> str:
     loader = _TASKS[use][1]
+    if use == "causal" and base.architecture.endswith("ForConditionalGeneration"):
+        loader = "AutoModelForImageTextToText"  # the other would leave the vision tower out
     lines = [
         f"from transformers import {loader}, AutoTokenizer",
         "",

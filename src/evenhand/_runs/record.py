@@ -76,6 +76,7 @@ class ModelInfo(_Frozen):
     revision: str | None = None  # the hub commit
     fingerprint: str  # a checksum of the weights
     quantised: str | None = None  # the 4-bit format that its matrices were held in
+    quantised_experts: bool = False  # its fused experts are in that format too
     use: Literal["embedder", "reranker"] | None = None  # None for any other model
     prompts: dict[str, str] | None = None  # what stands before a "query" and a "document"
 

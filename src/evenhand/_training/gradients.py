@@ -1,11 +1,12 @@
 """One step's gradient, in smaller passes if memory runs out."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 from evenhand._backends import Model, memory, sharing
+from evenhand._backends.fitting import pass_allowance
 from evenhand._backends.recomputing import checkpointing
 from evenhand._common import distributed
 from evenhand._training.parallel import Loss
@@ -19,6 +20,7 @@ class Gradients:
         chosen = memory.options.get()
         self.passes = sharing.Passes(chosen.micro_batch)
         self.checkpointing = chosen.gradient_checkpointing
+        self.allowance = pass_allowance(model)
 
     def of(self, loss: Callable[[], Loss]) -> Loss:
         """Set the weights' gradients, and return what `loss` gives."""
@@ -28,7 +30,7 @@ class Gradients:
                 with (
                     torch.enable_grad(),
                     sharing.training(self.passes),
-                    checkpointing(self.model) if self.checkpointing else nullcontext(),
+                    self._saving_memory(),
                 ):
                     total, terms = loss()
                     total.backward()
@@ -41,6 +43,12 @@ class Gradients:
             total, terms = torch.empty(0), {}  # they hold the failed step's graph
             self.model.network.zero_grad()
             memory.release()
+
+    def _saving_memory(self) -> AbstractContextManager[None]:
+        if self.checkpointing:
+            return checkpointing(self.model)
+        # A micro-batch runs twice, and must keep the same tensors both times.
+        return nullcontext() if self.passes.tokens else checkpointing(self.model, self.allowance)
 
     def _use_less(self) -> bool:
         """Halve the passes, down to one text each, and then checkpoint. False if all is tried."""

@@ -18,7 +18,7 @@ from evenhand._common.errors import RunError
 from evenhand._runs.record import Training
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 from evenhand._training.gradients import Gradients
-from evenhand._training.parallel import Loss, prepare, trainable, unsharded
+from evenhand._training.parallel import Loss, prepare, take_back, trainable, unsharded
 from evenhand._training.settings import Settings
 
 CHECKPOINT_SECONDS = 20.0  # between checkpoints, for each second that one takes to write
@@ -115,8 +115,7 @@ def train(
                 due = now + CHECKPOINT_SECONDS * max(1, time.perf_counter() - now)
             advance(1)
     if prepared is not model:
-        for name, weight in trainable(model).items():
-            weight.data = unsharded(weights[name].detach())
+        take_back(model, weights)
     return history
 
 

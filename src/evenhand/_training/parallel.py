@@ -10,7 +10,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, FullyShardedD
 from accelerate.utils import fsdp2_prepare_model, reduce
 from torch import Tensor, nn
 
-from evenhand._backends import Model, fsdp
+from evenhand._backends import Model, fsdp, lazy
 from evenhand._backends.model import blocks_of
 from evenhand._common import distributed
 
@@ -87,8 +87,12 @@ def prepare(model: Model, loss: Callable[[Model, int], Loss]) -> tuple[Model, nn
     if plugin is None:
         return model, accelerator.prepare(step)
     sharded = model.twin()
-    for name in trainable(model):
-        sharded.network.get_parameter(name).requires_grad_()
+    trained = trainable(model)
+    for name, weight in sharded.network.named_parameters():
+        if isinstance(weight, lazy.LazyWeight):  # FSDP moves a block at a time to the device
+            exact = name in trained or weight.updates
+            weight.data = lazy.on_processor(weight) if exact else weight.stored
+        weight.requires_grad_(name in trained)
     # This is what `prepare` calls on GPUs. On processors it would turn to DDP without a word.
     accelerator.state.fsdp_plugin = plugin
     return sharded, fsdp2_prepare_model(accelerator, Step(sharded, loss, sharded.network))
@@ -96,8 +100,11 @@ def prepare(model: Model, loss: Callable[[Model, int], Loss]) -> tuple[Model, nn
 
 def _fsdp_plugin(model: Model) -> FullyShardedDataParallelPlugin:
     """FSDP2, block by block. The head stays gathered for the whole step, as losses read it."""
+    from torch.distributed.fsdp import MixedPrecisionPolicy
+
     return FullyShardedDataParallelPlugin(
         fsdp_version=2,
+        mixed_precision_policy=MixedPrecisionPolicy(torch.float32),  # widens what it gathers
         # None takes the launcher's choice, which FSDP1's configuration spells in another way.
         reshard_after_forward=None if os.environ.get("FSDP_VERSION") == "2" else True,
         auto_wrap_policy="transformer_based_wrap",
@@ -106,6 +113,15 @@ def _fsdp_plugin(model: Model) -> FullyShardedDataParallelPlugin:
         cpu_offload=False,
         cpu_ram_efficient_loading=False,
     )
+
+
+def take_back(model: Model, sharded: dict[str, nn.Parameter]) -> None:
+    """Give `model` what its sharded copy has learnt. A matrix goes back to main memory."""
+    for name, weight in trainable(model).items():
+        values = unsharded(sharded[name].detach())
+        if isinstance(weight, lazy.LazyWeight):
+            values = lazy.LazyWeight(values.cpu(), device=weight.device)
+        weight.data = values
 
 
 def unsharded(tensor: Any) -> Tensor:

@@ -1,0 +1,136 @@
+"""Whether a model fits the machine, where its matrices go, and how much a pass may take."""
+
+from math import inf
+from typing import Any
+
+import psutil
+import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from evenhand._backends import fsdp, lazy
+from evenhand._backends.experts import is_fused
+from evenhand._backends.hardware import CPU
+from evenhand._backends.model import Model, block_layers, blocks_of
+from evenhand._common.errors import InputError
+
+GB = 10**9
+PROGRAM = GB  # Python and its libraries, or a GPU's kernels and an adapter's training state
+# A pass may take this share of the weights' memory, and so much besides.
+PASS_SHARE, PASS_BYTES = 0.15, GB // 2
+FOUR_BIT_BYTES = 0.5625  # with a float32 scale for every 64 values
+
+
+def check_fits(
+    name: str, empty: Any, dtype: torch.dtype, devices: list[torch.device], *, packed: bool
+) -> None:
+    """Refuse a model before its weights are fetched. `empty` is its network on the meta device."""
+    linear = set(block_layers(empty).values())
+    blocks = sum(
+        weight.numel()
+        for module in empty.modules()
+        for weight in module.parameters(recurse=False)
+        if module in linear or is_fused(module, weight)
+    )
+    whole = sum(weight.numel() for weight in empty.parameters()) * dtype.itemsize
+    in_4_bits = whole - blocks * (dtype.itemsize - FOUR_BIT_BYTES)
+    # Matrices that the accelerators cannot hold stay in main memory, unless they are in 4 bits.
+    main = psutil.virtual_memory().total
+    own = main if devices[0] == CPU else free_memory(devices[0])
+    room = own if packed else main + sum(free_memory(each) for each in devices if each != CPU)
+    if (needed := _with_work(in_4_bits if packed else whole)) <= room:
+        return
+    advice = "Use a smaller model, or a machine with more memory."
+    if not packed and _with_work(in_4_bits) <= own:
+        advice = f"With --load-in-4bit it needs {_with_work(in_4_bits) / GB:.1f} GB."
+    raise InputError(
+        f"'{name}' needs about {needed / GB:.1f} GB of memory, and there is {room / GB:.1f} GB. "
+        f"{advice} A model that runs on a server can be audited with --base-url."
+    )
+
+
+def devices_beside(device: torch.device) -> list[torch.device]:
+    """`device`, and the other GPUs unless this one was chosen by its number."""
+    if device.type != "cuda" or device.index is not None:
+        return [device]
+    others = set(range(torch.cuda.device_count())) - {torch.cuda.current_device()}
+    return [device, *(torch.device("cuda", index) for index in sorted(others))]
+
+
+def free_memory(device: torch.device) -> float:
+    """In bytes, with what torch has taken and does not use. Other accelerators do not say."""
+    if device.type == "cuda":
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + idle
+    return psutil.virtual_memory().available if device == CPU else inf
+
+
+def placed(network: Any, device: torch.device) -> Any:
+    """The network on `device`. Matrices without room there go to other GPUs, or to main memory.
+
+    Under FSDP all stay, in the checkpoint's own pages, which the processes of a machine share.
+    """
+    if device == CPU and not fsdp.wanted():
+        return network.to(device)
+    room = {each: free_memory(each) - PROGRAM for each in devices_beside(device)}
+    room[device] -= 2 * _pass_bytes(_weight_bytes(network))
+    held = []
+    for weight in lazy.matrices(network):
+        values = lazy.stored(weight)
+        home = next((each for each in room if values.nbytes <= room[each]), None)
+        if home is None or fsdp.wanted():
+            home = CPU
+        else:
+            room[home] -= values.nbytes
+        if home != device or fsdp.wanted():
+            held.append((weight, values.to(home), lazy.updates(weight)))
+            lazy.set_weight(weight, torch.empty(0))
+    network.to(device)
+    device = torch.empty(0, device=device).device  # with its number
+    for weight, values, updates in held:
+        moved = tuple(lazy.Update(a.to(device), b.to(device), scale) for a, b, scale in updates)
+        lazy.set_weight(weight, lazy.LazyWeight(values, moved, device=device))
+    return network
+
+
+def pass_allowance(model: Model) -> float:
+    """The bytes that a pass should keep within. A float32 checkpoint may use what is free."""
+    if lazy.half_dtype(model.network) is None:
+        return max(free_memory(model.device) / 2, PASS_BYTES)
+    return _pass_bytes(_weight_bytes(model.network))
+
+
+def activation_bytes(model: Model) -> float:
+    """About what one block keeps of each token for the backward pass."""
+    layers = block_layers(model.network).items()
+    values = sum(sum(_widths(layer)) for name, layer in layers if ".lora_" not in name)
+    return 1.25 * values * (2.5 if model.bf16 else 4) / max(len(blocks_of(model.network)), 1)
+
+
+def cache_bytes(model: Model) -> float:
+    """About what each token takes while text is written: its keys and values, and one block."""
+    config, width = model.config, model.head.in_features
+    heads = getattr(config, "num_attention_heads", None) or 1
+    shared = getattr(config, "num_key_value_heads", None) or heads
+    size = getattr(config, "head_dim", None) or width / heads
+    return 8 * shared * size * len(blocks_of(model.network)) + activation_bytes(model) / 2
+
+
+def _widths(layer: Any) -> tuple[int, int]:
+    return (
+        (layer.nx, layer.nf)
+        if isinstance(layer, Conv1D)
+        else (layer.in_features, layer.out_features)
+    )
+
+
+def _weight_bytes(network: nn.Module) -> int:
+    return sum(lazy.stored(weight).nbytes for weight in network.parameters())
+
+
+def _pass_bytes(weights: float) -> float:
+    return PASS_SHARE * weights + PASS_BYTES
+
+
+def _with_work(weights: float) -> float:
+    return weights + _pass_bytes(weights) + PROGRAM
