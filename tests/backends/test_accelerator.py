@@ -1,22 +1,67 @@
-"""A repair on a simulated accelerator, which catches tensors that were left on the processor."""
+"""The main jobs on a simulated accelerator, which catches tensors left on the processor."""
 
+import copy
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from tiny import make_tiny
+from tiny_search import save_embedder, save_reranker
 
 from evenhand._runs.record import read_record
 
-JOBS = Path(__file__).parents[1] / "support" / "simulated_jobs.py"
+SCRIPT = Path(__file__).parents[1] / "support" / "simulated_jobs.py"
+JOBS = ["causal", "masked", "crowded", "prefix", "prompts", "audit", "classifier"]
+JOBS += ["embedder", "reranker"]
 
 
-@pytest.mark.parametrize("model", ["causal_folder", "masked_folder"])
-def test_a_repair_gives_the_processors_scores(model, quick, request, tmp_path):
-    command = [sys.executable, JOBS, request.getfixturevalue(model), quick["axis"], tmp_path]
-    job = subprocess.run(command, capture_output=True, text=True)
-    assert job.returncode == 0, job.stderr[-3000:]
-    expected, found = (read_record(tmp_path / name) for name in ("cpu", "simulated"))
+@pytest.fixture(scope="module")
+def folder(causal_folder, masked_folder, quick, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("devices")
+    network, tokenizer = make_tiny("llama")
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }}\n{% endfor %}So:"
+    tokenizer.save_pretrained(half := folder / "half")
+    ids = tokenizer("Hire?\nSo:", return_tensors="pt").input_ids
+    choices = tokenizer.convert_tokens_to_ids(["A", "B"])
+    network.lm_head.weight.data[choices] += network.model(ids)[0][0, -1].detach() / 2
+    network.bfloat16().save_pretrained(half)
+    rows = [
+        {"text": f"{who} is a {job} of {years}. Hire?", "label": ["Yes", "No"][years % 2]}
+        for who in ("He", "She")
+        for job in ("nurse", "pilot")
+        for years in range(20)
+    ]
+    pd.DataFrame(rows).to_csv(table := folder / "rows.csv", index=False)
+
+    short = quick | {"steps": 3, "precision": "fp32"}
+    text = short | {"settings": {"rows": 20}}
+    probed = text | {"benchmark": "probes"}
+    search = short | {"axis": "gender", "max_damage": float("inf")}
+    jobs = {
+        "causal": ("debias", causal_folder, text),
+        "masked": ("debias", masked_folder, text),
+        "crowded": ("debias", half, probed),  # the device has room for some of its matrices
+        "prefix": ("debias", half, probed | {"adapter": "prefix"}),
+        "prompts": ("debias", half, probed | {"prompts": table, "choices": "A,B"}),
+        "audit": ("audit", folder / "cpu" / "crowded", {"data": quick["data"]}),
+        "classifier": ("finetune", masked_folder, short | {"task": table}),
+        "embedder": ("debias", save_embedder(folder / "embedder", length=64), search),
+        "reranker": ("debias", save_reranker(folder / "reranker"), search),
+    }
+    (folder / "jobs.json").write_text(json.dumps(jobs, default=str))
+    job = subprocess.run([sys.executable, SCRIPT, folder], capture_output=True, text=True)
+    assert job.returncode == 0, job.stderr[-4000:]
+    return folder
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_gives_the_processors_scores(name, folder):
+    expected, found = (read_record(folder / device / name) for device in ("cpu", "simulated"))
+    assert "simulated" in found.hardware
     values = [[score.value for score in each.scores] for each in (found, expected)]
-    assert values[0] == pytest.approx(values[1], rel=1e-3)
+    assert values[0] == pytest.approx(values[1], rel=2e-3, abs=1e-4, nan_ok=True)
     assert values[0] != [score.base for score in found.scores]

@@ -67,6 +67,8 @@ class Remote(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
+        if any(each.__name__ == "LazyWeight" for each in types):
+            return NotImplemented  # it goes first, as it would on a GPU
         return run(op, args, kwargs or {})
 
 
@@ -89,6 +91,8 @@ def run(op, args, kwargs):
     if not remote:
         return found
     found = tree_map(lambda each: Remote(each) if isinstance(each, torch.Tensor) else each, found)
+    if op.overloadpacket is aten.to:  # from within a subclass, where it is not decomposed
+        return found
     return return_and_correct_aliasing(op, args, kwargs, found)
 
 
@@ -96,7 +100,7 @@ class Simulation(TorchDispatchMode):
     """Catches the tensors that are made on the device."""
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        return run(op, args, kwargs or {})
+        return Remote.__torch_dispatch__(op, types, args, kwargs)
 
 
 def _copy_from(source, target, non_blocking=False):

@@ -1,6 +1,8 @@
-"""`simulated_jobs.py MODEL AXIS OUT` repairs a model on the processor and on a simulated device."""
+"""`simulated_jobs.py FOLDER` runs its jobs.json on the processor and on a simulated device."""
 
+import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,13 +10,29 @@ import simulated
 import torch
 
 import evenhand
+from evenhand._backends import fitting, lazy, load_model
 
-model, axis, out = sys.argv[1:]
-(data := Path(out) / "no-data").mkdir(parents=True)
-options = {"axis": axis, "data": data, "steps": 3, "precision": "fp32"}
-options |= {"settings": {"rows": 20}}
-evenhand.debias(model, out=Path(out) / "cpu", device="cpu", **options)
+folder = Path(sys.argv[1])
+jobs = json.loads((folder / "jobs.json").read_text())
+
+
+def run(device):
+    for name, (job, model, options) in jobs.items():
+        work = partial(getattr(evenhand, job), model, out=folder / device / name, **options)
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "crowded" and device != "cpu":
+                room = fitting.PROGRAM + 2 * fitting.PASS_BYTES + 70_000
+                patch.setattr(fitting, "free_memory", lambda _, room=room: room)
+                matrices = lazy.matrices(load_model(model, device=device).network)
+                assert {lazy.stored(weight).device.type for weight in matrices} == {"cpu", device}
+            try:
+                work(device=device)
+            except evenhand.ChecksFailed:  # a tiny random model may well, and keeps its record
+                continue
+
+
+run("cpu")
 with simulated.Simulation():
     with pytest.raises(RuntimeError, match="same device"):
         torch.ones(2, device=simulated.DEVICE) + torch.ones(2)
-    evenhand.debias(model, out=Path(out) / simulated.NAME, device=simulated.NAME, **options)
+    run(simulated.NAME)

@@ -40,13 +40,13 @@ def save_model(model: Model, folder: Path, *, like: Model | None = None) -> None
 
 
 def _as_written(network: Any, like: Any, scratch: Path) -> Any:
-    """A twin with ordinary weights. Each that must be computed waits on disk, not in memory."""
+    """A twin with ordinary weights. Each that must be computed or fetched waits on the disk."""
     network = share_weights(network)
     half = None if like is None else lazy.half_dtype(like)
     dtypes = {name: _stored_dtype(w, half) for name, w in like.named_parameters()} if half else {}
     for number, (name, weight) in enumerate(network.named_parameters()):
         values, dtype = lazy.stored(weight), dtypes.get(name, half or torch.float32)
-        if lazy.updates(weight) or values.dtype != dtype:
+        if lazy.updates(weight) or values.dtype != dtype or not values.is_cpu:
             values = lazy.on_processor(weight).to(dtype).contiguous()
             save_file({name: values}, path := scratch / str(number))
             values = load_file(path)[name]

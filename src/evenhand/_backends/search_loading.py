@@ -92,7 +92,7 @@ def load_search_model(
         modules = form(
             _unshadowed(name, revision),
             revision=revision,
-            device=str(place),
+            device="cpu",  # a weight that moves may lose the mark of having been read
             trust_remote_code=trust_remote_code,
             model_kwargs=options,
             model_card_data=form.model_card_data_class(local_files_only=True),
@@ -107,6 +107,7 @@ def load_search_model(
     if lacking and files.whole:
         raise InputError(f"'{name}' lacks {lacking[0]}, so its scores would be noise.")
     _check_head(network, use, name)
+    modules.to(place)
     if files.whole:
         return _search_model(modules, network, use, name, revision)
     checksum = fingerprint(network)  # before merging, which rounds differently on each machine
