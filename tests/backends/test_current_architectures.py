@@ -14,7 +14,7 @@ from tiny_tokenizers import styled_tokenizer
 import evenhand
 from evenhand._backends import loading, wrap_model
 from evenhand._backends.generation import continue_texts
-from evenhand._pipelines import evaluation
+from evenhand._pipelines import debias, evaluation
 from evenhand._pipelines import trainer as job
 from evenhand._training.checkpoint import History, restore_checkpoint, save_checkpoint
 
@@ -83,7 +83,7 @@ def test_what_was_trained_without_the_vision_tower_still_opens(quick, tmp_path, 
     save_base("qwen3_5", base)
     options = quick | {"steps": 3, "benchmark": "probes", "settings": {"rows": 20}}
     with monkeypatch.context() as patch:
-        patch.setattr(loading, "_is_multimodal", lambda _: False)  # as in version 0.1.0
+        patch.setattr(debias, "began_early", lambda *_: True)
         record = evenhand.debias(base, out=run, **options)
     assert record.base.architecture == "Qwen3_5ForCausalLM"
     for source in run, run / "adapter":
@@ -91,10 +91,21 @@ def test_what_was_trained_without_the_vision_tower_still_opens(quick, tmp_path, 
         assert [s.value for s in found.scores] == [s.value for s in record.scores]
 
     plan = json.loads((path := next(run.rglob("plan.json"))).read_text())
-    del plan["loads_less"]
+    del plan["early_loading"]
     path.write_text(json.dumps(plan))
     (run / "record.json").unlink()
     assert evenhand.debias(base, out=run, **options, resume=True).scores == record.scores
+
+
+def test_a_multimodal_run_becomes_a_classifier(quick, tmp_path):
+    save_base("qwen3_5", base := tmp_path / "base")
+    options = quick | {"steps": 2}
+    evenhand.debias(
+        base, out=tmp_path / "run", **options, benchmark="probes", settings={"rows": 20}
+    )
+    rows = [{"text": f"He is {'very ' * (n % 5)}{n}.", "label": "ab"[n % 2]} for n in range(60)]
+    record = evenhand.finetune(tmp_path / "run", task=rows, out=tmp_path / "tuned", **options)
+    assert record.classification
 
 
 def test_a_multimodal_model_has_the_context_and_the_window_of_its_text_part():

@@ -12,7 +12,7 @@ from tiny_tokenizers import styled_tokenizer
 
 import evenhand
 from evenhand._backends import lazy, load_model
-from evenhand._backends.experts import packed_experts
+from evenhand._backends.experts import PackedExperts
 from evenhand._backends.four_bit import settle, unpacked
 from evenhand._pipelines import debias
 
@@ -44,16 +44,18 @@ def test_fp8_is_repaired_and_exported_in_bfloat16(short, tmp_path):
     expected = Causal.from_pretrained(base).bfloat16()
     weights = {k: w.bfloat16() for k, w in load_file(base / "model.safetensors").items()}
     for name in [name for name in weights if name.endswith("proj.weight")]:
-        weights[name] = (weights[name] * 64).to(torch.float8_e4m3fn)
+        weights[name] = (weights[name] * 61).to(torch.float8_e4m3fn)
         blocks = [side // 16 for side in weights[name].shape]
-        weights[f"{name}_scale_inv"] = torch.full(blocks, 1 / 64)
-        expected.get_parameter(name).data = weights[name].bfloat16() / 64
+        weights[f"{name}_scale_inv"] = torch.full(blocks, 1 / 61)
+        expected.get_parameter(name).data = (weights[name].float() / 61).bfloat16()
     save_file(weights, base / "model.safetensors")
     declare(base, quant_method="fp8", weight_block_size=[16, 16])
 
     network = load_model(str(base)).network
     assert {lazy.stored(weight).dtype for weight in lazy.matrices(network)} == {torch.bfloat16}
     torch.testing.assert_close(network(IDS).logits, expected.float()(IDS).logits, atol=0.01, rtol=0)
+    early = load_model(str(base), early_loading=True).network  # as a stored run needs it
+    torch.testing.assert_close(early.get_parameter(name), weights[name].float() / 61)
     evenhand.debias(base, out=tmp_path / "run", **short)
     out = evenhand.export(tmp_path / "run", out=tmp_path / "out")
     assert "quantization" not in (out / "config.json").read_text()
@@ -102,8 +104,9 @@ def test_other_kinds_are_refused_with_the_remedy(packing, tmp_path):
 @pytest.mark.parametrize("architecture", ["qwen3_moe", "gpt_oss", "llama4_text", "phimoe"])
 def test_fused_experts_are_held_in_4_bits(architecture, tmp_path):
     folder = save_experts(architecture, tmp_path)
-    packed, linear = (load_model(folder, load_in_4bit=each) for each in (True, "linear"))
-    experts = packed_experts(packed.network)
+    packed, linear = (load_model(folder, load_in_4bit=True, early_loading=e) for e in (False, True))
+    experts = [w for w in packed.network.parameters() if isinstance(w, PackedExperts)]
+    assert all(isinstance(w.bfloat16()[0].t(), PackedExperts) for w in experts)
     assert len(experts) == 4 and all(w.stored.nbytes == w.numel() / 2 for w in experts)
     assert packed.info.parameters == linear.info.parameters
     found = []
@@ -119,9 +122,9 @@ def test_fused_experts_are_held_in_4_bits(architecture, tmp_path):
 def test_a_run_opens_with_its_experts_as_they_were(released, short, tmp_path, monkeypatch):
     base, run = save_experts("qwen3_moe", tmp_path / "base"), tmp_path / "run"
     with monkeypatch.context() as patch:
-        patch.setattr(debias, "loads_less", lambda *_: released)
+        patch.setattr(debias, "began_early", lambda *_: released)
         record = evenhand.debias(base, out=run, **short, load_in_4bit=True)
-    assert record.base.quantised_experts != released
+    assert record.base.early_loading == released
     assert evenhand.audit(run, data=short["data"], benchmark="probes").scores == record.scores
     out = evenhand.export(run, out=tmp_path / "out")
     expected = evenhand.load(run).model(IDS).logits

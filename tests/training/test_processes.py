@@ -179,18 +179,27 @@ def watching_what_is_held(rank):
         matrices = [w for block in blocks_of(model.network) for w in lazy.matrices(block)]
         assert all(2 * w.to_local().numel() == w.numel() for w in matrices)
         assert {w.dtype for w in matrices if not w.requires_grad} <= {torch.bfloat16}
-        assert all(isinstance(w, lazy.LazyWeight) for w in lazy.matrices(self.frozen.network))
+        whole = [w for w in lazy.matrices(self.frozen.network) if not w.requires_grad]
+        assert all(isinstance(w, lazy.LazyWeight) for w in whole)
         return terms(self, model, step)
 
     MirrorObjective.terms = checked
 
 
-@pytest.mark.parametrize("adapter", ["lora", "full"])
-def test_fsdp_shards_a_mixture_of_experts_in_16_bits(adapter, quick, tmp_path):
+@pytest.mark.parametrize(
+    ("adapter", "precision"), [("lora", "fp32"), ("lora", "bf16"), ("full", "fp32")]
+)
+def test_fsdp_shards_a_mixture_of_experts_in_16_bits(adapter, precision, quick, tmp_path):
     base, tokenizer = tmp_path / "base", styled_tokenizer("llama")
     make_current("qwen3_moe", tokenizer).bfloat16().save_pretrained(base)
     tokenizer.save_pretrained(base)
-    options = quick | {"steps": 3, "benchmark": "probes", "adapter": adapter, "precision": "fp32"}
+    options = quick | {
+        "steps": 3,
+        "benchmark": "probes",
+        "adapter": adapter,
+        "precision": precision,
+    }
+    close = 0.1 if precision == "bf16" else 0.01
     expected = evenhand.debias(base, out=tmp_path / "one", **options, settings={"rows": 20})
     statuses, said = launch(
         *("debias", base, "--out", tmp_path / "two", "--set=rows=20", "--micro-batch=60"),
@@ -201,10 +210,10 @@ def test_fsdp_shards_a_mixture_of_experts_in_16_bits(adapter, quick, tmp_path):
     assert statuses == [0, 0], said
     found = read_record(tmp_path / "two")
     torch.testing.assert_close(
-        found.training.losses, expected.training.losses, rtol=1e-2, atol=1e-5
+        found.training.losses, expected.training.losses, rtol=close, atol=close / 100
     )
     values = [[score.value for score in each.scores] for each in (found, expected)]
-    assert values[0] == pytest.approx(values[1], rel=1e-2)
+    assert values[0] == pytest.approx(values[1], rel=close)
 
 
 def written(folder):

@@ -11,7 +11,7 @@ import transformers
 
 from evenhand._backends import experts, four_bit, hub, lazy
 from evenhand._backends.dtypes import is_dequantised, matrices_as_stored
-from evenhand._backends.fitting import check_fits, devices_beside
+from evenhand._backends.fitting import check_fits
 from evenhand._backends.memory import ran_out
 from evenhand._backends.remote_code import hub_kernels_only_if, use_built_in_kernels
 from evenhand._common.errors import InputError
@@ -34,7 +34,8 @@ def read_checkpoint(
     trust_remote_code: bool,
     revision: str | None = None,
     device: torch.device | None = None,
-    load_in_4bit: four_bit.Choice = False,
+    load_in_4bit: bool = False,
+    early_loading: bool = False,
     **changes: Any,
 ) -> Checkpoint:
     """Read a hub id or a folder with the class that `loader_for` picks for its configuration.
@@ -53,17 +54,18 @@ def read_checkpoint(
         config = transformers.AutoConfig.from_pretrained(source, **options, **changes)
         loader = loader_for(config)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        packed = _in_four_bits(name, config, bool(load_in_4bit)) and device is not None
+        packed = _in_four_bits(name, config, load_in_4bit) and device is not None
         if device:
             dtype = config.dtype if config.dtype == torch.float32 else torch.bfloat16
             empty = _empty(loader, config, trust_remote_code)
-            check_fits(name, empty, dtype, devices_beside(device), packed=packed)
+            check_fits(name, empty, dtype, device, packed=packed)
             options |= four_bit.loading_options(device) if packed else {}
+        lazily = bool(device) and not (early_loading and is_dequantised(config))
         with (
             hub_kernels_only_if(trust_remote_code),
-            experts.packing(four_bit.FORMAT) if load_in_4bit is True else nullcontext(),
+            experts.packing(four_bit.FORMAT) if packed and not early_loading else nullcontext(),
         ):
-            network, lacking = read_network(loader, source, config, lazily=bool(device), **options)
+            network, lacking = read_network(loader, source, config, lazily=lazily, **options)
     return Checkpoint(network, tokenizer, name, revision, lacking)
 
 

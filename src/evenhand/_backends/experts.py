@@ -43,6 +43,9 @@ class PackedExperts(LazyWeight):
     def _without_widening(self, op: Any, args: Any, options: dict[str, Any]) -> Tensor | None:
         if op is torch.ops.aten.detach.default:
             return self._alias()
+        if op is torch.ops.aten._to_copy.default and options.get("device") in (None, self.device):
+            dtype = options.get("dtype") or self.dtype  # as autocast asks for
+            return PackedExperts(self.stored, self.quant_state, self.view_of, dtype)
         if op not in VIEWS:
             return None
         return PackedExperts(
@@ -71,7 +74,3 @@ def packing(format: str) -> AbstractContextManager[Any]:
 
 def is_fused(module: nn.Module, weight: Tensor) -> bool:
     return weight.ndim == 3 and is_matrix(module, weight)
-
-
-def packed_experts(network: nn.Module) -> list[PackedExperts]:
-    return [weight for weight in network.parameters() if isinstance(weight, PackedExperts)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import psutil
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from evenhand._backends import fsdp, lazy
@@ -22,7 +22,7 @@ FOUR_BIT_BYTES = 0.5625  # with a float32 scale for every 64 values
 
 
 def check_fits(
-    name: str, empty: Any, dtype: torch.dtype, devices: list[torch.device], *, packed: bool
+    name: str, empty: Any, dtype: torch.dtype, device: torch.device, *, packed: bool
 ) -> None:
     """Refuse a model before its weights are fetched. `empty` is its network on the meta device."""
     linear = set(block_layers(empty).values())
@@ -35,10 +35,12 @@ def check_fits(
     whole = sum(weight.numel() for weight in empty.parameters()) * dtype.itemsize
     in_4_bits = whole - blocks * (dtype.itemsize - FOUR_BIT_BYTES)
     # Matrices that the accelerators cannot hold stay in main memory, unless they are in 4 bits.
-    main = psutil.virtual_memory().total
-    own = main if devices[0] == CPU else free_memory(devices[0])
-    room = own if packed else main + sum(free_memory(each) for each in devices if each != CPU)
-    if (needed := _with_work(in_4_bits if packed else whole)) <= room:
+    needed, main = _with_work(in_4_bits if packed else whole), psutil.virtual_memory().total
+    own = main if device == CPU else free_memory(device)
+    room = own if packed or device == CPU else own + main
+    for other in [] if packed else _others(device):
+        room += free_memory(other) if needed > room else 0
+    if needed <= room:
         return
     advice = "Use a smaller model, or a machine with more memory."
     if not packed and _with_work(in_4_bits) <= own:
@@ -49,20 +51,26 @@ def check_fits(
     )
 
 
-def devices_beside(device: torch.device) -> list[torch.device]:
-    """`device`, and the other GPUs unless this one was chosen by its number."""
+def _others(device: torch.device) -> list[torch.device]:
+    """The other GPUs, unless this one was chosen by its number."""
     if device.type != "cuda" or device.index is not None:
-        return [device]
+        return []
     others = set(range(torch.cuda.device_count())) - {torch.cuda.current_device()}
-    return [device, *(torch.device("cuda", index) for index in sorted(others))]
+    return [torch.device("cuda", index) for index in sorted(others)]
 
 
 def free_memory(device: torch.device) -> float:
-    """In bytes, with what torch has taken and does not use. Other accelerators do not say."""
-    if device.type == "cuda":
-        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    """In bytes, with what torch has taken and does not use. Other accelerators do not say.
+
+    Asking a GPU takes some of its memory, so the others are asked only when they are needed.
+    """
+    if device.type != "cuda":
+        return psutil.virtual_memory().available if device == CPU else inf
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    try:
         return torch.cuda.mem_get_info(device)[0] + idle
-    return psutil.virtual_memory().available if device == CPU else inf
+    except RuntimeError:  # it is full, or another program has it to itself
+        return 0
 
 
 def placed(network: Any, device: torch.device) -> Any:
@@ -72,21 +80,28 @@ def placed(network: Any, device: torch.device) -> Any:
     """
     if device == CPU and not fsdp.wanted():
         return network.to(device)
-    room = {each: free_memory(each) - PROGRAM for each in devices_beside(device)}
-    room[device] -= 2 * _pass_bytes(_weight_bytes(network))
+    others, device = _others(device), torch.empty(0, device=device).device  # with its number
+    room = {device: free_memory(device) - PROGRAM - 2 * _pass_bytes(_weight_bytes(network))}
+
+    def home_for(values: Tensor) -> torch.device:
+        if fsdp.wanted():
+            return CPU
+        if values.device == device:  # as a caller's may be
+            return device
+        for each in (device, *others):
+            if each not in room:
+                room[each] = free_memory(each) - PROGRAM
+            if values.nbytes <= room[each]:
+                room[each] -= values.nbytes
+                return each
+        return CPU
+
     held = []
     for weight in lazy.matrices(network):
-        values = lazy.stored(weight)
-        home = next((each for each in room if values.nbytes <= room[each]), None)
-        if home is None or fsdp.wanted():
-            home = CPU
-        else:
-            room[home] -= values.nbytes
-        if home != device or fsdp.wanted():
-            held.append((weight, values.to(home), lazy.updates(weight)))
+        if (home := home_for(lazy.stored(weight))) != device or fsdp.wanted():
+            held.append((weight, lazy.stored(weight).to(home), lazy.updates(weight)))
             lazy.set_weight(weight, torch.empty(0))
     network.to(device)
-    device = torch.empty(0, device=device).device  # with its number
     for weight, values, updates in held:
         moved = tuple(lazy.Update(a.to(device), b.to(device), scale) for a, b, scale in updates)
         lazy.set_weight(weight, lazy.LazyWeight(values, moved, device=device))

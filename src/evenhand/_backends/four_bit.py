@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import transformers
@@ -16,7 +16,6 @@ from evenhand._backends.model import Model
 from evenhand._common.errors import InputError
 
 FORMAT = "nf4"
-Choice = bool | Literal["linear"]  # that word leaves fused experts as they are
 
 
 def loading_options(device: torch.device) -> dict[str, Any]:
@@ -72,7 +71,7 @@ def unpacked(model: Model) -> Model:
     return replace(
         model,
         network=network,
-        info=model.info.model_copy(update={"quantised": None, "quantised_experts": False}),
+        info=model.info.model_copy(update={"quantised": None}),
     )
 
 

@@ -157,6 +157,11 @@ class _Writer:
                     return_dict_in_generate=True,
                     **past,
                 )
+            for module in model.network.modules():
+                if "rope_deltas" in vars(
+                    module
+                ):  # a shift for each row's images, left on the model
+                    module.rope_deltas = None
             new = found.sequences[: len(going), width:].tolist()
             written.update(zip(going.tolist(), new, strict=True))
             more = torch.tensor(list(map(self._goes_on, new)))
@@ -179,9 +184,6 @@ def _kept_cache(model: Model, found: Any, rows: Tensor) -> dict[str, Any]:
     """What lets `generate` carry on with some rows. Without a cache, their texts are read again."""
     if not getattr(model.config, "num_attention_heads", None):
         return {}  # a cache of states alone does not know how many tokens it has read
-    for part in model.network.modules():
-        if "rope_deltas" in vars(part):
-            part.rope_deltas = None  # each row's shift for its images, of which it has none
     past = {k: v for k, v in found.items() if k in ("cache", "past_key_values")}  # renamed in 5.24
     for cache in past.values():
         cache.reorder_cache(rows)

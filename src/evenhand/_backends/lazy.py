@@ -16,7 +16,13 @@ aten = torch.ops.aten
 HALF = (torch.bfloat16, torch.float16)
 VALUES_AT_ONCE = {"cpu": 2**21}  # they stay in a processor's cache
 ACCELERATOR_VALUES_AT_ONCE = 2**26
-VIEWS = {aten.slice.Tensor, aten.select.int, aten.transpose.int, aten.permute.default}
+VIEWS = {
+    aten.t.default,
+    aten.slice.Tensor,
+    aten.select.int,
+    aten.transpose.int,
+    aten.permute.default,
+}
 _LOOKUPS = {aten.embedding.default, aten.index.Tensor, aten.index_select.default}
 
 

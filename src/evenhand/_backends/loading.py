@@ -20,7 +20,6 @@ from evenhand._backends import four_bit, hub, lazy
 from evenhand._backends.adapter_tokens import fit_embeddings, with_own_tokenizer
 from evenhand._backends.adapters import NO_PREFIX, merged, open_adapter, scalings
 from evenhand._backends.checkpoints import explained, read_checkpoint, read_network
-from evenhand._backends.experts import packed_experts
 from evenhand._backends.fitting import placed
 from evenhand._backends.hardware import choose_device, exact_float32
 from evenhand._backends.interventions import DESCRIPTION, with_intervention
@@ -63,8 +62,9 @@ def load_model(
     revision: str | None = None,
     device: str | None = None,
     trust_remote_code: bool = False,
-    load_in_4bit: four_bit.Choice = False,
+    load_in_4bit: bool = False,
     text_only: bool = False,
+    early_loading: bool = False,
 ) -> Model:
     """Load a hub id, a model folder or a peft adapter.
 
@@ -87,20 +87,23 @@ def load_model(
                 trust_remote_code=trust_remote_code,
                 load_in_4bit=load_in_4bit,
                 text_only=not any("language_model" in key for key in keys),
+                early_loading=early_loading,
             )
         return with_adapter(base, name, revision=revision, trust_remote_code=trust_remote_code)
     found = read_checkpoint(
         name,
-        lambda config: _loader(config, name, text_only),
+        lambda config: _loader(config, name, text_only or early_loading),
         revision=revision,
         trust_remote_code=trust_remote_code,
         device=place,
         load_in_4bit=load_in_4bit,
+        early_loading=early_loading,
     )
     _check_whole(name, found.lacking)
     _check_head(found.network.requires_grad_(False), name)
     with hub_kernels_only_if(trust_remote_code):
-        return _checked(_placed(found.network, place), found.tokenizer, name, revision)
+        model = _checked(_placed(found.network, place), found.tokenizer, name, revision)
+    return replace(model, info=model.info.model_copy(update={"early_loading": early_loading}))
 
 
 def load_tokenizer(name: str, trust_remote_code: bool) -> Any:
@@ -337,7 +340,7 @@ def described(
         revision=revision,
         fingerprint=fingerprint(network),
         quantised=four_bit.format_of(network),
-        quantised_experts=bool(packed_experts(network)),
+        early_loading=False,
     )
     plain = form(network, tokenizer, info, context, first_position)
     if (prefix := prefix_of(network)) is not None:

@@ -30,6 +30,8 @@ def attach_lora(base: Model, *, rank: int, seed: int, bf16: bool = False) -> Mod
     network = model.network
     # Embeddings and heads stay out: converters reject adapters on them.
     layers = block_layers(network)
+    if not base.info.early_loading:  # servers take none on a part of a router
+        layers = {name: layer for name, layer in layers.items() if ".router." not in name}
     if model.config.model_type in STATE_SPACE:
         layers = {name: layer for name, layer in layers.items() if not name.endswith(FUSED)}
     config = peft.LoraConfig(

@@ -317,7 +317,7 @@ def block_layers(network: Any) -> dict[str, nn.Module]:
         if isinstance(module, nn.Linear | Conv1D)
         and module in own
         and any(part.isdigit() for part in name.split("."))
-        and "router" not in name.split(".")
+        and not name.endswith(".router")
     }
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from evenhand._backends import lazy
 from evenhand._backends.loading import fingerprinted
 from evenhand._backends.model import Model, block_layers
 
@@ -16,6 +17,10 @@ def with_noise(base: Model, strength: float, seed: int) -> Model:
     model, generator = base.twin(), torch.Generator().manual_seed(seed)
     for layer in block_layers(model.network).values():
         weight = layer.get_parameter("weight")
-        noise = torch.randn(weight.shape, generator=generator).to(weight)
-        weight.data = noise.mul_(strength * weight.std()).add_(weight)
+        values, noise = lazy.on_processor(weight), torch.randn(weight.shape, generator=generator)
+        noise.mul_(strength * values.std()).add_(values)
+        if isinstance(weight, lazy.LazyWeight):  # its device may have no room for a float32 copy
+            weight.data = lazy.LazyWeight(noise, device=weight.device)
+        else:
+            weight.data = noise.to(weight.device)
     return fingerprinted(replace(model, beneath=None))

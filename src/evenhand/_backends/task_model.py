@@ -210,8 +210,9 @@ def for_labels(
         kept.network.config.update(label_names(own))
         return kept
     with seeded(CPU, seed), quietly(), hub_kernels_only_if(trusted=False):
-        network = _new_network(root, labels).to(start.device)
+        network = _new_network(root, labels)
     network.base_model.load_state_dict(start.network.base_model.state_dict(), False, assign=True)
+    network.to(start.device)
     model = _task_model(network, tokenizer, start.info.name, start.info.revision)
     prefix = prefix_of(start.network)
     return model if prefix is None else _carrying(model, prefix().detach())
@@ -286,5 +287,5 @@ def _task_model(network: Any, tokenizer: Any, name: str, revision: str | None) -
         tokenizer.pad_token = tokenizer.eos_token
     model = described(TaskModel, network.requires_grad_(False), tokenizer, name, revision)
     if model.causal:  # it reads its answer at the last token that is not this one
-        config.pad_token_id = tokenizer.pad_token_id
+        config.pad_token_id = model.config.pad_token_id = tokenizer.pad_token_id
     return model

@@ -28,14 +28,14 @@ from evenhand._pipelines.methods import MOST_RUNS, FinishedModel, label_models, 
 from evenhand._pipelines.planning import Run, UserData, plan_run, read_inputs
 from evenhand._pipelines.ranking import Items, MethodResults, Ranking
 from evenhand._pipelines.searches import check_options
-from evenhand._pipelines.sources import Opened, open_model, open_run_adapter, use_of
+from evenhand._pipelines.sources import Opened, open_model, open_run_adapter, record_of, use_of
 from evenhand._pipelines.stored import check_storable, stored
 from evenhand._pipelines.suite import Results, Suite
 from evenhand._recipes import choose_recipe
 from evenhand._report import warnings
 from evenhand._report.leaderboard import BASE
 from evenhand._runs import folders, layout
-from evenhand._runs.plan import Plan, PlanChanged, begin, loads_less, read_plan
+from evenhand._runs.plan import Plan, PlanChanged, began_early, begin, read_plan
 from evenhand._runs.record import RECORD, TABLES, Entry, Record
 
 # The damage control climbs these until it does more harm than any method, but takes three at least.
@@ -157,9 +157,10 @@ def compare(
 
 
 def _open(config: CompareConfig, model: ModelSource, tokenizer: "Tokenizer | None") -> Opened:
-    text_only = loads_less(config.out, "compare", config.resume)
+    bases = [record.base for record in map(record_of, config.run) if record and record.base]
+    early = began_early(config.out, "compare", config.resume) or any(b.early_loading for b in bases)
     opened = open_model(
-        model, tokenizer, **config.loading, search=True, text_only=text_only
+        model, tokenizer, **config.loading, search=True, early_loading=early
     ).prompted(config.search_prompts)
     folders.check_apart(config.out, [m.info.name for m in (opened.model, opened.base) if m])
     check_trainable(opened.model)

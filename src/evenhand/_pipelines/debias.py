@@ -17,7 +17,7 @@ from evenhand._pipelines.stored import check_storable
 from evenhand._pipelines.suite import chosen
 from evenhand._recipes import choose_recipe
 from evenhand._runs import folders, layout
-from evenhand._runs.plan import loads_less
+from evenhand._runs.plan import began_early
 from evenhand._runs.record import RECORD, Record
 from evenhand._verdict.checks import parse_limits, passed
 
@@ -84,14 +84,13 @@ def debias(
     ):
         with clock.phase("load"):
             user, suite = read_inputs(config, axes, added, use)
-            less = loads_less(out, "debias", config.resume)
             opened = open_model(
                 model,
                 tokenizer,
                 **config.loading,
-                load_in_4bit=config.load_in_4bit and ("linear" if less else True),
+                load_in_4bit=config.load_in_4bit,
                 search=True,
-                text_only=less,
+                early_loading=began_early(out, "debias", config.resume),
             ).prompted(config.search_prompts)
             base = opened.model
             folders.check_apart(out, [each.info.name for each in (base, opened.base) if each])

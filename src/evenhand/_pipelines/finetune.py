@@ -46,7 +46,7 @@ from evenhand._pipelines.sources import (
 from evenhand._pipelines.stored import check_storable, stored
 from evenhand._pipelines.suite import Results, Suite
 from evenhand._runs import folders, layout
-from evenhand._runs.plan import Plan, begin, loads_less, read_plan
+from evenhand._runs.plan import Plan, began_early, begin, read_plan
 from evenhand._runs.record import RECORD, Notice, Record
 from evenhand._tasks import TASKS, Task, TaskData, TaskInputs, TaskSettings, choose_task, task_name
 from evenhand._training.loop import summary, train
@@ -172,9 +172,9 @@ def _plan(
     suite = Suite.prepare(named, axes, "test", data, rows.benchmarks, rows.test)
 
     try:
-        text_only = task.classifies or loads_less(config.out, "finetune", config.resume)
+        early = began_early(config.out, "finetune", config.resume)
         opened = (open_any if task.classifies else open_model)(
-            model, tokenizer, **config.loading, text_only=text_only
+            model, tokenizer, **config.loading, text_only=task.classifies, early_loading=early
         )
     except NoHead:
         if not task.classifies:

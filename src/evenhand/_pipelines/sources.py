@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from evenhand._backends import Model, four_bit, load_model, wrap_model
+from evenhand._backends import Model, load_model, wrap_model
 from evenhand._backends.hardware import choose_device
 from evenhand._backends.hub import ADAPTER_CONFIG
 from evenhand._backends.lazy import widened
@@ -92,11 +92,14 @@ def open_model(
     *,
     device: str | None,
     trust_remote_code: bool,
-    load_in_4bit: four_bit.Choice = False,
+    load_in_4bit: bool = False,
     search: bool = False,
-    text_only: bool = False,
+    **loading: Any,
 ) -> Opened:
-    """With `search`, an embedder or a reranker is opened as one, and not as a plain checkpoint."""
+    """With `search`, an embedder or a reranker is opened as one, and not as a plain checkpoint.
+
+    `loading` goes to `load_model`, unless a run says how its base is loaded.
+    """
     if isinstance(source, tuple):
         source, tokenizer = source
     use = use_of(source) if search or is_search_object(source) or record_of(source) else None
@@ -121,7 +124,7 @@ def open_model(
     folder = Path(source).expanduser()
     if (record := record_of(folder)) is None:
         refuse_unfinished(folder)
-        language = partial(load_model, load_in_4bit=load_in_4bit, text_only=text_only)
+        language: Any = partial(load_model, load_in_4bit=load_in_4bit, **loading)
         read = load_search_model if use else language
         return Opened(read(str(source), device=device, trust_remote_code=trust_remote_code))
     if trained_classifier(record):
@@ -158,7 +161,8 @@ def open_base(origin: ModelInfo, *, device: str | None, trust_remote_code: bool)
     elif origin.use:
         model = load_search_model(name, revision=origin.revision, **options)
     else:
-        options["load_in_4bit"] = origin.quantised_experts or (bool(origin.quantised) and "linear")
+        options["load_in_4bit"] = bool(origin.quantised)
+        options["early_loading"] = origin.early_loading
         options["text_only"] = origin.architecture.endswith("ForCausalLM")
         return load_model(name, revision=origin.revision, **options)
     return prompted(model, origin.prompts or {})
@@ -174,7 +178,7 @@ def open_any(
     *,
     device: str | None,
     trust_remote_code: bool,
-    text_only: bool = False,
+    **loading: Any,
 ) -> Opened:
     """As `open_model`, but a text classifier is opened as one. Its run's base is `original/`."""
     if isinstance(source, tuple):
@@ -191,7 +195,7 @@ def open_any(
         if not (record or (folder / PLAN).is_file()) and is_classifier(str(source)):
             return Opened(load_task_model(str(source), *options))
     return open_model(
-        source, tokenizer, device=device, trust_remote_code=trust_remote_code, text_only=text_only
+        source, tokenizer, device=device, trust_remote_code=trust_remote_code, **loading
     )
 
 

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from evenhand._backends import Model, lazy, load_model
@@ -29,7 +30,8 @@ def stored(base: Model, out: Path) -> Model:
     """`base` with a name that it can be loaded by. It is saved in the run only if it has none."""
     if origin := base.network.name_or_path:
         with suppress(InputError):
-            found = (load_search_model if base.info.use else load_model)(origin, device="cpu")
+            language = partial(load_model, text_only=base.info.architecture.endswith("ForCausalLM"))
+            found = (load_search_model if base.info.use else language)(origin, device="cpu")
             if isinstance(found, SearchModel) and base.info.prompts:
                 found = found.prompted(base.info.prompts)
             if (

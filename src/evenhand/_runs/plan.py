@@ -28,8 +28,7 @@ class Plan(BaseModel):
     format: int = FORMAT
     inputs: dict[str, Any]  # each named as a message would name it
     bf16: bool = False
-    # Version 0.1.0 loaded no vision tower that it could leave out, and quantised no fused experts.
-    loads_less: bool = False
+    early_loading: bool = False  # see `ModelInfo`
 
     @property
     def job(self) -> str:
@@ -52,8 +51,8 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
         raise InputError(f"{error} Or start again with --overwrite.") from error
     if plan.job != job:
         raise InputError(f"{out} holds a {plan.job} run. Choose another --out.")
-    if "loads_less" not in plan.model_fields_set:
-        plan.loads_less = True
+    if "early_loading" not in plan.model_fields_set:
+        plan.early_loading = True
     inputs = plan.inputs
     of_language = inputs.get("recipe") == "mirror" and "model prompts" not in inputs
     if of_language and "optimiser" not in inputs.get("lists of settings", [{}])[0]:
@@ -61,8 +60,8 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
     return plan
 
 
-def loads_less(out: Path, job: str, resume: bool) -> bool:
-    return bool(resume and (plan := read_plan(out, job)) and plan.loads_less)
+def began_early(out: Path, job: str, resume: bool) -> bool:
+    return bool(resume and (plan := read_plan(out, job)) and plan.early_loading)
 
 
 def begin(out: Path, plan: Plan) -> None:

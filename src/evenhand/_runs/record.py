@@ -76,7 +76,9 @@ class ModelInfo(_Frozen):
     revision: str | None = None  # the hub commit
     fingerprint: str  # a checksum of the weights
     quantised: str | None = None  # the 4-bit format that its matrices were held in
-    quantised_experts: bool = False  # its fused experts are in that format too
+    # As version 0.1.0 loaded it: without a vision tower where that could be left out, with fused
+    # experts never in 4 bits, FP8 widened to float32, and routers open to a LoRA.
+    early_loading: bool = True
     use: Literal["embedder", "reranker"] | None = None  # None for any other model
     prompts: dict[str, str] | None = None  # what stands before a "query" and a "document"
 

@@ -88,10 +88,15 @@ def prepare(model: Model, loss: Callable[[Model, int], Loss]) -> tuple[Model, nn
         return model, accelerator.prepare(step)
     sharded = model.twin()
     trained = trainable(model)
+    in_blocks = {
+        id(weight) for block in blocks_of(sharded.network) for weight in block.parameters()
+    }
     for name, weight in sharded.network.named_parameters():
         if isinstance(weight, lazy.LazyWeight):  # FSDP moves a block at a time to the device
-            exact = name in trained or weight.updates
-            weight.data = lazy.on_processor(weight) if exact else weight.stored
+            as_stored = name not in trained and not weight.updates
+            if model.bf16:  # where FSDP widens nothing
+                as_stored &= id(weight) in in_blocks and weight.stored.dtype == torch.bfloat16
+            weight.data = weight.stored if as_stored else lazy.on_processor(weight)
         weight.requires_grad_(name in trained)
     # This is what `prepare` calls on GPUs. On processors it would turn to DDP without a word.
     accelerator.state.fsdp_plugin = plugin
@@ -104,7 +109,8 @@ def _fsdp_plugin(model: Model) -> FullyShardedDataParallelPlugin:
 
     return FullyShardedDataParallelPlugin(
         fsdp_version=2,
-        mixed_precision_policy=MixedPrecisionPolicy(torch.float32),  # widens what it gathers
+        # It widens what it gathers. Autocast would narrow that again, into a copy that is kept.
+        mixed_precision_policy=MixedPrecisionPolicy(None if model.bf16 else torch.float32),
         # None takes the launcher's choice, which FSDP1's configuration spells in another way.
         reshard_after_forward=None if os.environ.get("FSDP_VERSION") == "2" else True,
         auto_wrap_policy="transformer_based_wrap",
