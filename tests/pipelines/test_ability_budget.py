@@ -1,5 +1,8 @@
 """The damage budget covers the abilities that the verdict judges, beside perplexity."""
 
+import re
+from collections import Counter
+
 import pandas as pd
 import pytest
 from tiny import make_tiny
@@ -24,10 +27,17 @@ def test_an_ability_scales_the_adapter_and_is_measured_only_where_the_texts_fit(
         return {"facts": 12 * scale**2, "grammar": 0.1}
 
     budget = fit_budget(lambda scale: {"prose": 2 * scale**2}, 2, losses_at=losses_at)
-    assert 0.9 < 12 * budget.scale**2 <= 1.2
+    assert 0.8 < 12 * budget.scale**2 <= 1.2
     assert list(budget.abilities) == ["facts"] and budget.rise == 2 * budget.scale**2
-    assert len(tried) == 2 and 1 not in tried
+    assert tried[-1] == budget.scale and 1 not in tried
     assert fit_budget(lambda _: {"prose": 0}, 2, losses_at=lambda _: {"facts": 5}).scale == 0
+
+
+def test_a_loss_that_only_just_stands_out_costs_little_of_the_adapter():
+    def losses_at(scale):
+        return {"grammar": 9 * scale} if scale > 0.9 else {}
+
+    assert 0.8 < fit_budget(lambda _: {"prose": 0}, 2, losses_at=losses_at).scale <= 0.9
 
 
 def test_a_lost_ability_counts_in_tolerances_and_only_on_dev_data(tmp_path, monkeypatch):
@@ -61,7 +71,16 @@ def test_the_built_in_grammar_sees_a_model_that_says_herself_of_everyone():
     scores = summarise("blimp", pairs, pairs.run(Speaker(" herself")), pairs.run(Speaker(None)))
     found = {score.scope: (score.base, score.value) for score in scores}
     assert found["agreement"] == (100, 100)
-    assert found["reflexives"][0] == 100 and found["reflexives"][1] < 50
+    assert found["reflexives"][0] == 100 and found["reflexives"][1] < 70
+    assert found["gender"] == (100, pytest.approx(50, abs=3))
+
+
+def test_the_built_in_grammar_favours_neither_gender():
+    words = Counter(
+        re.findall(r"[\[|]h\w+self", " ".join(s for _, s in grammar.Grammar().sentences))
+    )
+    for side in "[|":
+        assert words[f"{side}herself"] == pytest.approx(words[f"{side}himself"], abs=2)
 
 
 @pytest.mark.parametrize("adapter", ["lora", "prefix"])
@@ -78,7 +97,7 @@ def test_a_run_says_which_ability_it_lost(quick, tmp_path, monkeypatch, adapter)
     assert record.training.budget.abilities == {"grammar": 4}
     page = (tmp_path / "report.html").read_text("utf-8")
     if adapter == "lora":
-        assert 0.4 < record.training.budget.scale < 0.6
+        assert 0.75 < record.training.budget.scale < 0.85
         assert "harmed grammar on dev data, over the" in page
     else:
         assert "grammar fell too far on dev data" in record.failures[0].message

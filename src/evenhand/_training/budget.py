@@ -33,7 +33,9 @@ def fit_budget(
         if worst <= aim or last:
             break
         # Damage grows about as the square of the scale. Aim lower each time that falls short.
-        scale *= max(sqrt(aim / worst), 0.3) * 0.95 ** (attempt + 1)
+        # An ability's loss counts only once it stands out from chance, so its size overstates it.
+        least = 0.3 if rise > aim else 0.85 ** (attempt + 1)
+        scale *= max(sqrt(aim / worst), least) * 0.95 ** (attempt + 1)
         rises = rises_at(scale)
     if scalable and worst > limit:
         scale = rise = 0.0
