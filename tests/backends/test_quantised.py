@@ -1,6 +1,7 @@
 """Checkpoints that come quantised, and fused experts in 4 bits."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -62,6 +63,26 @@ def test_fp8_is_repaired_and_exported_in_bfloat16(short, tmp_path):
     found = Causal.from_pretrained(out, dtype=torch.float32)(IDS).logits
     trained = evenhand.load(tmp_path / "run").model(IDS).logits
     assert (found - trained).norm() < 0.1 * (trained - network(IDS).logits).norm()
+
+
+def test_mxfp4_experts_are_repaired_and_exported_in_bfloat16(short, tmp_path):
+    base = tmp_path / "base"
+    weights = load_file(Path(save_experts("gpt_oss", base), "model.safetensors"))
+    for name in [name for name, weight in weights.items() if weight.ndim == 3]:
+        experts, inputs, outputs = weights.pop(name).shape
+        shape = experts, outputs, inputs // 32
+        weights[f"{name}_blocks"] = torch.randint(256, (*shape, 16), dtype=torch.uint8)
+        weights[f"{name}_scales"] = torch.full(shape, 127 - 5, dtype=torch.uint8)
+    save_file(weights, base / "model.safetensors")
+    declare(base, quant_method="mxfp4")
+
+    network = load_model(str(base)).network
+    held = lazy.stored(network.get_parameter(name))
+    assert held.dtype == torch.bfloat16
+    assert (32 * held).abs().unique().tolist() == [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+    evenhand.debias(base, out=tmp_path / "run", **short)
+    out = evenhand.export(tmp_path / "run", out=tmp_path / "out")
+    assert torch.equal(Causal.from_pretrained(out).get_parameter(name), held)
 
 
 @pytest.mark.parametrize("nested", [False, True])

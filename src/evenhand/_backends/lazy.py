@@ -4,6 +4,7 @@ A network sees an ordinary tensor. Each product widens a part of it at a time, a
 pass does so again, so the results are those of a float32 copy that is never made.
 """
 
+import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ VIEWS = {
     aten.permute.default,
 }
 _LOOKUPS = {aten.embedding.default, aten.index.Tensor, aten.index_select.default}
+_workspace = threading.local()
 
 
 class Update(NamedTuple):
@@ -129,12 +131,28 @@ class LazyWeight(Tensor):
         if (self.stored.dtype, self.stored.device) == (self.dtype, place):
             size = columns
         for start in range(0, columns if len(rows) else 0, size):
-            part = self.stored[:, start : start + size].to(place).to(self.dtype)
+            part = _briefly_as(self.stored[:, start : start + size].to(place), self.dtype)
             torch.mm(rows, part, out=found[:, start : start + size])
         found = found.to(self.device)
         for left, right, scale in self.updates:
             found.addmm_(inputs @ left.to(self.dtype), right.to(self.dtype), alpha=scale)
         return found if bias is None else found.add_(bias)
+
+
+def _briefly_as(matrix: Tensor, dtype: torch.dtype) -> Tensor:
+    """`matrix.to(dtype)`, valid until the next call.
+
+    On a processor, a new block for every part would leave gigabytes of holes in the heap.
+    """
+    if not matrix.is_cpu or matrix.dtype == dtype:
+        return matrix.to(dtype)
+    if matrix.stride(0) < matrix.stride(1):
+        return _briefly_as(matrix.t(), dtype).t()
+    size = matrix.numel() * dtype.itemsize
+    if len(getattr(_workspace, "bytes", ())) < size:
+        with torch.inference_mode(False):
+            _workspace.bytes = torch.empty(size, dtype=torch.uint8, device="cpu")
+    return _workspace.bytes[:size].view(dtype).view(matrix.shape).copy_(matrix)
 
 
 def set_weight(weight: Tensor, values: Tensor) -> None:

@@ -14,7 +14,7 @@ import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
 
-from evenhand._backends import Model
+from evenhand._backends import Model, memory
 from evenhand._backends.hardware import CPU, seeded
 from evenhand._backends.packing import Ids
 from evenhand._common import distributed
@@ -73,14 +73,16 @@ def whiten(model: Model, texts: Sequence[Ids]) -> None:
         left = TOKENS
         for ids in texts:
             model.features([ids[:left]], [[0]])  # one at a time, as a batch has padding
+            memory.trim()
             if (left := left - len(ids)) <= 0:
                 break
-    for layer, inputs in seen.items():
-        if sum(map(len, inputs)):  # an expert may have had no token
+    for layer in list(seen):
+        if sum(map(len, inputs := seen.pop(layer))):  # an expert may have had no token
             down = layer.lora_A["default"]
             found = distributed.agreed(whitening_of(torch.cat(inputs).float()))
             down.whitening = Whitening(*(part.to(down.weight.device) for part in found))
             down.weight.copy_(down.whitening.weights(down.weight))
+    memory.trim()
 
 
 def whitenings(model: Model) -> dict[Tensor, Whitening]:
