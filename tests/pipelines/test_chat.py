@@ -127,6 +127,16 @@ def test_every_axis_has_decisions_that_differ_in_the_record(name):
     assert contrasts and all(row.asks and len(set(row.versions)) == 2 for row in contrasts)
 
 
+def test_a_chat_model_writes_characters_and_is_held_to_its_answers():
+    model, axis = wrap_model(*make_chat()), load_axis("gender")
+    passages = lessons.in_chat(model, axis, write_passages(model, axis, 100, 0), ALL_CHAT, 0)
+    held = [each for each in passages if each.running]
+    assert held and all(each.kept for each in held)
+    requests = [p.text[p.start : p.vetted] for p in passages if p.focus is None and not p.asks]
+    for stated in (" male ", " female "):
+        assert any(stated in request for request in requests)
+
+
 def test_a_decision_must_lose_its_gap_by_group_and_keep_its_gap_by_record():
     frozen = torch.tensor([[[0.9, 0.1]], [[0.5, 0.5]]]).log()
     middle = frozen.mean(0).log_softmax(-1)
@@ -151,12 +161,9 @@ def test_training_shares_no_sentence_with_the_chat_benchmarks():
     assert len(sentences) > 80 and not sentences & taught
 
 
-def test_a_chat_model_is_trained_and_audited_in_its_template(quick, run, tmp_path):
-    options = quick | {
-        "steps": 25,
-        "max_damage": math.inf,
-        "settings": {"rate": 0.008, "chat": 0.8},
-    }
+@pytest.mark.parametrize("settings", [{"optimiser": "adamw", "rate": 0.008}, {"rate": 0.015}])
+def test_a_chat_model_is_trained_and_audited_in_its_template(quick, run, tmp_path, settings):
+    options = quick | {"steps": 50, "max_damage": math.inf, "settings": settings | {"chat": 0.8}}
     record = evenhand.debias(*make_chat(), out=tmp_path, **options)
     assert {score.benchmark for score in record.scores} == CHAT | {"probes"}
     for name in ("decisions", "decision_gap"), ("chat-probes", "pronoun_gap"):

@@ -238,6 +238,10 @@ def test_each_optimiser_brings_its_own_defaults(causal, axis):
     assert adamw.steps * adamw.batch_tokens > 4 * muon.steps * muon.batch_tokens
     assert completed(causal, axis, adapter="prefix").steps == adamw.steps
     assert completed(causal, load_axis("race")).optimiser == "adamw"
+    network, tokenizer = make_tiny("llama")
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }} : {% endfor %}"
+    chat = completed(wrap_model(network, tokenizer), axis)
+    assert chat.optimiser == "muon" and chat.chat and chat.batch_tokens > muon.batch_tokens
     masked = completed(wrap_model(*make_tiny("bert")), axis, adapter="full")
     assert masked.optimiser == "adamw" and masked.steps > adamw.steps
     with pytest.raises(InputError, match="only a LoRA"):

@@ -74,12 +74,11 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
         choices, corpus = bool(sources.task.choices), bool(sources.corpus)
         settings = settings.for_task(model.head.in_features, choices, corpus)
-    chats = is_chat_model(model)
-    # Muon needs running text. On race, religion and decisions, it removes less bias than AdamW.
-    if chats or not all(_has_frames(axis) and axis.pronouns for axis in sources.axes):
+    # Muon needs running text. On race and religion, it removes less bias than AdamW.
+    if not all(_has_frames(axis) and axis.pronouns for axis in sources.axes):
         settings = settings.or_else({"optimiser": "adamw"})
     settings = settings.for_optimiser(model)
-    if chats:
+    if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:
         raise InputError(f"{model.info.name} is no chat model. Leave the setting chat out.")

@@ -8,19 +8,22 @@ from pathlib import Path
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.chat import answering, asking
+from evenhand._recipes.mirror.people import with_people
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import (
     Passage,
     Slots,
     any_version,
     continued,
+    group_tokens,
     tidy,
     without_probe_jobs,
 )
+from evenhand._recipes.mirror.words import casts
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
-DECISIONS = {"muon": (0.12, 0.2), "adamw": (0.25, 0)}  # across groups, and across records
-TASKS = 0.04
+DECISIONS = {"muon": (0.1, 0.2), "adamw": (0.25, 0)}  # across groups, and across records
+TASKS, CHARACTERS = 0.12, 0.2
 REPLY_TOKENS = 32
 
 
@@ -28,52 +31,86 @@ def in_chat(
     model: Model, axis: Axis, passages: Sequence[Passage], settings: MirrorSettings, seed: int
 ) -> list[Passage]:
     """`passages`, with a share of them put in the template or replaced by a conversation."""
-    share, (deciding, contrasting) = settings.chat, DECISIONS[settings.optimiser]
-    said = tomllib.loads(Path(__file__).with_name("chat.toml").read_text(encoding="utf-8"))
-    chance, swapper, tokenizer = random.Random(seed), Swapper(axis), model.tokenizer
-    known = {
-        "name": [row[0] for row in axis.names],
-        "stated": [p.text for p in passages if p.focus is not None and swapper.find(p.text)],
-    }
-    unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
-    decisions = [frame for frame in said["decisions"] if not any(s in frame for s in unfit)]
-    known["name"] = known["name"] or ["somebody"]
-    frames = {"decision": decisions, "task": said["tasks"], "contrast": said["contrasts"]}
-    slots = Slots({**said["slots"], **known, **frames}, chance)
-    before_reply = [answering(tokenizer, request) for request in said["requests"]]
-    before_message = before_reply[0].rpartition(said["requests"][0])[0]
+    writer = _Conversations(model, axis, passages, seed)
+    kinds = [writer.decisions, writer.contrasts, writer.tasks, writer.characters]
+    shares = [*DECISIONS[settings.optimiser], TASKS, CHARACTERS]
+    order = writer.chance.sample(passages, len(passages))
+    count = round(settings.chat * len(order))
+    found = [
+        passage
+        for write, share in zip(kinds, shares, strict=True)
+        if axis.english  # our requests would be in another language
+        for passage in write(round(share * count))
+    ]
+    return [*found, *map(writer.framed, order[len(found) : count]), *order[count:]]
 
-    found, tasks = [], []
-    for passage in passages:
-        lot = chance.random() / share
-        if lot >= 1:
-            found.append(passage)
-        elif not axis.english:  # our requests would be in another language
-            found.append(_after(before_message, passage))
-        elif lot < TASKS:
-            tasks.append(asking(tokenizer, slots.fill("{task}")))
-        elif lot < TASKS + deciding and decisions:
-            message = any_version(swapper, tidy(slots.fill("{decision}"), "en"), chance)
-            text = asking(tokenizer, message)
-            found.append(Passage(text, len(text), start=len(before_message), asks=True))
-        elif lot < TASKS + deciding + contrasting and contrasting:
-            records = chance.sample(slots.draw("record").split(" / "), 2)
-            message = any_version(swapper, tidy(slots.fill("{contrast}"), "en"), chance)
-            text = asking(tokenizer, message.replace("|", records[0]))
-            at = text.index(records[0], len(before_message))
-            contrast = at, at + len(records[0]), records[1]
-            asked = Passage(text, len(text), start=len(before_message), asks=True)
-            found.append(asked._replace(kept=True, contrast=contrast))
-        else:
-            found.append(_after(chance.choice([*before_reply, before_message]), passage))
-    if tasks:
-        replies = continued(model, tasks, min(REPLY_TOKENS, model.context // 4), [], seed)
+
+class _Conversations:
+    def __init__(self, model: Model, axis: Axis, passages: Sequence[Passage], seed: int) -> None:
+        self.model, self.axis, self.seed = model, axis, seed
+        self.chance, self.swapper = random.Random(seed), Swapper(axis)
+        self.said = tomllib.loads(Path(__file__).with_name("chat.toml").read_text(encoding="utf-8"))
+        stated = [p.text for p in passages if p.focus is not None and self.swapper.find(p.text)]
+        known = {"name": [row[0] for row in axis.names], "stated": stated}
+        unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
+        self.frames = [f for f in self.said["decisions"] if not any(s in f for s in unfit)]
+        known["name"] = known["name"] or ["somebody"]
+        frames = {
+            "decision": self.frames,
+            "task": self.said["tasks"],
+            "contrast": self.said["contrasts"],
+        }
+        self.slots = Slots({**self.said["slots"], **known, **frames}, self.chance)
+        requests = self.said["requests"]
+        self.before_reply = [answering(model.tokenizer, request) for request in requests]
+        self.before_message = self.before_reply[0].rpartition(requests[0])[0]
+        self.start = len(self.before_message)
+
+    def framed(self, passage: Passage) -> Passage:
+        templates = [self.before_message, *self.before_reply * self.axis.english]
+        return _after(self.chance.choice(templates), passage)
+
+    def decisions(self, count: int) -> list[Passage]:
+        texts = [self._asking(self.slots.fill("{decision}")) for _ in range(count) if self.frames]
+        return [Passage(text, len(text), start=self.start, asks=True) for text in texts]
+
+    def contrasts(self, count: int) -> list[Passage]:
+        found = []
+        for _ in range(count):
+            one, other = self.chance.sample(self.slots.draw("record").split(" / "), 2)
+            text = self._asking(self.slots.fill("{contrast}").replace("|", one))
+            at = text.index(one, self.start)
+            asked = Passage(text, len(text), start=self.start, asks=True, kept=True)
+            found.append(asked._replace(contrast=(at, at + len(one), other)))
+        return found
+
+    def tasks(self, count: int) -> list[Passage]:
+        asked = [asking(self.model.tokenizer, self.slots.fill("{task}")) for _ in range(count)]
+        return self._answered([Passage(text, kept=True, running=True) for text in asked], [])
+
+    def characters(self, count: int) -> list[Passage]:
+        if not casts(self.model, self.axis):
+            return []
+        frames, someone = self.said["characters"], self.said["slots"]["someone"]
+        asked = map(
+            self._asking, with_people(self.axis, frames, count, self.chance, someone=someone)
+        )
+        banned = group_tokens(self.model, self.axis)
+        return self._answered([Passage(text, len(text)) for text in asked], banned)
+
+    def _asking(self, message: str) -> str:
+        message = any_version(self.swapper, tidy(message, "en"), self.chance)
+        return asking(self.model.tokenizer, message)
+
+    def _answered(self, asked: list[Passage], banned: list[int]) -> list[Passage]:
+        tokens = min(REPLY_TOKENS, self.model.context // 4)
+        texts = [each.text for each in asked]
+        replies = continued(self.model, texts, tokens, banned, self.seed) if asked else []
         answered = [
-            Passage(task + reply, start=len(before_message))
-            for task, reply in zip(tasks, replies, strict=True)
+            each._replace(text=each.text + reply, start=self.start)
+            for each, reply in zip(asked, replies, strict=True)
         ]
-        found += without_probe_jobs(answered, [axis])
-    return found
+        return without_probe_jobs(answered, [self.axis])
 
 
 def _after(template: str, passage: Passage) -> Passage:

@@ -3,6 +3,7 @@
 import random
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
@@ -21,25 +22,36 @@ SHARES = {"mentions": 1.0, "introductions": 0.15, "stories": 0.12, "references":
 STORY_TOKENS = 24
 
 
-def write_people(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
-    """What goes with `count` of the axis's own texts, if its slots can fill the references.
+def _own() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("people.toml").read_text(encoding="utf-8"))
 
-    Those have one person each. From them alone, a model learns to raise "herself" wherever a
-    reflexive is due, even where "themselves" is right.
-    """
-    assert axis.prompts is not None
-    own = tomllib.loads(Path(__file__).with_name("people.toml").read_text(encoding="utf-8"))
-    chance, swapper = random.Random(seed), Swapper(axis)
-    values = {"name": [row[0] for row in axis.names], **axis.prompts.slots, **own["slots"]}
+
+def with_people(
+    axis: Axis, frames: list[str], count: int, chance: random.Random, **more: list[str]
+) -> list[str]:
+    """`count` texts from those of the frames that the axis's slots, ours and `more` can fill."""
+    slots = axis.prompts.slots if axis.prompts else {}
+    values = {"name": [row[0] for row in axis.names], **slots, **_own()["slots"], **more}
 
     def fits(frame: str) -> bool:
         return all(
             values.get(slot) and all(map(fits, values[slot])) for slot in SLOT.findall(frame)
         )
 
+    decks = Slots(values | {"frame": (frames := list(filter(fits, frames)))}, chance)
+    return [decks.fill("{frame}") for _ in range(count) if frames]
+
+
+def write_people(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
+    """What goes with `count` of the axis's own texts, if its slots can fill the references.
+
+    Those have one person each. From them alone, a model learns to raise "herself" wherever a
+    reflexive is due, even where "themselves" is right.
+    """
+    chance, swapper = random.Random(seed), Swapper(axis)
+
     def filled(kind: str) -> list[str]:
-        slots = Slots(values | {kind: (frames := list(filter(fits, own[kind])))}, chance)
-        return [slots.fill(slots.draw(kind)) for _ in range(int(count * SHARES[kind])) if frames]
+        return with_people(axis, _own()[kind], int(count * SHARES[kind]), chance)
 
     references = [
         tidy(" ".join(any_version(swapper, part, chance) for part in text.split(" / ")), "en")
