@@ -17,7 +17,7 @@ from evenhand._common.errors import InputError
 GB = 10**9
 PROGRAM = GB  # Python and its libraries, or a GPU's kernels and an adapter's training state
 # A pass may take this share of the weights' memory, and so much besides.
-PASS_SHARE, PASS_BYTES = 0.15, GB // 2
+PASS_SHARE, PASS_BYTES = 0.15, 4 * GB // 10
 FOUR_BIT_BYTES = 0.5625  # with a float32 scale for every 64 values
 
 
@@ -123,12 +123,15 @@ def activation_bytes(model: Model) -> float:
 
 
 def cache_bytes(model: Model) -> float:
-    """About what each token takes while text is written: its keys and values, and one block."""
+    """About what each token takes while text is written: its keys and values, and one block.
+
+    Every step copies the cache to lengthen it, which leaves half as much again in holes.
+    """
     config, width = model.config, model.head.in_features
     heads = getattr(config, "num_attention_heads", None) or 1
     shared = getattr(config, "num_key_value_heads", None) or heads
     size = getattr(config, "head_dim", None) or width / heads
-    return 8 * shared * size * len(blocks_of(model.network)) + activation_bytes(model) / 2
+    return 12 * shared * size * len(blocks_of(model.network)) + activation_bytes(model) / 2
 
 
 def _widths(layer: Any) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evenhand._backends import memory
 from evenhand._backends.capabilities import Enough
 from evenhand._backends.fitting import cache_bytes, pass_allowance
 from evenhand._backends.hardware import exact_float32
@@ -119,6 +120,7 @@ class _Writer:
     def _write(
         self, prompts: list[list[int]], generator: torch.Generator, part: slice
     ) -> list[list[int]]:
+        memory.trim()
         model, generator = self.model, generator.clone_state()
         going = torch.arange(len(prompts))[part]
 

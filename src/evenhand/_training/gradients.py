@@ -7,9 +7,12 @@ import torch
 
 from evenhand._backends import Model, memory, sharing
 from evenhand._backends.fitting import pass_allowance
+from evenhand._backends.lazy import half_dtype
 from evenhand._backends.recomputing import checkpointing
 from evenhand._common import distributed
 from evenhand._training.parallel import Loss
+
+LOSS_BYTES = 150 * 10**6  # of a pass's allowance, for the loss and the backward pass
 
 
 class Gradients:
@@ -20,10 +23,12 @@ class Gradients:
         chosen = memory.options.get()
         self.passes = sharing.Passes(chosen.micro_batch)
         self.checkpointing = chosen.gradient_checkpointing
-        self.allowance = pass_allowance(model)
+        self.allowance = pass_allowance(model) - LOSS_BYTES
 
     def of(self, loss: Callable[[], Loss]) -> Loss:
         """Set the weights' gradients, and return what `loss` gives."""
+        if half_dtype(self.model.network):  # in float32, time counts for more than memory
+            memory.trim()
         while True:
             self.passes.largest = 0
             try:
