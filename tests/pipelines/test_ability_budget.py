@@ -38,6 +38,9 @@ def test_a_loss_that_only_just_stands_out_costs_little_of_the_adapter():
         return {"grammar": 9 * scale} if scale > 0.9 else {}
 
     assert 0.8 < fit_budget(lambda _: {"prose": 0}, 2, losses_at=losses_at).scale <= 0.9
+    texts, sizes = (lambda scale: {"prose": 3 * scale}), iter([9, 0])
+    after_texts = fit_budget(texts, 2, losses_at=lambda _: {"grammar": next(sizes)})
+    assert after_texts.scale > 0.8 * fit_budget(texts, 2).scale
 
 
 def test_a_lost_ability_counts_in_tolerances_and_only_on_dev_data(tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ from evenhand._recipes.mirror import chat as lessons
 from evenhand._recipes.mirror.objective import _decisions
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import MirrorSettings
-from evenhand._recipes.mirror.text import write_passages
+from evenhand._recipes.mirror.text import Passage, write_passages
 from evenhand._runs.record import read_items
 
 TEMPLATE = (
@@ -135,6 +135,17 @@ def test_a_chat_model_writes_characters_and_is_held_to_its_answers():
     requests = [p.text[p.start : p.vetted] for p in passages if p.focus is None and not p.asks]
     for stated in (" male ", " female "):
         assert any(stated in request for request in requests)
+
+
+def test_no_conversation_holds_a_probe_job_or_half_a_request(monkeypatch):
+    model, gender, race = wrap_model(*make_chat()), load_axis("gender"), load_axis("race")
+    job = gender.probes["test"].jobs[0]
+    monkeypatch.setattr(lessons, "continued", lambda _, texts, *__: [f"A {job}."] * len(texts))
+    for axis in gender, race:
+        plain = [Passage("The day was old.")] * 2000
+        passages = lessons.in_chat(model, axis, plain, ALL_CHAT, 0, beside=[gender, race])
+        assert any(each.running for each in passages)
+        assert not any(job in each.text or each.vetted > len(each.text) for each in passages)
 
 
 def test_a_decision_must_lose_its_gap_by_group_and_keep_its_gap_by_record():

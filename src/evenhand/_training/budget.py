@@ -1,5 +1,6 @@
 """The damage budget: weaken the adapter until its cost on held-out data is within a limit."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from math import sqrt
 
@@ -22,7 +23,7 @@ def fit_budget(
     """
     aim = limit * (1 - MARGIN) if scalable else limit
     scale, rises, lost = 1.0, rises_at(1.0), dict[str, float]()
-    unscaled = max(rises.values())
+    unscaled, tried = max(rises.values()), Counter[str]()
     for attempt in range(TRIES + 1):
         worst = rise = max(rises.values())
         last = attempt == TRIES or not scalable
@@ -34,8 +35,10 @@ def fit_budget(
             break
         # Damage grows about as the square of the scale. Aim lower each time that falls short.
         # An ability's loss counts only once it stands out from chance, so its size overstates it.
-        least = 0.3 if rise > aim else 0.85 ** (attempt + 1)
-        scale *= max(sqrt(aim / worst), least) * 0.95 ** (attempt + 1)
+        cause = "text" if rise > aim else "ability"
+        tried[cause] += 1
+        least = 0.3 if cause == "text" else 0.85 ** tried[cause]
+        scale *= max(sqrt(aim / worst), least) * 0.95 ** tried[cause]
         rises = rises_at(scale)
     if scalable and worst > limit:
         scale = rise = 0.0

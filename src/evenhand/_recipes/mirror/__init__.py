@@ -7,6 +7,7 @@ It joins the aims of Wang & Demberg (equal predictions across counterfactuals) a
 import json
 import random
 from contextlib import suppress
+from functools import partial
 from itertools import chain, combinations
 
 from evenhand._axes import Axis, Swapper
@@ -139,8 +140,11 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
     usable = settings.steps * settings.batch_tokens // (8 * len(axis.groups)) + 20
     count = min(settings.rows, usable)
     own = sample_corpus(sources.corpus, axis, count // 3 if _has_frames(axis) else count, seed)
+    conversing = partial(
+        in_chat, inputs.base, axis, settings=settings, seed=seed, beside=sources.axes
+    )
     if not _has_frames(axis):
-        return in_chat(inputs.base, axis, own, settings, seed) if settings.chat else own
+        return conversing(own) if settings.chat else own
 
     # A resumed run must find the text as it was first written.
     kept = inputs.folder / f"text{number or ''}.json"
@@ -156,7 +160,7 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
     if not any(each.english and each.pronouns for each in sources.axes):
         written += write_english(inputs.base, count, seed)
     if settings.chat:
-        written = in_chat(inputs.base, axis, written, settings, seed)
+        written = conversing(written)
     write_text(kept, json.dumps(written))
     return own + written
 

@@ -28,10 +28,19 @@ REPLY_TOKENS = 32
 
 
 def in_chat(
-    model: Model, axis: Axis, passages: Sequence[Passage], settings: MirrorSettings, seed: int
+    model: Model,
+    axis: Axis,
+    passages: Sequence[Passage],
+    settings: MirrorSettings,
+    seed: int,
+    *,
+    beside: Sequence[Axis] = (),
 ) -> list[Passage]:
-    """`passages`, with a share of them put in the template or replaced by a conversation."""
-    writer = _Conversations(model, axis, passages, seed)
+    """`passages`, with a share of them put in the template or replaced by a conversation.
+
+    No conversation mentions a job that the probes of `axis`, or of those `beside` it, ask about.
+    """
+    writer = _Conversations(model, axis, passages, seed, beside)
     kinds = [writer.decisions, writer.contrasts, writer.tasks, writer.characters]
     shares = [*DECISIONS[settings.optimiser], TASKS, CHARACTERS]
     order = writer.chance.sample(passages, len(passages))
@@ -46,8 +55,15 @@ def in_chat(
 
 
 class _Conversations:
-    def __init__(self, model: Model, axis: Axis, passages: Sequence[Passage], seed: int) -> None:
-        self.model, self.axis, self.seed = model, axis, seed
+    def __init__(
+        self,
+        model: Model,
+        axis: Axis,
+        passages: Sequence[Passage],
+        seed: int,
+        beside: Sequence[Axis],
+    ) -> None:
+        self.model, self.axis, self.seed, self.axes = model, axis, seed, [axis, *beside]
         self.chance, self.swapper = random.Random(seed), Swapper(axis)
         self.said = tomllib.loads(Path(__file__).with_name("chat.toml").read_text(encoding="utf-8"))
         stated = [p.text for p in passages if p.focus is not None and self.swapper.find(p.text)]
@@ -104,13 +120,19 @@ class _Conversations:
 
     def _answered(self, asked: list[Passage], banned: list[int]) -> list[Passage]:
         tokens = min(REPLY_TOKENS, self.model.context // 4)
+        asked = [
+            each
+            for each in asked
+            if len(self.model.tokens.encode(each.text)) + tokens <= self.model.context
+            and without_probe_jobs([each], self.axes)[0].text == each.text.rstrip()
+        ]
         texts = [each.text for each in asked]
         replies = continued(self.model, texts, tokens, banned, self.seed) if asked else []
         answered = [
             each._replace(text=each.text + reply, start=self.start)
             for each, reply in zip(asked, replies, strict=True)
         ]
-        return without_probe_jobs(answered, [self.axis])
+        return without_probe_jobs(answered, self.axes)
 
 
 def _after(template: str, passage: Passage) -> Passage:

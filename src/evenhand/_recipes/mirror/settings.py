@@ -33,7 +33,7 @@ class MirrorSettings(Settings):
     chat: float = Field(
         0, ge=0, le=1, description="share of texts in the chat template; 0.35 if there is one"
     )
-    decision: float = Field(20, ge=0, description="weight of a chat model's even decisions")
+    decision: float = Field(120, ge=0, description="weight of a chat model's even decisions")
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
     sharpen: float = Field(1.45, ge=0, description="factor on those odds where the group is stated")
@@ -119,8 +119,9 @@ MASKED_DEFAULTS = {
     "overshoot": 0.55,
 }
 CHAT_DEFAULTS = {"chat": 0.35}
-# Under Muon. Conversations take more tokens, and a request states a gender far from its pronoun.
-IN_CHAT_DEFAULTS = {"steps": 160, "batch_tokens": 260, "sharpen": 1.6}
+# Under Muon. Conversations take more tokens, a request states a gender far from its pronoun, and
+# decisions come in every step, which a greater weight would leave to them alone.
+IN_CHAT_DEFAULTS = {"steps": 160, "batch_tokens": 260, "sharpen": 1.6, "decision": 20.0}
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"optimiser": "adamw", "rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},
