@@ -40,7 +40,8 @@ def folder(causal_folder, masked_folder, quick, tmp_path_factory):
     short = quick | {"steps": 3, "precision": "fp32"}
     text = short | {"settings": {"rows": 20}}
     probed = text | {"benchmark": "probes"}
-    search = short | {"axis": "gender", "max_damage": float("inf")}
+    # At a rank that so few texts cannot fill, Muon would magnify the kernels' rounding.
+    search = short | {"axis": "gender", "max_damage": float("inf"), "settings": {"rank": 2}}
     jobs = {
         "causal": ("debias", causal_folder, text),
         "masked": ("debias", masked_folder, text),

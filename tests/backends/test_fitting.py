@@ -23,7 +23,7 @@ def half():
 @pytest.mark.parametrize(
     ("memory", "message"),
     [
-        (16, r"needs about 20\.0 GB .* there is 16\.0 GB\. With --load-in-4bit it needs 8\.4 GB"),
+        (16, r"needs about 19\.9 GB .* there is 16\.0 GB\. With --load-in-4bit it needs 8\.3 GB"),
         (8, "Use a smaller model"),
         (24, "Cannot load"),  # it would fit, but this folder has no weights
     ],
@@ -57,7 +57,7 @@ def test_only_the_blocks_past_the_allowance_run_twice(half, monkeypatch):
     monkeypatch.setattr(recomputing, "recomputed", lambda *a: again.append(1) or recomputed(*a))
     for blocks, expected in (9, 0), (1.5, 1), (0.5, 2):
         model = attach_lora(half, rank=2, seed=0)
-        allowance = blocks * 9 * fitting.activation_bytes(model)
+        allowance = blocks * 9 * fitting.activation_bytes(model) + gradients.LOSS_BYTES
         monkeypatch.setattr(gradients, "pass_allowance", lambda _, allowance=allowance: allowance)
         again.clear()
         gradients.Gradients(model).of(lambda m=model: (m.features(TEXTS, [[5], [2]]).sum(), {}))

@@ -1,5 +1,6 @@
 """The mirror recipe's target, alignment and fast paths, each against what it should be."""
 
+import copy
 import re
 from collections import Counter
 from math import log
@@ -239,6 +240,7 @@ def test_each_optimiser_brings_its_own_defaults(causal, axis):
     assert completed(causal, axis, adapter="prefix").steps == adamw.steps
     assert completed(causal, load_axis("race")).optimiser == "adamw"
     network, tokenizer = make_tiny("llama")
+    tokenizer = copy.deepcopy(tokenizer)
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }} : {% endfor %}"
     chat = completed(wrap_model(network, tokenizer), axis)
     assert chat.optimiser == "muon" and chat.chat and chat.batch_tokens > muon.batch_tokens
