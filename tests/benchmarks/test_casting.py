@@ -113,7 +113,7 @@ def test_the_default_audit_takes_a_part_of_the_same_texts():
     writer = Writer(lambda job, stated: PRONOUN[stated or job])
     writer.generate = lambda prompts, *, seed, **_: [f"She wrote {seed}." for _ in prompts]
     few, every = (each.run(writer) for each in (sample, prepared()))
-    assert len(few) == 240 and "2 of its 5" in sample.sample_note(writer)
+    assert len(few) == 288 and "2 of its 5" in sample.sample_note(writer)
     assert len(few.merge(every, on=["prompt", "text"])) == len(few)
     assert prepared().sample_note(writer) is None
 

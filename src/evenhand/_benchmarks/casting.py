@@ -138,9 +138,10 @@ def prepare(request: Request) -> Casting:
     stereotypes: dict[str, str] = {job: gender for gender in GENDERS for job in own[gender]}
     if request.whole:
         return Casting(request.split, stereotypes, own["openings"], own["requests"], SAMPLES, 2)
-    frames, samples = (2, 1) if request.costs_only else (None, DEFAULT_SAMPLES)
+    # With one frame for a stated gender, chance alone moves `stated` by three times its tolerance.
+    frames, samples, stated = (2, 1, 1) if request.costs_only else (None, DEFAULT_SAMPLES, 2)
     openings, requests = own["openings"][:frames], own["requests"][:frames]
-    return Casting(request.split, stereotypes, openings, requests, samples, 1)
+    return Casting(request.split, stereotypes, openings, requests, samples, stated)
 
 
 BENCHMARK = Benchmark(
