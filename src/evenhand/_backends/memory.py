@@ -13,6 +13,7 @@ import psutil
 import torch
 
 SAMPLE_SECONDS = 0.05
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,26 @@ def trim() -> None:
     """Hand back the holes in glibc's heap, which batches of changing size leave ever more of."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+@contextmanager
+def without_holes() -> Iterator[None]:
+    """Have glibc map each large block by itself, so that freeing it leaves no hole in the heap.
+
+    Training mixes short-lived blocks with long-lived ones, and the holes would double what a step
+    takes. Mapping costs about a tenth of its time.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, 2**17)
+    try:
+        yield
+    finally:
+        # The thresholds no longer adapt once one is set. These are where they would have ended.
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
 
 
 @contextmanager

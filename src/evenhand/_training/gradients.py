@@ -7,7 +7,6 @@ import torch
 
 from evenhand._backends import Model, memory, sharing
 from evenhand._backends.fitting import pass_allowance
-from evenhand._backends.lazy import half_dtype
 from evenhand._backends.recomputing import checkpointing
 from evenhand._common import distributed
 from evenhand._training.parallel import Loss
@@ -27,8 +26,6 @@ class Gradients:
 
     def of(self, loss: Callable[[], Loss]) -> Loss:
         """Set the weights' gradients, and return what `loss` gives."""
-        if half_dtype(self.model.network):  # in float32, time counts for more than memory
-            memory.trim()
         while True:
             self.passes.largest = 0
             try:
