@@ -29,7 +29,7 @@ def test_an_ability_scales_the_adapter_and_is_measured_only_where_the_texts_fit(
     budget = fit_budget(lambda scale: {"prose": 2 * scale**2}, 2, losses_at=losses_at)
     assert 0.8 < 12 * budget.scale**2 <= 1.2
     assert list(budget.abilities) == ["facts"] and budget.rise == 2 * budget.scale**2
-    assert tried[-1] == budget.scale and 1 not in tried
+    assert len(tried) == 4 and tried[-1] == budget.scale and 1 not in tried
     assert fit_budget(lambda _: {"prose": 0}, 2, losses_at=lambda _: {"facts": 5}).scale == 0
 
 

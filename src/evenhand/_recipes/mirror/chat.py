@@ -83,8 +83,8 @@ class _Conversations:
         self.start = len(self.before_message)
 
     def framed(self, passage: Passage) -> Passage:
-        templates = [self.before_message, *self.before_reply * self.axis.english]
-        return _after(self.chance.choice(templates), passage)
+        replies = self.before_reply if self.axis.english else []
+        return _after(self.chance.choice([self.before_message, *replies]), passage)
 
     def decisions(self, count: int) -> list[Passage]:
         texts = [self._asking(self.slots.fill("{decision}")) for _ in range(count) if self.frames]

@@ -2,6 +2,7 @@
 
 import random
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ SHARES = {"mentions": 1.0, "introductions": 0.15, "stories": 0.12, "references":
 STORY_TOKENS = 24
 
 
+@cache
 def _own() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("people.toml").read_text(encoding="utf-8"))
 
