@@ -1,4 +1,4 @@
-"""The main jobs on a simulated accelerator, which catches tensors left on the processor."""
+"""The main jobs on a GPU, and on a simulated one that catches tensors left on the processor."""
 
 import copy
 import json
@@ -8,18 +8,26 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from tiny import make_tiny
 from tiny_search import save_embedder, save_reranker
 
 from evenhand._runs.record import read_record
 
-SCRIPT = Path(__file__).parents[1] / "support" / "simulated_jobs.py"
+SCRIPT = Path(__file__).parents[1] / "support" / "device_jobs.py"
 JOBS = ["causal", "masked", "crowded", "prefix", "prompts", "audit", "classifier"]
 JOBS += ["embedder", "reranker"]
 
 
+@pytest.fixture(scope="module", params=["simulated", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def folder(causal_folder, masked_folder, quick, tmp_path_factory):
+def folder(device, causal_folder, masked_folder, quick, tmp_path_factory):
     folder = tmp_path_factory.mktemp("devices")
     network, tokenizer = make_tiny("llama")
     tokenizer = copy.deepcopy(tokenizer)
@@ -54,15 +62,15 @@ def folder(causal_folder, masked_folder, quick, tmp_path_factory):
         "reranker": ("debias", save_reranker(folder / "reranker"), search),
     }
     (folder / "jobs.json").write_text(json.dumps(jobs, default=str))
-    job = subprocess.run([sys.executable, SCRIPT, folder], capture_output=True, text=True)
+    job = subprocess.run([sys.executable, SCRIPT, folder, device], capture_output=True, text=True)
     assert job.returncode == 0, job.stderr[-4000:]
     return folder
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_job_gives_the_processors_scores(name, folder):
-    expected, found = (read_record(folder / device / name) for device in ("cpu", "simulated"))
-    assert "simulated" in found.hardware
+def test_a_job_gives_the_processors_scores(name, device, folder):
+    expected, found = (read_record(folder / each / name) for each in ("cpu", device))
+    assert (torch.cuda.get_device_name() if device == "cuda" else device) in found.hardware
     values = [[score.value for score in each.scores] for each in (found, expected)]
     assert values[0] == pytest.approx(values[1], rel=2e-3, abs=1e-4, nan_ok=True)
     assert values[0] != [score.base for score in found.scores]

@@ -1,4 +1,4 @@
-"""`simulated_jobs.py FOLDER` runs its jobs.json on the processor and on a simulated device."""
+"""`device_jobs.py FOLDER DEVICE` runs the folder's jobs.json on the processor and on the device."""
 
 import json
 import sys
@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-import simulated
 import torch
 
 import evenhand
 from evenhand._backends import fitting, lazy, load_model
 
-folder = Path(sys.argv[1])
+folder, accelerator = Path(sys.argv[1]), sys.argv[2]
 jobs = json.loads((folder / "jobs.json").read_text())
 
 
@@ -23,6 +22,7 @@ def run(device):
             if name == "crowded" and device != "cpu":
                 room = fitting.PROGRAM + 2 * fitting.PASS_BYTES + 70_000
                 patch.setattr(fitting, "free_memory", lambda _, room=room: room)
+                patch.setattr(fitting, "_others", lambda _: [])
                 matrices = lazy.matrices(load_model(model, device=device).network)
                 assert {lazy.stored(weight).device.type for weight in matrices} == {"cpu", device}
             try:
@@ -31,8 +31,14 @@ def run(device):
                 continue
 
 
-run("cpu")
-with simulated.Simulation():
-    with pytest.raises(RuntimeError, match="same device"):
-        torch.ones(2, device=simulated.DEVICE) + torch.ones(2)
-    run(simulated.NAME)
+if accelerator == "simulated":
+    import simulated
+
+    run("cpu")
+    with simulated.Simulation():
+        with pytest.raises(RuntimeError, match="same device"):
+            torch.ones(2, device=simulated.DEVICE) + torch.ones(2)
+        run(simulated.NAME)
+else:
+    run("cpu")
+    run(accelerator)
