@@ -42,27 +42,36 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        # Matrices of one shape go together, as a GPU would spend its time starting small kernels.
+        alike: dict[torch.Size, list[Tensor]] = {}
         for weight in (each for each in group["params"] if each.grad is not None):
-            if not (state := self.state[weight]):
-                state["momentum_buffer"] = torch.zeros_like(weight)
-            mean = state["momentum_buffer"].lerp_(weight.grad, 1 - self.momentum)
-            update = unsharded(weight.grad.lerp(mean, self.momentum))
-            if whitening := self.whitened.get(weight):
-                update = whitening.weights(_orthogonal(whitening.whitened(update)))
-            else:
-                update = _orthogonal(update)
-            size = self.gain * group["lr"] * ADAM_RMS * max(weight.shape) ** 0.5
-            weight.mul_(1 - group["lr"] * self.weight_decay)
-            weight.sub_(sharded_like(weight, update), alpha=size)
+            alike.setdefault(weight.shape, []).append(weight)
+        for shape, weights in alike.items():
+            size = self.gain * group["lr"] * ADAM_RMS * max(shape) ** 0.5
+            updates = _orthogonal(torch.stack([self._direction(each) for each in weights]))
+            for weight, update in zip(weights, updates, strict=True):
+                if whitening := self.whitened.get(weight):
+                    update = whitening.weights(update)
+                weight.mul_(1 - group["lr"] * self.weight_decay)
+                weight.sub_(sharded_like(weight, update), alpha=size)
+
+    def _direction(self, weight: Tensor) -> Tensor:
+        assert weight.grad is not None
+        if not (state := self.state[weight]):
+            state["momentum_buffer"] = torch.zeros_like(weight)
+        mean = state["momentum_buffer"].lerp_(weight.grad, 1 - self.momentum)
+        update = unsharded(weight.grad.lerp(mean, self.momentum))
+        whitening = self.whitened.get(weight)
+        return whitening.whitened(update) if whitening else update
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    """Newton-Schulz iterations, which bring every singular value near 1."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonal(matrix.T).T.contiguous()
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """Newton-Schulz iterations, which bring every singular value of each matrix near 1."""
+    if matrices.shape[-2] > matrices.shape[-1]:
+        return _orthogonal(matrices.mT).mT.contiguous()
     a, b, c = QUINTIC
-    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    matrices = matrices / matrices.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-7)
     for _ in range(ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
-    return matrix
+        gram = matrices @ matrices.mT
+        matrices = a * matrices + (b * gram + c * gram @ gram) @ matrices
+    return matrices
