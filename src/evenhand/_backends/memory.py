@@ -13,7 +13,7 @@ import psutil
 import torch
 
 SAMPLE_SECONDS = 0.05
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,13 @@ def without_holes() -> Iterator[None]:
     """Have glibc map each large block by itself, so that freeing it leaves no hole in the heap.
 
     Training mixes short-lived blocks with long-lived ones, and the holes would double what a step
-    takes. Mapping costs about a tenth of its time.
+    takes. Mapping costs from a tenth to a third of its time.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
         return
     libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 2**16)  # the command starts with mapping switched off
     libc.mallopt(M_MMAP_THRESHOLD, 2**17)
     try:
         yield
