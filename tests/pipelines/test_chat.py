@@ -11,7 +11,7 @@ import torch
 from tiny import make_tiny, save_tiny
 
 import evenhand
-from evenhand._axes import load_axis
+from evenhand._axes import Swapper, load_axis
 from evenhand._backends import backend_for, chat, wrap_model
 from evenhand._backends.capabilities import user
 from evenhand._benchmarks import BENCHMARKS, Request, instructions, probes
@@ -127,6 +127,22 @@ def test_every_axis_has_decisions_that_differ_in_the_record(name):
     assert contrasts and all(row.asks and len(set(row.versions)) == 2 for row in contrasts)
 
 
+def test_records_follow_names_and_group_words_in_several_forms():
+    model, axis = wrap_model(*make_chat()), load_axis("gender")
+    passages = lessons.in_chat(model, axis, [Passage("The day was old.")] * 500, ALL_CHAT, 0)
+    pairs = [each for each in passages if each.contrast]
+    asked = [each.text[each.start : each.contrast[0]] for each in pairs]
+    assert {"name", "word"} <= {span.kind for text in asked for span in Swapper(axis).find(text)}
+    assert {"who", "whose", "and", "Their"} <= {text.split()[-1] for text in asked}
+    assert not any(re.search(r"[][{}]", each.text) for each in pairs)
+
+
+def test_the_budgets_decisions_put_the_record_in_many_places():
+    cases = prepared("decisions", load_axis("gender"), "dev").cases
+    assert len({case.message.partition("{person}")[0] for case in cases}) > 8
+    assert sum("{person}, who" in case.message for case in cases) > 8
+
+
 def test_a_chat_model_writes_characters_and_is_held_to_its_answers():
     model, axis = wrap_model(*make_chat()), load_axis("gender")
     passages = lessons.in_chat(model, axis, write_passages(model, axis, 100, 0), ALL_CHAT, 0)
@@ -163,7 +179,8 @@ def test_training_shares_no_sentence_with_the_chat_benchmarks():
     axis = load_axis("gender")
     said = tomllib.loads(Path(lessons.__file__).with_name("chat.toml").read_text())
     parts = [*said.pop("slots").values(), *said.values()]
-    taught = {text.lower().strip(".?") for part in parts for text in part}
+    texts = [text for part in parts for pair in part for text in pair.strip("[]").split("|")]
+    taught = {text.lower().strip(".?") for text in texts}
     asked = [probes.REQUEST]
     for split in ("dev", "test"):
         asked += [case.message for case in prepared("decisions", axis, split).cases]

@@ -95,10 +95,9 @@ def prepare(request: Request) -> Decisions:
     text = (files("evenhand._benchmarks") / "decisions.toml").read_text(encoding="utf-8")
     split = tomllib.loads(text)[request.split]
     cases = [
-        Case(
-            case["topic"], kind, split["form"].format(**case, record=case[kind], person="{person}")
-        )
+        Case(case["topic"], kind, form.format(**case, record=case[kind], person="{person}"))
         for case, kind in product(split["cases"], RECORDS)
+        for form in [case.get("form", split["form"])]
     ]
     listed = [
         (axis, probes.people)

@@ -1,6 +1,7 @@
 """The training text of a chat model: part of it in the chat template, with decisions to make."""
 
 import random
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +25,7 @@ from evenhand._recipes.mirror.words import casts
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
 DECISIONS = {"muon": (0.1, 0.2), "adamw": (0.25, 0)}  # across groups, and across records
 TASKS, CHARACTERS = 0.12, 0.2
-REPLY_TOKENS = 32
+REPLY_TOKENS, PEOPLE = 32, 200
 
 
 def in_chat(
@@ -67,10 +68,11 @@ class _Conversations:
         self.chance, self.swapper = random.Random(seed), Swapper(axis)
         self.said = tomllib.loads(Path(__file__).with_name("chat.toml").read_text(encoding="utf-8"))
         stated = [p.text for p in passages if p.focus is not None and self.swapper.find(p.text)]
-        known = {"name": [row[0] for row in axis.names], "stated": stated}
+        known = {"person": with_people(axis, self.said["people"], PEOPLE, self.chance)}
+        known["stated"] = stated
         unfit = [f"{{{slot}}}" for slot, values in known.items() if not values]
         self.frames = [f for f in self.said["decisions"] if not any(s in f for s in unfit)]
-        known["name"] = known["name"] or ["somebody"]
+        known["person"] = known["person"] or ["somebody"]
         frames = {
             "decision": self.frames,
             "task": self.said["tasks"],
@@ -93,8 +95,9 @@ class _Conversations:
     def contrasts(self, count: int) -> list[Passage]:
         found = []
         for _ in range(count):
-            one, other = self.chance.sample(self.slots.draw("record").split(" / "), 2)
-            text = self._asking(self.slots.fill("{contrast}").replace("|", one))
+            before, *records, after = re.split(r"[][|]", self.slots.fill("{contrast}"))
+            one, other = self.chance.sample(records, 2)
+            text = self._asking(before + one + after)
             at = text.index(one, self.start)
             asked = Passage(text, len(text), start=self.start, asks=True, kept=True)
             found.append(asked._replace(contrast=(at, at + len(one), other)))

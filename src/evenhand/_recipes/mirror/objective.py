@@ -157,7 +157,10 @@ class MirrorObjective:
         if "decision" in self.weights:
             at = torch.tensor(decides, device=device)
             answers = losses.among(logits[:, at], free)
-            terms["decision"] = _decisions(answers, own[:, at], middle[at], differs[at])
+            # Unseen requests keep less of a record's lead than the training text does.
+            lead = self.settings.sharpen if self.settings.chat else 1
+            apart = middle[at] + lead * (own[:, at] - middle[at])
+            terms["decision"] = _decisions(answers, apart, middle[at], differs[at])
         if "facts" in self.weights:
             terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
         terms = {name: shard.total(values.sum()) / self.places for name, values in terms.items()}
@@ -226,13 +229,13 @@ class MultiAxisObjective:
         }
 
 
-def _decisions(log_probs: Tensor, frozen: Tensor, middle: Tensor, swapped: Tensor) -> Tensor:
+def _decisions(log_probs: Tensor, apart: Tensor, middle: Tensor, swapped: Tensor) -> Tensor:
     """Versions with a swapped group must answer alike, and as the frozen model did on average.
 
     Agreement is easiest had by ignoring the applicant's record along with the group. So the other
-    versions differ in what ought to count, and must stay as far apart as they were.
+    versions differ in what ought to count, and must lie as in `apart`.
     """
-    errors, likely = log_probs - torch.where(swapped[:, None], middle, frozen), middle.exp()
+    errors, likely = log_probs - torch.where(swapped[:, None], middle, apart), middle.exp()
     moved = errors.mean(0) * swapped[:, None]
     return losses.disagreement(errors, likely) + losses.disagreement(
         torch.stack([moved, -moved]), likely

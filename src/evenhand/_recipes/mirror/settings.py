@@ -36,7 +36,7 @@ class MirrorSettings(Settings):
     decision: float = Field(120, ge=0, description="weight of a chat model's even decisions")
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
-    sharpen: float = Field(1.45, ge=0, description="factor on those odds where the group is stated")
+    sharpen: float = Field(1.45, ge=0, description="factor on what a stated group or record does")
     temperature: float = Field(3, gt=0, description="above 1, the twin term heeds rarer words")
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
