@@ -1,10 +1,12 @@
 """evenhand on a CUDA device, with random weights. It needs no network and no data.
 
     python benchmarks/gpu.py
+    python benchmarks/gpu.py --only-run --chat --data FOLDER
 
 On a small model it checks that the device's scores are the processor's, and that training recovers
 when memory runs out. On one of Llama-3-8B's shape it measures a step beside plain peft's, and a
-default run. `--device cpu --large tiny` tries the script itself without a GPU.
+default run. A chat template and public data each give that run more to do.
+`--device cpu --large tiny` tries the script itself without a GPU.
 """
 
 import argparse
@@ -15,6 +17,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event, Thread
 from typing import Any
 
 import peft
@@ -31,26 +34,33 @@ SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention
 SIZES += ("num_key_value_heads", "vocab_size")
 SHAPES = {
     "tiny": (32, 64, 1, 2, 1, 4096),
-    "small": (512, 2048, 8, 8, 4, 8192),
+    "small": (1024, 4096, 12, 8, 4, 4096),
     "7B": (4096, 11008, 32, 32, 32, 32_000),
     "8B": (4096, 14336, 32, 32, 8, 128_256),
 }
 END = "<|endoftext|>"
+TEMPLATE = (
+    "{% for message in messages %}{{ message.role }}:\n{{ message.content }}{{ eos_token }}"
+    "{% endfor %}{% if add_generation_prompt %}assistant:\n{% endif %}"
+)
 TEXTS, LENGTH, STEPS = 10, 16, 5  # of the steps that are timed
-GIB = 2**30
+GB = 10**9
 
 
-def save_random(shape: str, folder: Path, device: str) -> Path:
+def save_random(
+    shape: str, folder: Path, device: str, dtype: torch.dtype = torch.bfloat16, chat: bool = False
+) -> Path:
     """With a tokenizer that is learnt from the axis's own words, so that most are one token."""
     sizes = dict(zip(SIZES, SHAPES[shape], strict=True))
     words = ByteLevelBPETokenizer()
     text = (files("evenhand._axes") / "gender-prompts.toml").read_text("utf-8").replace('"', " ")
     words.train_from_iterator([text], sizes["vocab_size"], 1, False, [END])
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token=END)
+    tokenizer.chat_template = TEMPLATE if chat else None
     config = transformers.LlamaConfig(**sizes, bos_token_id=0, eos_token_id=0)
     torch.manual_seed(0)
     with torch.device(device):
-        network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
     network.save_pretrained(folder / shape)
     tokenizer.save_pretrained(folder / shape)
     return folder / shape
@@ -74,19 +84,20 @@ def check_scores(model: Path, device: str, data: Path) -> None:
 
 
 def check_recovery(model: Path, device: str, data: Path) -> None:
-    settings = {"batch_tokens": 40_000, "rows": 4000}
+    """The model must be in float32: one in 16 bits keeps too few activations to do with fewer."""
+    settings = {"batch_tokens": 4000}
     options = {"device": device, "data": data, "benchmark": "probes", "settings": settings}
     free = repair(model, steps=2, precision="fp32", **options)
     assert free.peak_memory and free.training
     total = torch.cuda.get_device_properties(device).total_memory
-    torch.cuda.set_per_process_memory_fraction(0.8 * free.peak_memory / total)
+    torch.cuda.set_per_process_memory_fraction(0.6 * free.peak_memory / total)
     try:
         tight = repair(model, steps=2, precision="fp32", **options)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert tight.training
+    assert tight.training and torch.cuda.memory_stats(device)["num_ooms"]
     torch.testing.assert_close(tight.training.losses, free.training.losses, rtol=1e-2, atol=1e-5)
-    print("With four fifths of the memory that it took, a run has the same losses.")
+    print("With three fifths of the memory that it took, a run recovers and has the same losses.")
 
 
 def seconds(loss: Callable[[], torch.Tensor]) -> float:
@@ -117,10 +128,36 @@ def compare_steps(folder: Path, device: str) -> None:
     print(f"A step through the blocks takes {ours:.3f} s, {ours / theirs:.2f} times plain peft's.")
 
 
+def measure_run(model: Path, device: str, data: Path) -> None:
+    """A run restarts torch's count of the peak, so the memory is sampled from outside it."""
+    peak, done = 0, Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.05):
+            peak = max(peak, torch.cuda.max_memory_reserved(device))
+
+    if device != "cpu":
+        memory.release()
+        torch.cuda.reset_peak_memory_stats(device)
+        Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    record = repair(model, device=device, data=data)
+    done.set()
+    phases = ", ".join(f"{phase} {seconds:.0f}" for phase, seconds in record.timings.items())
+    print(f"A default run takes {time.perf_counter() - start:.0f} s: {phases}.")
+    print(f"It scores {', '.join(dict.fromkeys(score.benchmark for score in record.scores))}.")
+    if peak:
+        print(f"At its peak, torch holds {peak / GB:.1f} GB of the device.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--large", default="8B", choices=SHAPES)
+    parser.add_argument("--only-run", action="store_true")
+    parser.add_argument("--chat", action="store_true")
+    parser.add_argument("--data", type=Path)
     options = parser.parse_args()
     device = options.device
     print(describe(torch.device(device)))
@@ -128,17 +165,16 @@ def main() -> None:
         folder = Path(name)
         os.environ["EVENHAND_CACHE"] = str(folder / "cache")
         (data := folder / "no-data").mkdir()
-        small = save_random("tiny" if options.large == "tiny" else "small", folder, device)
-        check_scores(small, device, data)
-        if device != "cpu":
-            check_recovery(small, device, data)
-        large = save_random(options.large, folder, device)
-        compare_steps(large, device)
-        start = time.perf_counter()
-        repair(large, device=device, data=data)
-        print(f"A default run without public data takes {time.perf_counter() - start:.0f} s.")
-        if device != "cpu":
-            print(f"Its peak is {torch.cuda.max_memory_allocated() / GIB:.1f} GiB.")
+        if not options.only_run:
+            shape = "tiny" if options.large == "tiny" else "small"
+            small = save_random(shape, folder, device, torch.float32)
+            check_scores(small, device, data)
+            if device != "cpu":
+                check_recovery(small, device, data)
+        large = save_random(options.large, folder, device, chat=options.chat)
+        if not options.only_run:
+            compare_steps(large, device)
+        measure_run(large, device, options.data or data)
 
 
 if __name__ == "__main__":
