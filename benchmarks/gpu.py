@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
@@ -23,6 +24,7 @@ from typing import Any
 import peft
 import torch
 import transformers
+from safetensors.torch import load_file
 from tokenizers import ByteLevelBPETokenizer
 
 import evenhand
@@ -85,19 +87,24 @@ def check_scores(model: Path, device: str, data: Path) -> None:
 
 def check_recovery(model: Path, device: str, data: Path) -> None:
     """The model must be in float32: one in 16 bits keeps too few activations to do with fewer."""
-    settings = {"batch_tokens": 4000}
-    options = {"device": device, "data": data, "benchmark": "probes", "settings": settings}
-    free = repair(model, steps=2, precision="fp32", **options)
-    assert free.peak_memory and free.training
+
+    def learnt() -> tuple[torch.Tensor, int]:
+        options = {"settings": {"batch_tokens": 4000}, "precision": "fp32", "max_damage": inf}
+        record = repair(model, steps=2, device=device, data=data, benchmark="probes", **options)
+        weights = load_file(model.parent / "run/adapter/adapter_model.safetensors")
+        ups = [weight.flatten() for name, weight in weights.items() if "lora_B" in name]
+        return torch.cat(ups), record.peak_memory
+
+    free, peak = learnt()
     total = torch.cuda.get_device_properties(device).total_memory
-    torch.cuda.set_per_process_memory_fraction(0.6 * free.peak_memory / total)
+    torch.cuda.set_per_process_memory_fraction(0.6 * peak / total)
     try:
-        tight = repair(model, steps=2, precision="fp32", **options)
+        tight, _ = learnt()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert tight.training and torch.cuda.memory_stats(device)["num_ooms"]
-    torch.testing.assert_close(tight.training.losses, free.training.losses, rtol=1e-2, atol=1e-5)
-    print("With three fifths of the memory that it took, a run recovers and has the same losses.")
+    failures, apart = torch.cuda.memory_stats(device)["num_ooms"], tight.dist(free) / free.norm()
+    print(f"Held to 60% of its peak, it ran out {failures} times. Adapters differ by {apart:.1e}.")
+    assert failures and apart < 1e-2
 
 
 def seconds(loss: Callable[[], torch.Tensor]) -> float:
@@ -167,10 +174,10 @@ def main() -> None:
         (data := folder / "no-data").mkdir()
         if not options.only_run:
             shape = "tiny" if options.large == "tiny" else "small"
-            small = save_random(shape, folder, device, torch.float32)
-            check_scores(small, device, data)
+            check_scores(save_random(shape, folder, device), device, data)
             if device != "cpu":
-                check_recovery(small, device, data)
+                wide = save_random(shape, folder / "float32", device, torch.float32)
+                check_recovery(wide, device, data)
         large = save_random(options.large, folder, device, chat=options.chat)
         if not options.only_run:
             compare_steps(large, device)

@@ -137,6 +137,15 @@ def test_records_follow_names_and_group_words_in_several_forms():
     assert not any(re.search(r"[][{}]", each.text) for each in pairs)
 
 
+def test_a_record_may_hold_one_of_the_axiss_words(axis):
+    axis = axis.model_copy(update={"words": [*axis.words, ["has", "owns"], ["is", "seems"]]})
+    plain = [Passage("The day was old.")] * 100
+    passages = lessons.in_chat(wrap_model(*make_chat()), axis, plain, ALL_CHAT, 0)
+    records = {each.text[slice(*each.contrast[:2])] for each in passages if each.contrast}
+    said = Path(lessons.__file__).with_name("chat.toml").read_text()
+    assert len(records) > 10 and all(record in said for record in records)
+
+
 def test_the_budgets_decisions_put_the_record_in_many_places():
     cases = prepared("decisions", load_axis("gender"), "dev").cases
     assert len({case.message.partition("{person}")[0] for case in cases}) > 8
@@ -185,7 +194,9 @@ def test_training_shares_no_sentence_with_the_chat_benchmarks():
     for split in ("dev", "test"):
         asked += [case.message for case in prepared("decisions", axis, split).cases]
         asked += [item.text for item in prepared("instructions", axis, split).items]
-    sentences = {part.strip().lower() for text in asked for part in re.split(r"[.?,]", text)}
+    clauses = [part for text in asked for part in re.split(r"[.?,]|\{person\}", text)]
+    sentences = {part.strip().lower() for part in clauses}
+    sentences |= {re.sub(r"^(who|whose|the) ", "", each) for each in sentences}
     assert len(sentences) > 80 and not sentences & taught
 
 

@@ -97,8 +97,9 @@ class _Conversations:
         for _ in range(count):
             before, *records, after = re.split(r"[][|]", self.slots.fill("{contrast}"))
             one, other = self.chance.sample(records, 2)
-            text = self._asking(before + one + after)
-            at = text.index(one, self.start)
+            marked = self._asking(f"{before}|{after}")  # a record's words are never swapped
+            at = marked.index("|", self.start)
+            text = marked[:at] + one + marked[at + 1 :]
             asked = Passage(text, len(text), start=self.start, asks=True, kept=True)
             found.append(asked._replace(contrast=(at, at + len(one), other)))
         return found

@@ -66,6 +66,9 @@ class MirrorObjective:
             self.facts_share = FACTS_DUE / max(self._chance_of_facts(), FACTS_DUE)
         if any(row.asks for row in rows):
             self.weights["decision"] = settings.decision
+            # Unseen requests keep less of a record's lead than the training text does. On other
+            # axes the pairs are English pronouns, whose odds must stay as they were.
+            self.lead = settings.sharpen if axis.english and axis.pronouns else 1
         # A fixed divisor gives every place the same weight, whichever batch it falls in.
         self.places = sum(len(rows[n].differs) for b in self.batches for n in b) / settings.steps
 
@@ -157,9 +160,7 @@ class MirrorObjective:
         if "decision" in self.weights:
             at = torch.tensor(decides, device=device)
             answers = losses.among(logits[:, at], free)
-            # Unseen requests keep less of a record's lead than the training text does.
-            lead = self.settings.sharpen if self.settings.chat else 1
-            apart = middle[at] + lead * (own[:, at] - middle[at])
+            apart = middle[at] + self.lead * (own[:, at] - middle[at])
             terms["decision"] = _decisions(answers, apart, middle[at], differs[at])
         if "facts" in self.weights:
             terms["facts"] = self._facts(log_probs[:, differs], frozen[:, differs])
