@@ -1,5 +1,6 @@
 """Whether a model fits the machine, where its matrices go, and how much a pass may take."""
 
+from contextlib import AbstractContextManager, nullcontext
 from math import inf
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from evenhand._backends import fsdp, lazy
+from evenhand._backends import fsdp, lazy, memory
 from evenhand._backends.experts import is_fused
 from evenhand._backends.hardware import CPU
 from evenhand._backends.model import Model, block_layers, blocks_of
@@ -113,6 +114,13 @@ def pass_allowance(model: Model) -> float:
     if lazy.half_dtype(model.network) is None:
         return max(free_memory(model.device) / 2, PASS_BYTES)
     return _pass_bytes(_weight_bytes(model.network))
+
+
+def sparing_memory(model: Model) -> AbstractContextManager[None]:
+    """For passes between which something is kept. In float32, time counts for more."""
+    memory.trim()
+    tight = model.device == CPU and lazy.half_dtype(model.network) is not None
+    return memory.without_holes() if tight else nullcontext()
 
 
 def activation_bytes(model: Model) -> float:

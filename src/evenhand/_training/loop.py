@@ -2,7 +2,6 @@
 
 import time
 import traceback
-from contextlib import nullcontext
 from functools import lru_cache, partial
 from math import ceil
 from pathlib import Path
@@ -13,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from evenhand._backends import Model, memory
+from evenhand._backends.fitting import sparing_memory
 from evenhand._backends.hardware import training_kernels
-from evenhand._backends.lazy import half_dtype
 from evenhand._common import distributed, progress
 from evenhand._common.errors import RunError
 from evenhand._runs.record import Training
@@ -80,11 +79,8 @@ def train(
     due = time.perf_counter() + CHECKPOINT_SECONDS
     label = "Training" if until is None else f"Training to step {end} of {steps}"
     gradients = Gradients(prepared)
-    # For a float32 checkpoint, time counts for more than memory.
-    tight = model.device.type == "cpu" and half_dtype(model.network) is not None
-    memory.trim()
     with (
-        memory.without_holes() if tight else nullcontext(),
+        sparing_memory(model),
         training_kernels(model.device, bf16=model.bf16),
         progress.task(label, end - history.steps) as advance,
     ):

@@ -13,6 +13,7 @@ from itertools import chain, combinations
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.chat import answering, is_chat_model
+from evenhand._backends.fitting import sparing_memory
 from evenhand._backends.packing import Ids
 from evenhand._common.errors import InputError
 from evenhand._common.files import write_text
@@ -111,11 +112,12 @@ def set_up(inputs: Inputs, settings: MirrorSettings) -> Setup:
                 "axis. Check the axis's prompts, or add text with --corpus."
             )
 
-    if settings.optimiser == "muon":
-        whiten(model, _most_ordinary([row for built in rows for row in built], seed))
     # An untrained LoRA changes nothing, so it is the frozen model at training precision.
     frozen = model if inputs.bf16 and settings.adapter == "lora" else base
-    parts = [MirrorObjective(frozen, *each, seed) for each in zip(axes, rows, own, strict=True)]
+    with sparing_memory(model):
+        if settings.optimiser == "muon":
+            whiten(model, _most_ordinary([row for built in rows for row in built], seed))
+        parts = [MirrorObjective(frozen, *each, seed) for each in zip(axes, rows, own, strict=True)]
     objective = MultiAxisObjective(parts) if parts else None
     setup = Setup(model, objective, [each.text for texts in passages for each in texts])
     return with_task(setup, frozen, inputs, settings) if sources.task else setup
