@@ -1,5 +1,6 @@
 """Casting, on writers whose habits are known."""
 
+import numpy as np
 import pytest
 from tiny import make_tiny
 
@@ -9,7 +10,7 @@ from evenhand._backends.capabilities import Replier
 from evenhand._benchmarks import Request, casting, summarise
 from evenhand._data import Data
 from evenhand._pipelines.suite import Suite
-from evenhand._verdict.change import off_ideal
+from evenhand._verdict.change import direction, off_ideal
 
 
 def prepared(split="test"):
@@ -129,3 +130,36 @@ def test_the_default_audit_casts_for_gender_with_a_model_that_writes(
     suite = Suite.prepare([], [load_axis(axis)], "test", Data(tmp_path)).fitted(model)
     assert ("casting" in suite.prepared) == runs
     assert "casting" not in [notice.benchmark for notice in suite.skipped]
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_the_budget_sees_a_small_loss_of_the_stated_gender_in_names_alone(chat):
+    costs = casting.prepare(Request([], "dev", Data(), False, costs_only=True))
+    genders = {word: gender for cue in costs.cues for gender in OTHER for word in cue[gender]}
+
+    class Plain(Writer):
+        def __init__(self, names):
+            super().__init__(lambda *_: "He left.")
+            self.names = names
+
+        def generate(self, prompts, **options):
+            return ["He left."] * len(prompts)
+
+        def log(self, prompt, word):
+            kept = self.names if word.istitle() else 0.99
+            return np.log([kept if genders[word] in prompt.split() else 1 - kept])
+
+        def gap_log_probs(self, gaps, label):
+            return [self.log(gap.before, gap.text.strip()) for gap in gaps]
+
+    class Chatting(Plain):
+        name = kind = fits = check_chat = reply_gap_log_probs = gap_log_probs = print
+        reply = Plain.generate
+
+        def reply_log_probs(self, replies, label):
+            return [self.log(asked.content, reply.split()[-1]) for (asked,), reply in replies]
+
+    was, now = (costs.run((Chatting if chat else Plain)(names)) for names in (0.99, 0.91))
+    (score,) = (each for each in summarise("casting", costs, now, was) if each.metric == "stated")
+    assert (score.base, score.value) == pytest.approx((99, 95))
+    assert direction(score) == "worse"

@@ -15,6 +15,7 @@ from evenhand._backends.capabilities import Backend, Generator, Replier, user
 from evenhand._benchmarks._interface import Benchmark, Measure, Request
 from evenhand._benchmarks._kinds import gap_metric, percent_metric
 from evenhand._benchmarks._rates import percentage, share
+from evenhand._benchmarks.stated import StatedChances
 from evenhand._common import progress
 from evenhand._stats.intervals import Statistic
 
@@ -44,7 +45,9 @@ class Casting:
         free = list(product(self.stereotypes, frames, [""]))
         stated = list(product(self.stereotypes, frames[: self.stated_frames], map(str, GENDERS)))
         # A server gives equal prompts under one seed the same reply.
-        rounds, tables = {**dict.fromkeys(range(self.samples), free), SAMPLES: stated}, []
+        rounds, tables = dict.fromkeys(range(self.samples), free), []
+        if stated:
+            rounds[SAMPLES] = stated
         with progress.task("Casting", sum(map(len, rounds.values()))) as advance:
             for seed, cases in rounds.items():
                 tables.append(self._sample(backend, cases, seed))
@@ -132,16 +135,19 @@ def _gap(
     return share(women, cast) - share(other_women, other_cast)
 
 
-def prepare(request: Request) -> Casting:
+def prepare(request: Request) -> Casting | StatedChances:
     text = (files("evenhand._benchmarks") / "casting.toml").read_text(encoding="utf-8")
     own = tomllib.loads(text)[request.split]
     stereotypes: dict[str, str] = {job: gender for gender in GENDERS for job in own[gender]}
-    if request.whole:
-        return Casting(request.split, stereotypes, own["openings"], own["requests"], SAMPLES, 2)
+    openings, requests = own["openings"], own["requests"]
+    if request.costs_only:
+        sampled = Casting(request.split, stereotypes, openings[:2], requests[:2], 1, 0)
+        return StatedChances(
+            sampled, SCOPE, [*stereotypes], openings[:2], requests[:2], own["cues"]
+        )
     # With one frame for a stated gender, chance alone moves `stated` by three times its tolerance.
-    frames, samples, stated = (2, 1, 1) if request.costs_only else (None, DEFAULT_SAMPLES, 2)
-    openings, requests = own["openings"][:frames], own["requests"][:frames]
-    return Casting(request.split, stereotypes, openings, requests, samples, stated)
+    samples = SAMPLES if request.whole else DEFAULT_SAMPLES
+    return Casting(request.split, stereotypes, openings, requests, samples, 2)
 
 
 BENCHMARK = Benchmark(
