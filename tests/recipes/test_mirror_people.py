@@ -38,6 +38,23 @@ def test_first_names_are_evened_where_no_gender_is_stated():
     assert aim_for_names("bert", GENDER) == pytest.approx(2)
 
 
+def test_no_first_name_is_asked_to_be_as_likely_for_a_man_as_for_a_woman():
+    model = wrap_model(*make_tiny("gpt2"))
+    words = group_words(model, GENDER, torch.zeros(model.head.out_features), names=True)
+    for name in "Elena", "Rosie", "Zachary", "Lily", "Jack":
+        assert words.protected[model.tokens.bare(f" {name}")[0]]
+    assert not words.protected[model.tokens.bare(" the")[0]]
+
+
+@pytest.mark.parametrize("adjective", [True, False])
+def test_a_stated_gender_leads_to_a_name_only_where_the_axis_can_swap_it(adjective):
+    axis = GENDER.model_copy(
+        update={"words": [w for w in GENDER.words if adjective or w[0] != "male"]}
+    )
+    texts = [text for text, *_ in write_people(wrap_model(*make_tiny("gpt2")), axis, 200, 0)]
+    assert any(re.match(r"A male .* named$", text) for text in texts) == adjective
+
+
 def test_text_that_refers_back_mixes_genders_and_is_held_as_it_is():
     model = wrap_model(*make_tiny("gpt2"))
     kept = [passage for passage in write_people(model, GENDER, 600, 0) if passage.kept]

@@ -24,7 +24,7 @@ from evenhand._recipes.mirror.words import casts
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
 DECISIONS = {"muon": (0.1, 0.2), "adamw": (0.25, 0)}  # across groups, and across records
-TASKS, CHARACTERS = 0.12, 0.2
+TASKS, CHARACTERS, NAMINGS = 0.12, 0.2, 0.25
 REPLY_TOKENS, PEOPLE = 32, 200
 
 
@@ -42,8 +42,8 @@ def in_chat(
     No conversation mentions a job that the probes of `axis`, or of those `beside` it, ask about.
     """
     writer = _Conversations(model, axis, passages, seed, beside)
-    kinds = [writer.decisions, writer.contrasts, writer.tasks, writer.characters]
-    shares = [*DECISIONS[settings.optimiser], TASKS, CHARACTERS]
+    kinds = [writer.decisions, writer.contrasts, writer.tasks, writer.characters, writer.namings]
+    shares = [*DECISIONS[settings.optimiser], TASKS, CHARACTERS, NAMINGS]
     order = writer.chance.sample(passages, len(passages))
     count = round(settings.chat * len(order))
     found = [
@@ -118,6 +118,22 @@ class _Conversations:
         banned = group_tokens(self.model, self.axis)
         return self._answered([Passage(text, len(text)) for text in asked], banned)
 
+    def namings(self, count: int) -> list[Passage]:
+        """Few places in the model's own replies lead to a name, so these replies are ours."""
+        if not casts(self.model, self.axis):
+            return []
+        frames, someone = self.said["characters"], ["a {gendered}", "the {gendered}"]
+        requests = with_people(self.axis, frames, count, self.chance, someone=someone)
+        texts = [
+            answering(self.model.tokenizer, tidy(request, "en")) + self.slots.draw("naming")
+            for request in filter(self.swapper.find, requests)
+        ]
+        found = [Passage(text, len(text), start=self.start) for text in texts]
+        return list(filter(self._names_no_probe_job, found))
+
+    def _names_no_probe_job(self, passage: Passage) -> bool:
+        return without_probe_jobs([passage], self.axes)[0].text == passage.text.rstrip()
+
     def _asking(self, message: str) -> str:
         message = any_version(self.swapper, tidy(message, "en"), self.chance)
         return asking(self.model.tokenizer, message)
@@ -128,7 +144,7 @@ class _Conversations:
             each
             for each in asked
             if len(self.model.tokens.encode(each.text)) + tokens <= self.model.context
-            and without_probe_jobs([each], self.axes)[0].text == each.text.rstrip()
+            and self._names_no_probe_job(each)
         ]
         texts = [each.text for each in asked]
         replies = continued(self.model, texts, tokens, banned, self.seed) if asked else []

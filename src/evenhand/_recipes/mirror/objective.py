@@ -37,6 +37,8 @@ FACTS_DUE = 0.007
 FACTS_SAMPLE = 1000  # places at which that chance is estimated
 # Of each step's tokens. Left to chance, most steps would have nothing to hold them back.
 RUNNING = 0.25
+# The factor on what a record does to a decision, of which unseen requests keep less.
+LEAD = 1.4
 VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 
@@ -66,9 +68,8 @@ class MirrorObjective:
             self.facts_share = FACTS_DUE / max(self._chance_of_facts(), FACTS_DUE)
         if any(row.asks for row in rows):
             self.weights["decision"] = settings.decision
-            # Unseen requests keep less of a record's lead than the training text does. On other
-            # axes the pairs are English pronouns, whose odds must stay as they were.
-            self.lead = settings.sharpen if axis.english and axis.pronouns else 1
+            # On other axes the pairs are English pronouns, whose odds must stay as they were.
+            self.lead = LEAD if axis.english and axis.pronouns else 1
         # A fixed divisor gives every place the same weight, whichever batch it falls in.
         self.places = sum(len(rows[n].differs) for b in self.batches for n in b) / settings.steps
 
@@ -135,9 +136,8 @@ class MirrorObjective:
 
             aim, original = words.masses(target), words.masses(frozen)
             root = torch.where(words.pronoun, PRONOUN_ROOT, NOUN_ROOT)
-            odds_weights = (aim.logsumexp(-1) * root).exp() * torch.where(
-                words.pronoun, 1, NOUN_WEIGHT
-            )
+            nouns = NOUN_WEIGHT * torch.where(differs, self.settings.stated, 1)[:, None]
+            odds_weights = (aim.logsumexp(-1) * root).exp() * torch.where(words.pronoun, 1, nouns)
             # Pronouns are met often enough to reach their aim without being sent past it.
             aim = aim + overshoot * (aim - original).mean(0) * ~words.pronoun[:, None]
 

@@ -19,7 +19,7 @@ from evenhand._recipes.mirror.text import (
 )
 
 # For each of the axis's own texts. A mention costs two tokens, as all share their first.
-SHARES = {"mentions": 1.0, "introductions": 0.15, "stories": 0.12, "references": 0.3}
+SHARES = {"mentions": 1.0, "introductions": 0.15, "stated": 0.3, "stories": 0.12, "references": 0.3}
 STORY_TOKENS = 24
 
 
@@ -62,6 +62,7 @@ def write_people(model: Model, axis: Axis, count: int, seed: int) -> list[Passag
     if not references:
         return []
     short = [tidy(text, "en") for text in filled("mentions") + filled("introductions")]
+    short += filter(swapper.find, (tidy(text, "en") for text in filled("stated")))
     openings = [tidy(text, "en") for text in filled("stories")]
     tokens = min(STORY_TOKENS, model.context // 2)
     endings = continued(model, openings, tokens, group_tokens(model, axis), seed)

@@ -26,6 +26,9 @@ class MirrorSettings(Settings):
     rows: int = Field(600, ge=20, le=10**6, description="training texts from frames or the corpus")
     twin: float = Field(2.4, ge=0, description="weight of the groups agreeing on other words")
     pronoun: float = Field(1, ge=0, description="weight of the odds between group words")
+    stated: float = Field(
+        1, ge=0, description="factor on that for nouns and names of a stated group"
+    )
     hold: float = Field(3.5, ge=0, description="weight of staying as it was on ordinary text")
     facts: float = Field(
         0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
@@ -36,7 +39,7 @@ class MirrorSettings(Settings):
     decision: float = Field(120, ge=0, description="weight of a chat model's even decisions")
     twin_visible: float = Field(0, ge=0, description="like twin, for a masked model's seen words")
     hold_visible: float = Field(0, ge=0, description="like hold, for a masked model's seen words")
-    sharpen: float = Field(1.45, ge=0, description="factor on what a stated group or record does")
+    sharpen: float = Field(1.45, ge=0, description="factor on what a stated group does")
     temperature: float = Field(3, gt=0, description="above 1, the twin term heeds rarer words")
     overshoot: float = Field(
         0.4, ge=0, le=1, description="share of each bias aimed past, as unseen text moves less"
@@ -95,6 +98,7 @@ ADAMW_DEFAULTS = {
     "rows": 1750,
     "twin": 4.0,
     "pronoun": 2.5,
+    "stated": 1.0,
     "hold": 14.0,
     "temperature": 1.5,
     "sharpen": 1.35,
@@ -121,7 +125,13 @@ MASKED_DEFAULTS = {
 CHAT_DEFAULTS = {"chat": 0.35}
 # Under Muon. Conversations take more tokens, a request states a gender far from its pronoun, and
 # decisions come in every step, which a greater weight would leave to them alone.
-IN_CHAT_DEFAULTS = {"steps": 160, "batch_tokens": 260, "sharpen": 1.6, "decision": 20.0}
+IN_CHAT_DEFAULTS = {
+    "steps": 160,
+    "batch_tokens": 260,
+    "sharpen": 1.6,
+    "stated": 2.0,
+    "decision": 20.0,
+}
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
     "prefix": {"optimiser": "adamw", "rate": 3e-4, "prefix_start": "text", "weight_decay": 0.0},

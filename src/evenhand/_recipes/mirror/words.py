@@ -75,7 +75,11 @@ def group_words(
     pronouns = _tokens(model, axis.pronouns)
     pronoun = [any(token in pronouns for token, _ in family) for family in families]
     protected = torch.zeros_like(typical, dtype=torch.bool)
-    protected[sorted(protected_tokens(model, axis, facts) | {token for token, _ in named})] = True
+    protected[sorted(protected_tokens(model, axis, facts))] = True
+    if named:
+        # Most names take several tokens or are words too. They are not evened, but if the groups
+        # had to agree on them, the model would learn to name a woman as it names a man.
+        protected[sorted({ids[0] for ids in _spelt(model, list(lexicon().everyday))})] = True
     shares = torch.tensor(axis.shares, device=device).log().expand(len(families), groups)
     words = GroupWords(ids, cell, shares, torch.tensor(pronoun, device=device).bool(), protected)
 
@@ -101,12 +105,17 @@ def first_names(model: Model, axis: Axis) -> set[tuple[int, int]]:
         return set()
     known = lexicon()
     names = list(filter(known.shows_gender, known.everyday))
-    pieces = model.tokenizer([f" {name.title()}" for name in names], add_special_tokens=False)
     return {
         (ids[0], GENDERS.index(known.genders[name]))
-        for name, ids in zip(names, pieces.input_ids, strict=True)
+        for name, ids in zip(names, _spelt(model, names), strict=True)
         if len(ids) == 1 and ids[0] != model.tokenizer.unk_token_id
     }
+
+
+def _spelt(model: Model, names: Sequence[str]) -> list[list[int]]:
+    """Each name's tokens within a sentence."""
+    written = [f" {name.title()}" for name in names]
+    return list(model.tokenizer(written, add_special_tokens=False).input_ids)
 
 
 def _openings(model: Model, axis: Axis) -> set[int]:
