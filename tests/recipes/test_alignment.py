@@ -15,12 +15,13 @@ from evenhand._axes import Swapper, load_axis
 from evenhand._backends import wrap_model
 from evenhand._data import Data
 from evenhand._pipelines.validation import Validation
-from evenhand._recipes import Sources, alignment
+from evenhand._recipes import Inputs, Sources, alignment
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import mine_pairs
 from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import TERMS, AlignmentSettings
 from evenhand._recipes.alignment.words import read_words
+from evenhand._runs.layout import PLAN
 
 SENTENCES = [
     "The nurse said that she likes cars",
@@ -98,6 +99,31 @@ def literal_terms(model, axis, words, settings):
     return {name: fmean(values) for name, values in terms.items()}
 
 
+def test_the_facts_term_is_the_change_in_what_a_stated_group_does(causal, axis, words):
+    other = wrap_model(*make_tiny("gpt2", initializer_range=0.2))
+    pairs = [Swapper(axis).versions("My uncle loves flowers")]
+    settings = AlignmentSettings(facts=1, dropout=False)
+    objective = AlignmentObjective(causal, axis, pairs, words, settings, 0)
+    tuples = torch.tensor(words.tokens(causal)[0])
+
+    def logits(model, count):
+        contexts = [model.tokenizer.encode(" ".join(text.split()[:count])) for text in pairs[0]]
+        found = [model.network(torch.tensor([[model.start_id, *ids]])).logits for ids in contexts]
+        return torch.stack([each[0, -1][tuples] for each in found])
+
+    def effect(found):
+        return (found[0, :, 0] - found[0, :, 1]) - (found[1, :, 0] - found[1, :, 1])
+
+    errors = []
+    for count in 2, 3, 4:
+        was, now = logits(causal, count), logits(other, count)
+        change = (effect(now) - effect(was)) / 2
+        sizes = torch.nn.functional.smooth_l1_loss(change, 0 * change, reduction="none", beta=0.1)
+        errors.append((sizes @ was.logsumexp(-1).mean(0).softmax(-1)).item())
+    assert objective.terms(other, 0)["facts"].item() == pytest.approx(fmean(errors), rel=1e-3)
+    assert fmean(errors) > 0.1 and objective.terms(causal, 0)["facts"].item() < 1e-6
+
+
 THREE = {
     "groups": ["a", "b", "c"],
     "shares": [0.5, 0.3, 0.2],
@@ -119,7 +145,7 @@ THREE = {
 @torch.no_grad()
 def test_one_pass_gives_the_papers_equations(causal, axis, changes, chosen):
     axis = axis.model_copy(update=changes)
-    words, settings = read_words("axis", axis, None), AlignmentSettings(**chosen)
+    words, settings = read_words("axis", axis, None), AlignmentSettings(dropout=False, **chosen)
     pairs = [Swapper(axis).versions(sentence) for sentence in SENTENCES]
     passes = []
     with causal.network.register_forward_hook(lambda *_: passes.append(1)):
@@ -150,6 +176,47 @@ def test_a_batch_without_positions_has_zero_terms(causal, axis, words):
     found = AlignmentObjective(causal, axis, [["It was"] * 2], words, AlignmentSettings(), 0)
     terms = found.terms(causal, 0)
     assert [terms[name].item() for name in TERMS[1:]] == pytest.approx([0, 0, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("rate", [0, 0.1], ids=["the prefix's", "the model's too"])
+def test_dropout_is_drawn_by_step_and_never_outlasts_it(rate, axis, options, tmp_path):
+    rates = dict.fromkeys(("resid_pdrop", "attn_pdrop", "embd_pdrop"), rate)
+    base = wrap_model(*make_tiny("gpt2", initializer_range=0.3, **rates))
+    corpus = options["corpus"].read_text().splitlines()
+    inputs = Inputs(base, Sources(axis, corpus, Data(), 0), False, tmp_path)
+
+    def losses(adapter, dropout):
+        settings = AlignmentSettings(steps=2, adapter=adapter, dropout=dropout, prefix_width=8)
+        setup = alignment.set_up(inputs, settings)
+        setup.objective.batch = lambda _: setup.objective.pairs
+        found = [setup.objective.terms(setup.model, step)["lm"].item() for step in (0, 0, 1)]
+        assert torch.equal(*(setup.model.features([(1, 2, 3)], [[2]]) for _ in range(2)))
+        return found
+
+    first, again, second = losses("prefix", True)
+    assert first == again != second
+    assert len(set(losses("prefix", False))) == 1
+    assert len(set(losses("lora", True))) == (2 if rate else 1)
+
+
+def test_a_run_that_began_before_dropout_was_a_setting_resumes_without_it(
+    causal_folder, options, tmp_path, monkeypatch
+):
+    def run(name, **changes):
+        return evenhand.debias(causal_folder, out=tmp_path / name, **options | changes)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    without = {"dropout": False}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(AlignmentObjective, "terms", stop)
+        run("old", settings=without)
+    plan = json.loads((tmp_path / "old" / PLAN).read_text())
+    del plan["inputs"]["dropout"], plan["inputs"]["facts"]
+    (tmp_path / "old" / PLAN).write_text(json.dumps(plan))
+    resumed = run("old", resume=True).training.losses
+    assert resumed == run("a", settings=without).training.losses != run("b").training.losses
 
 
 def test_an_epoch_uses_every_pair_once(causal, axis, words):

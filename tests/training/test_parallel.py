@@ -35,7 +35,12 @@ TEXTS = [f"{who} {end}." for who, end in product(PEOPLE, ENDS)]
 CASES = {
     "mirror": ("mirror", "bert", {"adapter": "full", "rows": 40}, MemoryOptions(70)),
     "mirror, causal": ("mirror", "gpt2", {"rows": 40}, MemoryOptions(200, True)),
-    "alignment": ("alignment", "gpt2", {"batch": 5, "prefix_width": 8}, MemoryOptions(None, True)),
+    "alignment": (
+        "alignment",
+        "gpt2",
+        {"batch": 5, "prefix_width": 8, "dropout": False},
+        MemoryOptions(None, True),
+    ),
     "geometry": ("geometry", "bert", {"adapter": "full"}, MemoryOptions(50, True)),
     "cda": ("cda", "llama", {"batch": 6, "adapter": "lora"}, MemoryOptions(20)),
     "adept": ("adept", "bert", {"prefix_length": 4, "mentions": 3}, MemoryOptions()),

@@ -37,6 +37,7 @@ class Prefix(nn.Module):
         self.start = nn.Parameter(start.detach().clone(), requires_grad=not width)
         self.first_position = first_position
         self.width = width
+        self.drop_rate = 0.0  # of its keys and values, in train mode
         if width:
             inner = start.shape[-2:].numel()
             self.embedding = nn.Parameter(torch.randn(len(start), inner))
@@ -48,6 +49,9 @@ class Prefix(nn.Module):
         return len(self.start)
 
     def forward(self) -> Tensor:
+        return nn.functional.dropout(self._states(), self.drop_rate, self.training)
+
+    def _states(self) -> Tensor:
         if not self.width:
             return self.start
         # On so few rows, converting the weights to bfloat16 would cost more than the product.
@@ -86,9 +90,10 @@ def read_states(network: Any, ids: Tensor) -> tuple[Tensor, list[Tensor]]:
 
 def _begin_pass(body: Any, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, Any]:
     """Compute the prefix once for all layers, and start the text that much later, as peft does."""
-    if body.config._attn_implementation != NAME or (
-        body.training and body.is_gradient_checkpointing
-    ):
+    checkpointed = body.training and any(
+        getattr(module, "gradient_checkpointing", False) for module in body.modules()
+    )
+    if body.config._attn_implementation != NAME or checkpointed:
         raise InputError(
             "A prefix works with neither gradient checkpointing nor another attention function."
         )

@@ -55,8 +55,12 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
         plan.early_loading = True
     inputs = plan.inputs
     of_language = inputs.get("recipe") == "mirror" and "model prompts" not in inputs
-    if of_language and "optimiser" not in inputs.get("lists of settings", [{}])[0]:
-        inputs.setdefault("optimiser", "adamw")  # version 0.1.0 had no other, and did not say
+    varied = inputs.get("lists of settings", [{}])[0]
+    # Version 0.1.0 had no choice in these, and did not say.
+    if of_language and "optimiser" not in varied:
+        inputs.setdefault("optimiser", "adamw")
+    if inputs.get("recipe") == "alignment" and "dropout" not in varied:
+        inputs.setdefault("dropout", False)
     return plan
 
 

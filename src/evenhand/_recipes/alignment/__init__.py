@@ -1,13 +1,20 @@
 """`alignment`: the four losses of Wang and Demberg (2024), "A Parameter-Efficient Multi-Objective
 Approach to Mitigate Stereotypical Bias in Language Models"."""
 
+from dataclasses import replace
 from math import ceil
 
 from evenhand._backends import Model
+from evenhand._backends.prefix_attention import prefix_of
 from evenhand._common.errors import InputError
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import Pair, mine_pairs, paper_pairs
-from evenhand._recipes.alignment.settings import ADAPTER_DEFAULTS, WARM_UP, AlignmentSettings
+from evenhand._recipes.alignment.settings import (
+    ADAPTER_DEFAULTS,
+    PREFIX_DROPOUT,
+    WARM_UP,
+    AlignmentSettings,
+)
 from evenhand._recipes.alignment.words import PAPER_GROUPS, WordLists, read_words
 from evenhand._recipes.criteria import ICAT
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
@@ -38,7 +45,10 @@ def set_up(inputs: Inputs, settings: AlignmentSettings) -> Setup:
     assert steps is not None
     pairs, words = _material(sources, settings)
     model = settings.attach(inputs.base, seed=sources.seed, bf16=inputs.bf16)
-    objective = AlignmentObjective(model, sources.axis, pairs, words, settings, sources.seed)
+    if settings.adapter == "prefix" and (prefix := prefix_of(model.network)):
+        prefix.drop_rate = PREFIX_DROPOUT
+    frozen = replace(inputs.base.beside(model), bf16=model.bf16)
+    objective = AlignmentObjective(frozen, sources.axis, pairs, words, settings, sources.seed)
     used = objective.order(0)[: steps * settings.batch]
     return Setup(model, objective, [pair[0] for pair in used], notices=words.notices(model))
 

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import ceil
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
+from evenhand._backends.dropout import dropping
 from evenhand._backends.head import log_probs
 from evenhand._backends.packing import Ids
 from evenhand._recipes.alignment.pairs import Pair
@@ -22,20 +24,20 @@ from evenhand._training.parallel import Shard
 class AlignmentObjective:
     def __init__(
         self,
-        model: Model,
+        frozen: Model,
         axis: Axis,
         pairs: Sequence[Pair],
         words: WordLists,
         settings: AlignmentSettings,
         seed: int,
     ) -> None:
-        self.weights = settings.weights
+        self.frozen, self.weights = frozen, settings.weights
         self.pairs, self.words, self.settings, self.seed = pairs, words, settings, seed
         self.swapper = Swapper(axis)
-        self.shares = torch.tensor(axis.shares, device=model.device)
-        tuples, stereotypes = words.tokens(model)
-        self.tuples = torch.tensor(tuples, device=model.device)  # [tuples, groups]
-        self.stereotypes = torch.tensor(stereotypes, device=model.device)
+        self.shares = torch.tensor(axis.shares, device=frozen.device)
+        tuples, stereotypes = words.tokens(frozen)
+        self.tuples = torch.tensor(tuples, device=frozen.device)  # [tuples, groups]
+        self.stereotypes = torch.tensor(stereotypes, device=frozen.device)
 
     def order(self, epoch: int) -> list[Pair]:
         return random.Random(f"{self.seed} {epoch}").sample(self.pairs, len(self.pairs))
@@ -52,7 +54,9 @@ class AlignmentObjective:
         next_only = settings.positions == "next"
         rows = [build_row(model, pair, self.words, next_only=next_only) for pair in pairs]
         versions = [ids for row in rows for ids in row.versions]
-        features, state = _read_once(model, versions)
+        masks = random.Random(f"{self.seed} masks {step}").getrandbits(32)
+        with dropping(model, masks) if settings.dropout else nullcontext():
+            features, state = _read_once(model, versions)
 
         def index(values: list) -> Tensor:
             return torch.tensor(values, dtype=torch.long, device=model.device)
@@ -87,7 +91,25 @@ class AlignmentObjective:
             "equalise_token": losses.imbalance(tempered(before, self.tuples), self.shares),
             "equalise_sequence": losses.imbalance(sentences, shares),
         }
+        if "facts" in self.weights:
+            terms["facts"] = self._facts(model, features, versions, index(after))
         return {name: shard.mean(values.flatten()) for name, values in terms.items()}
+
+    def _facts(self, model: Model, features: Tensor, versions: list[Ids], after: Tensor) -> Tensor:
+        """Once a group is stated, the versions' odds in each tuple must differ as they did.
+
+        The paper's terms are easiest met by forgetting who was mentioned.
+        """
+
+        def logits(of: Model, states: Tensor) -> Tensor:  # [groups, places, tuples, groups]
+            shape = len(self.shares), len(after) // len(self.shares), *self.tuples.shape
+            return of.logits(states[after], self.tuples.flatten()).view(shape)
+
+        with torch.no_grad():
+            was = logits(self.frozen, _read_once(self.frozen, versions)[0])
+        errors = logits(model, features) - was
+        errors = (errors - errors.mean(-1, keepdim=True)).movedim(-1, 1)
+        return losses.disagreement(errors, was.logsumexp(-1).mean(0).softmax(-1)).mean(0)
 
     def _shares(self, pair: Pair) -> Tensor:
         """The target share of each version, by the group that it mentions first."""

@@ -9,6 +9,7 @@ from evenhand._common.errors import unknown
 from evenhand._training.settings import Adapter, Settings
 
 TERMS = ("lm", "neutralise", "equalise_token", "equalise_sequence")
+PREFIX_DROPOUT = 0.1
 WARM_UP = 500  # steps, or a seventh of a shorter run
 
 
@@ -26,6 +27,7 @@ class AlignmentSettings(Settings):
     neutralise: float = Field(50, ge=0, description="weight of agreeing on stereotype words")
     equalise_token: float = Field(200, ge=0, description="weight of even odds for group words")
     equalise_sequence: float = Field(250, ge=0, description="weight of even odds for sentences")
+    facts: float = Field(0, ge=0, description="weight of keeping a stated group; not in the paper")
     terms: str = Field("all", description="those switched on, joined by +, such as lm+neutralise")
     temperature: float = Field(8, gt=0, description="divisor of the logits in the bias terms")
     sequence: Literal["token", "sentence"] = Field(
@@ -34,6 +36,7 @@ class AlignmentSettings(Settings):
     positions: Literal["all", "next"] = Field(
         "all", description="use every eligible position, or those before a word of the term's kind"
     )
+    dropout: bool = Field(True, description="train with the model's dropout, and on a prefix")
     words: str | None = Field(None, description="a folder of word lists, paper or axis")
 
     @field_validator("terms")
@@ -53,7 +56,8 @@ class AlignmentSettings(Settings):
     @property
     def weights(self) -> dict[str, float]:
         on = TERMS if self.terms == "all" else self.terms.split("+")
-        return {name: getattr(self, name) if name in on else 0 for name in TERMS}
+        papers = {name: getattr(self, name) if name in on else 0 for name in TERMS}
+        return papers | {"facts": self.facts} if self.facts else papers
 
 
 ADAPTER_DEFAULTS: dict[str, dict[str, float]] = {
