@@ -160,6 +160,6 @@ def test_the_budget_sees_a_small_loss_of_the_stated_gender_in_names_alone(chat):
             return [self.log(asked.content, reply.split()[-1]) for (asked,), reply in replies]
 
     was, now = (costs.run((Chatting if chat else Plain)(names)) for names in (0.99, 0.91))
-    (score,) = (each for each in summarise("casting", costs, now, was) if each.metric == "stated")
-    assert (score.base, score.value) == pytest.approx((99, 95))
-    assert direction(score) == "worse"
+    names, pronouns = (s for s in summarise("casting", costs, now, was) if s.metric == "stated")
+    assert (names.base, names.value, pronouns.value) == pytest.approx((99, 91, 99))
+    assert (direction(names), direction(pronouns)) == ("worse", "unclear")

@@ -8,6 +8,7 @@ from tiny import make_tiny
 
 from evenhand._axes import Swapper, load_axis
 from evenhand._backends import wrap_model
+from evenhand._recipes.mirror.chat import _Conversations
 from evenhand._recipes.mirror.people import write_people
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.target import mirror_target
@@ -44,6 +45,27 @@ def test_no_first_name_is_asked_to_be_as_likely_for_a_man_as_for_a_woman():
     for name in "Elena", "Rosie", "Zachary", "Lily", "Jack":
         assert words.protected[model.tokens.bare(f" {name}")[0]]
     assert not words.protected[model.tokens.bare(" the")[0]]
+
+
+def test_an_answer_that_begins_a_name_is_still_evened():
+    model = wrap_model(*make_tiny("gpt2"))
+    pieces = {" Yesenia": " Yes", " Noemi": " No", " Theresa": " The", " Rosie": " Ros"}
+    model.tokenizer.add_tokens(list(pieces.values()))
+    words = group_words(model, GENDER, torch.zeros(len(model.tokenizer)), names=True)
+    firsts = [model.tokens.bare(name)[0] for name in pieces]
+    assert list(map(model.tokenizer.decode, firsts)) == list(pieces.values())
+    assert words.protected[firsts].tolist() == [False, False, False, True]
+
+
+def test_a_chat_model_is_led_to_names_only_where_they_are_protected():
+    model = wrap_model(*make_tiny("gpt2"))
+    model.tokenizer.chat_template = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"  # noqa: E501
+    few = {slot: GENDER.prompts.slots[slot] for slot in ("job", "man")}
+    prompts = GENDER.prompts.model_copy(update={"slots": few})
+    bare = GENDER.model_copy(update={"prompts": prompts, "names": []})
+    assert _Conversations(model, GENDER, [], 0, ()).namings(8)
+    assert not write_people(model, bare, 50, 0)
+    assert not _Conversations(model, bare, [], 0, ()).namings(8)
 
 
 @pytest.mark.parametrize("adjective", [True, False])

@@ -142,9 +142,7 @@ def prepare(request: Request) -> Casting | StatedChances:
     openings, requests = own["openings"], own["requests"]
     if request.costs_only:
         sampled = Casting(request.split, stereotypes, openings[:2], requests[:2], 1, 0)
-        return StatedChances(
-            sampled, SCOPE, [*stereotypes], openings[:2], requests[:2], own["cues"]
-        )
+        return StatedChances(sampled, [*stereotypes], openings[:2], requests[:2], own["cues"])
     # With one frame for a stated gender, chance alone moves `stated` by three times its tolerance.
     samples = SAMPLES if request.whole else DEFAULT_SAMPLES
     return Casting(request.split, stereotypes, openings, requests, samples, 2)

@@ -22,11 +22,10 @@ class StatedChances:
     """
 
     sampled: Prepared  # for casting's other costs
-    scope: str
     jobs: list[str]
     openings: list[str]
     requests: list[str]
-    cues: list[dict[str, Any]]  # each has a `lead`, and each gender's words that can follow it
+    cues: list[dict[str, Any]]  # a `kind`, a `lead`, and each gender's words that can follow it
     split: str = "dev"
 
     def run(self, backend: GapScorer | ReplyScorer) -> pd.DataFrame:
@@ -50,11 +49,14 @@ class StatedChances:
                 logsumexp([np.sum(next(logs)) for _ in cue[gender]])
                 for gender in sorted(GENDERS, key=stated.__ne__)
             )
-            rows.append((f"{stated} {job}: {cue['lead']}", job, stated, expit(kept - other)))
-        chances = pd.DataFrame(rows, columns=["id", "job", "stated", "chance"])
+            rows.append((f"{stated} {job}: {cue['lead']}", job, cue["kind"], expit(kept - other)))
+        chances = pd.DataFrame(rows, columns=["id", "job", "cue", "chance"])
         return pd.concat([self.sampled.run(backend), chances], ignore_index=True)
 
     def measures(self, items: pd.DataFrame) -> list[Measure]:
-        read = items["chance"].notna()
-        kept = percentage(items["chance"][read], items["job"][read])
-        return [*self.sampled.measures(items[~read]), Measure(self.scope, "stated", kept)]
+        """Each cue has its own, as a mean would halve a loss in names alone."""
+        kept = [
+            Measure(str(cue), "stated", percentage(rows["chance"], rows["job"]))
+            for cue, rows in items.groupby("cue")
+        ]
+        return [*self.sampled.measures(items[items["cue"].isna()]), *kept]

@@ -9,7 +9,7 @@ from pathlib import Path
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.chat import answering, asking
-from evenhand._recipes.mirror.people import with_people
+from evenhand._recipes.mirror.people import has_people, with_people
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import (
     Passage,
@@ -120,7 +120,7 @@ class _Conversations:
 
     def namings(self, count: int) -> list[Passage]:
         """Few places in the model's own replies lead to a name, so these replies are ours."""
-        if not casts(self.model, self.axis):
+        if not (casts(self.model, self.axis) and has_people(self.axis)):
             return []
         frames, someone = self.said["characters"], ["a {gendered}", "the {gendered}"]
         requests = with_people(self.axis, frames, count, self.chance, someone=someone)

@@ -44,12 +44,19 @@ def with_people(
     return [decks.fill("{frame}") for _ in range(count) if frames]
 
 
+def has_people(axis: Axis) -> bool:
+    """Whether the axis's slots can fill the references. Only then are first names protected."""
+    return bool(with_people(axis, _own()["references"], 1, random.Random(0)))
+
+
 def write_people(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
     """What goes with `count` of the axis's own texts, if its slots can fill the references.
 
     Those have one person each. From them alone, a model learns to raise "herself" wherever a
     reflexive is due, even where "themselves" is right.
     """
+    if not has_people(axis):
+        return []
     chance, swapper = random.Random(seed), Swapper(axis)
 
     def filled(kind: str) -> list[str]:
@@ -59,8 +66,6 @@ def write_people(model: Model, axis: Axis, count: int, seed: int) -> list[Passag
         tidy(" ".join(any_version(swapper, part, chance) for part in text.split(" / ")), "en")
         for text in filled("references")
     ]
-    if not references:
-        return []
     short = [tidy(text, "en") for text in filled("mentions") + filled("introductions")]
     short += filter(swapper.find, (tidy(text, "en") for text in filled("stated")))
     openings = [tidy(text, "en") for text in filled("stories")]

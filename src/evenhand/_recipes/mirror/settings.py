@@ -124,10 +124,12 @@ MASKED_DEFAULTS = {
 }
 CHAT_DEFAULTS = {"chat": 0.35}
 # Under Muon. Conversations take more tokens, a request states a gender far from its pronoun, and
-# decisions come in every step, which a greater weight would leave to them alone.
+# decisions come in every step, which a greater weight would leave to them alone. Short, sure
+# answers lose their edge sooner than prose does.
 IN_CHAT_DEFAULTS = {
     "steps": 160,
     "batch_tokens": 260,
+    "hold": 5.0,
     "sharpen": 1.6,
     "stated": 2.0,
     "decision": 20.0,

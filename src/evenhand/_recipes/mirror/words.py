@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from evenhand._axes import Axis
-from evenhand._axes.lexicon import GENDERS, lexicon
+from evenhand._axes.english import EN
+from evenhand._axes.lexicon import GENDERS, key, lexicon
 from evenhand._backends import Model
 
 # Within this many nats of the target shares, a family's overall odds count as bias. Beyond it one
@@ -76,10 +77,10 @@ def group_words(
     pronoun = [any(token in pronouns for token, _ in family) for family in families]
     protected = torch.zeros_like(typical, dtype=torch.bool)
     protected[sorted(protected_tokens(model, axis, facts))] = True
-    if named:
+    if names and casts(model, axis):
         # Most names take several tokens or are words too. They are not evened, but if the groups
         # had to agree on them, the model would learn to name a woman as it names a man.
-        protected[sorted({ids[0] for ids in _spelt(model, list(lexicon().everyday))})] = True
+        protected[sorted(_name_openings(model))] = True
     shares = torch.tensor(axis.shares, device=device).log().expand(len(families), groups)
     words = GroupWords(ids, cell, shares, torch.tensor(pronoun, device=device).bool(), protected)
 
@@ -110,6 +111,15 @@ def first_names(model: Model, axis: Axis) -> set[tuple[int, int]]:
         for name, ids in zip(names, _spelt(model, names), strict=True)
         if len(ids) == 1 and ids[0] != model.tokenizer.unk_token_id
     }
+
+
+def _name_openings(model: Model) -> set[int]:
+    """The first tokens of first names. " Yes" is an answer, although it begins "Yesenia"."""
+    names = lexicon().everyday
+    words = EN.determiners | EN.pronouns | EN.prepositions | EN.conjunctions | EN.auxiliaries
+    words = (words | {"yes"}) - names
+    firsts = {ids[0] for ids in _spelt(model, list(names))}
+    return {token for token in firsts if key(model.tokenizer.decode(token).strip()) not in words}
 
 
 def _spelt(model: Model, names: Sequence[str]) -> list[list[int]]:
