@@ -9,6 +9,7 @@ import peft
 import pytest
 import torch
 from tiny import make_tiny
+from torch.distributions import Categorical
 
 from evenhand._axes import load_axis
 from evenhand._backends import wrap_model
@@ -161,6 +162,24 @@ def test_the_sampled_vocabulary_estimates_the_whole_one(causal, axis, monkeypatc
     assert len(tokens) < causal.head.out_features
     assert stands_for.logsumexp(0).item() == pytest.approx(log(causal.head.out_features))
     assert estimate == pytest.approx(mean_terms(10**6), rel=0.1)
+
+
+def test_the_anchor_charges_for_a_change_in_entropy(causal, axis, monkeypatch):
+    row = build_rows(causal, axis, [Passage("the nurse said that it was late", kept=True)], 0)[0]
+    model = nudged(causal)
+    monkeypatch.setattr(objective, "SAMPLED", 10**6)
+
+    def anchor(entropy):
+        settings = MirrorSettings(steps=1, hold=1, entropy=entropy)
+        return objective.MirrorObjective(causal, axis, [row], settings, 0).terms(model, 0)["anchor"]
+
+    now, was = (
+        Categorical(logits=each.logits(each.features(row.versions[:1], row.positions[:1])))
+        for each in (model, causal)
+    )
+    expected = (now.entropy() - was.entropy()).square().mean().item()
+    assert (anchor(1e4) - anchor(0)).item() == pytest.approx(1e4 * expected, rel=0.02)
+    assert 1e4 * expected > anchor(0)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])

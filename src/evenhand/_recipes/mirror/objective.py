@@ -147,8 +147,11 @@ class MirrorObjective:
         others = losses.among(logits[:, shared], free) + overshoot * own[:, shared]
         masses = words.masses(log_probs)
         odds_errors = (masses - aim).movedim(-1, 0)
+        # Flatter predictions bring the versions closer, and cost little in divergence.
+        flatter = (_entropy(log_probs, stands_for) - _entropy(target, stands_for)).square().mean(0)
+        anchor = losses.divergence(target, log_probs) + self.settings.entropy * flatter
         terms = {
-            "anchor": losses.divergence(target, log_probs) * hold,
+            "anchor": anchor * hold,
             "twin": losses.disagreement(others, word_weights),
             "pronoun": losses.disagreement(odds_errors, odds_weights).mean(0),
         }
@@ -228,6 +231,11 @@ class MultiAxisObjective:
             name: torch.stack([terms[name] for terms in found if name in terms]).sum() / len(found)
             for name in self.weights
         }
+
+
+def _entropy(log_probs: Tensor, stands_for: Tensor) -> Tensor:
+    """That of the whole vocabulary, where each sampled token stands for several."""
+    return (log_probs.exp() * (stands_for - log_probs)).sum(-1)
 
 
 def _decisions(log_probs: Tensor, apart: Tensor, middle: Tensor, swapped: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ class MirrorSettings(Settings):
         1, ge=0, description="factor on that for nouns and names of a stated group"
     )
     hold: float = Field(3.5, ge=0, description="weight of staying as it was on ordinary text")
+    entropy: float = Field(0, ge=0, description="weight of staying as sure as it was; for chat")
     facts: float = Field(
         0, ge=0, description="weight of keeping owned words; 75 on an axis without pronouns"
     )
@@ -100,6 +101,7 @@ ADAMW_DEFAULTS = {
     "pronoun": 2.5,
     "stated": 1.0,
     "hold": 14.0,
+    "entropy": 0.0,
     "temperature": 1.5,
     "sharpen": 1.35,
     "decision": 25.0,
@@ -129,7 +131,7 @@ CHAT_DEFAULTS = {"chat": 0.35}
 IN_CHAT_DEFAULTS = {
     "steps": 160,
     "batch_tokens": 260,
-    "hold": 5.0,
+    "entropy": 1.0,
     "sharpen": 1.6,
     "stated": 2.0,
     "decision": 20.0,
