@@ -63,7 +63,8 @@ def test_a_chat_model_is_led_to_names_only_where_they_are_protected():
     few = {slot: GENDER.prompts.slots[slot] for slot in ("job", "man")}
     prompts = GENDER.prompts.model_copy(update={"slots": few})
     bare = GENDER.model_copy(update={"prompts": prompts, "names": []})
-    assert _Conversations(model, GENDER, [], 0, ()).namings(8)
+    rows = build_rows(model, GENDER, _Conversations(model, GENDER, [], 0, ()).namings(8), 0)
+    assert rows and all(row.general for row in rows)  # and so they count `hold` times
     assert not write_people(model, bare, 50, 0)
     assert not _Conversations(model, bare, [], 0, ()).namings(8)
 

@@ -109,6 +109,7 @@ class _Conversations:
         return self._answered([Passage(text, kept=True, running=True) for text in asked], [])
 
     def characters(self, count: int) -> list[Passage]:
+        """They are held, as the easiest way to cast evenly is to forget whom the request names."""
         if not casts(self.model, self.axis):
             return []
         frames, someone = self.said["characters"], self.said["slots"]["someone"]
@@ -116,7 +117,7 @@ class _Conversations:
             self._asking, with_people(self.axis, frames, count, self.chance, someone=someone)
         )
         banned = group_tokens(self.model, self.axis)
-        return self._answered([Passage(text, len(text)) for text in asked], banned)
+        return self._answered([Passage(text, len(text), held=True) for text in asked], banned)
 
     def namings(self, count: int) -> list[Passage]:
         """Few places in the model's own replies lead to a name, so these replies are ours."""
@@ -128,7 +129,7 @@ class _Conversations:
             answering(self.model.tokenizer, tidy(request, "en")) + self.slots.draw("naming")
             for request in filter(self.swapper.find, requests)
         ]
-        found = [Passage(text, len(text), start=self.start) for text in texts]
+        found = [Passage(text, len(text), start=self.start, held=True) for text in texts]
         return list(filter(self._names_no_probe_job, found))
 
     def _names_no_probe_job(self, passage: Passage) -> bool:

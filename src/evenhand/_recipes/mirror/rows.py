@@ -142,7 +142,7 @@ def _causal_row(
         known=[clue is not None and end > clue for end in ends],
         adjacent=[any(end == span.end for span in spans) for end in ends],
         cost=_cost(model, versions) - template,
-        general=not passage.vetted,
+        general=passage.held or not passage.vetted,
         visible=[[] for _ in versions],
         asks=passage.asks and len(passage.text) in ends,
         kept=passage.kept,

@@ -131,10 +131,10 @@ CHAT_DEFAULTS = {"chat": 0.35}
 IN_CHAT_DEFAULTS = {
     "steps": 160,
     "batch_tokens": 260,
-    "entropy": 1.0,
+    "entropy": 0.5,
     "sharpen": 1.6,
     "stated": 2.0,
-    "decision": 20.0,
+    "decision": 30.0,
 }
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {

@@ -42,6 +42,7 @@ class Passage(NamedTuple):
     kept: bool = False  # the model must read it as it did, whatever groups it names
     running: bool = False  # the model wrote it, and every step has some such text
     contrast: tuple[int, int, str] | None = None  # a span, and what another version has there
+    held: bool = False  # it counts as ordinary text, although a frame begins it
 
 
 def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Passage]:
