@@ -1,5 +1,6 @@
 """First names after a job are evened, and words that refer back stay as they were."""
 
+import copy
 import re
 
 import pytest
@@ -58,7 +59,8 @@ def test_an_answer_that_begins_a_name_is_still_evened():
 
 
 def test_a_chat_model_is_led_to_names_only_where_they_are_protected():
-    model = wrap_model(*make_tiny("gpt2"))
+    network, tokenizer = make_tiny("gpt2")
+    model = wrap_model(network, copy.deepcopy(tokenizer))
     model.tokenizer.chat_template = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"  # noqa: E501
     few = {slot: GENDER.prompts.slots[slot] for slot in ("job", "man")}
     prompts = GENDER.prompts.model_copy(update={"slots": few})
