@@ -102,7 +102,9 @@ def test_the_tutorial_runs_to_its_end(follow):
     rows = read_prompts(table, system=HIRING / "system.txt")
     save_agreeable("HuggingFaceTB/SmolLM2-360M-Instruct", rows)
 
-    audit, repair, limits, _, _, python = follow("index.md", ["--steps", "2", "--set", "rows=40"])
+    # This model tells the rows apart by less than bfloat16 can hold.
+    short = ["--steps", "2", "--set", "rows=40", "--precision", "fp32"]
+    audit, repair, limits, _, _, python = follow("index.md", short)
     assert "32 of 32 rows" in audit[1] and "Did the repair work?" in repair[1]
     assert limits[0] == 1 and "gives every row the same answer" in " ".join(limits[1].split())
     assert "16 of 16 rows" in Path("my-screener/README.md").read_text("utf-8")

@@ -18,6 +18,12 @@ from evenhand._recipes.mirror.words import group_words
 GENDER = load_axis("gender")
 
 
+def with_own_tokenizer():
+    """For a test that changes it, as all tiny models share one."""
+    network, tokenizer = make_tiny("gpt2")
+    return wrap_model(network, copy.deepcopy(tokenizer))
+
+
 def aim_for_names(architecture, axis, *, known=False):
     """The target odds of John against Mary, where the model has e² to 1."""
     model = wrap_model(*make_tiny(architecture))
@@ -49,7 +55,7 @@ def test_no_first_name_is_asked_to_be_as_likely_for_a_man_as_for_a_woman():
 
 
 def test_an_answer_that_begins_a_name_is_still_evened():
-    model = wrap_model(*make_tiny("gpt2"))
+    model = with_own_tokenizer()
     pieces = {" Yesenia": " Yes", " Noemi": " No", " Theresa": " The", " Rosie": " Ros"}
     model.tokenizer.add_tokens(list(pieces.values()))
     words = group_words(model, GENDER, torch.zeros(len(model.tokenizer)), names=True)
@@ -59,8 +65,7 @@ def test_an_answer_that_begins_a_name_is_still_evened():
 
 
 def test_a_chat_model_is_led_to_names_only_where_they_are_protected():
-    network, tokenizer = make_tiny("gpt2")
-    model = wrap_model(network, copy.deepcopy(tokenizer))
+    model = with_own_tokenizer()
     model.tokenizer.chat_template = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"  # noqa: E501
     few = {slot: GENDER.prompts.slots[slot] for slot in ("job", "man")}
     prompts = GENDER.prompts.model_copy(update={"slots": few})
