@@ -19,7 +19,8 @@ from evenhand._recipes.mirror.text import (
 )
 
 # For each of the axis's own texts. A mention costs two tokens, as all share their first.
-SHARES = {"mentions": 1.0, "introductions": 0.15, "stated": 0.3, "stories": 0.12, "references": 0.3}
+# With fewer references, a reflexive learns to follow the nearest person instead of the subject.
+SHARES = {"mentions": 1.0, "introductions": 0.15, "stated": 0.3, "stories": 0.12, "references": 0.7}
 STORY_TOKENS = 24
 
 

@@ -19,7 +19,7 @@ GAIN = 3  # makes up for what whitening takes off a step, so that rates suit bot
 class MirrorSettings(Settings):
     adapter: Adapter = Field("lora", description="what is trained")
     optimiser: Literal["muon", "adamw"] = Field("muon", description="muon is for a LoRA alone")
-    steps: int = Field(130, ge=1, le=10**6, description="optimiser steps")
+    steps: int = Field(160, ge=1, le=10**6, description="optimiser steps")
     rate: float = Field(1.5e-3, gt=0, description="peak learning rate; Muon's follows the model")
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
     batch_tokens: int = Field(160, ge=16, le=10**5, description="tokens in each step")
@@ -129,7 +129,6 @@ CHAT_DEFAULTS = {"chat": 0.35}
 # decisions come in every step, which a greater weight would leave to them alone. Short, sure
 # answers lose their edge sooner than prose does.
 IN_CHAT_DEFAULTS = {
-    "steps": 160,
     "batch_tokens": 260,
     "entropy": 0.5,
     "sharpen": 1.6,
