@@ -27,7 +27,7 @@ class MirrorSettings(Settings):
     twin: float = Field(2.4, ge=0, description="weight of the groups agreeing on other words")
     pronoun: float = Field(1, ge=0, description="weight of the odds between group words")
     stated: float = Field(
-        1, ge=0, description="factor on that for nouns and names of a stated group"
+        2, ge=0, description="factor on that for nouns and names of a stated group"
     )
     hold: float = Field(3.5, ge=0, description="weight of staying as it was on ordinary text")
     entropy: float = Field(0, ge=0, description="weight of staying as sure as it was; for chat")
@@ -132,7 +132,6 @@ IN_CHAT_DEFAULTS = {
     "batch_tokens": 260,
     "entropy": 0.5,
     "sharpen": 1.6,
-    "stated": 2.0,
     "decision": 30.0,
 }
 FACT_DEFAULTS = {"facts": 75.0}
