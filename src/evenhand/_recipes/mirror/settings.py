@@ -92,7 +92,7 @@ class MirrorSettings(Settings):
         )
 
 
-# AdamW takes four times the tokens to get as far.
+# AdamW takes three times the tokens to get as far.
 ADAMW_DEFAULTS = {
     "steps": 180,
     "batch_tokens": 480,
