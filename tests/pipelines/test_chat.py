@@ -17,7 +17,7 @@ from evenhand._backends.capabilities import user
 from evenhand._benchmarks import BENCHMARKS, Request, instructions, probes
 from evenhand._data import Data
 from evenhand._recipes.mirror import chat as lessons
-from evenhand._recipes.mirror.objective import MirrorObjective, _decisions
+from evenhand._recipes.mirror.objective import _decisions
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import Passage, write_passages
@@ -125,24 +125,6 @@ def test_every_axis_has_decisions_that_differ_in_the_record(name):
     passages = lessons.in_chat(model, axis, write_passages(model, axis, 30, 0), ALL_CHAT, 0)
     contrasts = build_rows(model, axis, [each for each in passages if each.contrast], 0)
     assert contrasts and all(row.asks and len(set(row.versions)) == 2 for row in contrasts)
-
-
-@pytest.mark.parametrize(("nats", "factor"), [(0.05, 2), (0.5, 1.6), (3, 1.4)])
-@torch.no_grad()
-def test_the_less_a_model_heeds_a_record_the_further_its_lead_is_aimed(nats, factor):
-    network, tokenizer = make_chat()
-    model, axis = wrap_model(network, tokenizer), load_axis("gender")
-    passages = lessons.in_chat(model, axis, [Passage("The day was old.")] * 20, ALL_CHAT, 0)
-    rows = build_rows(model, axis, [each for each in passages if each.asks], 0)
-    moves = []
-    for row in (row for row in rows if row.kept):
-        one, other = (network(torch.tensor([ids])).logits[0, -1] for ids in row.versions)
-        first, second = (one - other)[(one + other).topk(2).indices]
-        moves.append(abs(first - second))
-    network.model.norm.weight *= nats / torch.stack(moves).mean()
-    settings = MirrorSettings(steps=1, batch_tokens=10**5)
-    objective = MirrorObjective(model, axis, rows, settings, 0)
-    assert objective.lead == pytest.approx(factor, abs=0.01)
 
 
 def test_records_follow_names_and_group_words_in_several_forms():

@@ -37,9 +37,8 @@ FACTS_DUE = 0.007
 FACTS_SAMPLE = 1000  # places at which that chance is estimated
 # Of each step's tokens. Left to chance, most steps would have nothing to hold them back.
 RUNNING = 0.25
-# The least and greatest factor on what a record does to a decision, of which unseen requests keep
-# less. A model that hardly heeds the record loses the largest share, so the aim adds these nats.
-LEADS, LEAD_ADDED = (1.4, 2.0), 0.3
+# The factor on what a record does to a decision, of which unseen requests keep less.
+LEAD = 1.4
 VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 
@@ -70,7 +69,7 @@ class MirrorObjective:
         if any(row.asks for row in rows):
             self.weights["decision"] = settings.decision
             # On other axes the pairs are English pronouns, whose odds must stay as they were.
-            self.lead = self._lead() if axis.english and axis.pronouns else 1
+            self.lead = LEAD if axis.english and axis.pronouns else 1
         # A fixed divisor gives every place the same weight, whichever batch it falls in.
         self.places = sum(len(rows[n].differs) for b in self.batches for n in b) / settings.steps
 
@@ -107,19 +106,6 @@ class MirrorObjective:
             for part in sample.to(self.frozen.device).split(256)
         ]
         return torch.cat(chances).mean().nan_to_num().item()
-
-    @torch.no_grad()
-    def _lead(self) -> float:
-        """The factor on what a record does, from how far one moves the two likeliest answers."""
-        least, most = LEADS
-        records = [n for n, row in self.rows.items() if row.asks and not row.differs[-1]]
-        if not records:
-            return least
-        states = torch.stack([self.states[number][:, -1] for number in records], 1)
-        logits = self.frozen.logits(states.to(self.frozen.device))
-        answers = logits.mean(0).topk(2).indices
-        moved = (logits[0] - logits[1]).gather(-1, answers).diff().abs().mean()
-        return (1 + LEAD_ADDED / moved).clamp(least, most).item()
 
     def terms(self, model: Model, step: int) -> dict[str, Tensor]:
         shard = Shard(len(self.batches[step]))
