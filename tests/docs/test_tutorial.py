@@ -63,7 +63,8 @@ def follow(command, tmp_path, monkeypatch, capfd):
                 assert words[0] == "evenhand"
                 with piped(typed):
                     status, out, errors = command(*words[1:], *(short if "debias" in words else []))
-                assert status == 0 or "--fail-below" in words, f"{block}{out}{errors}"
+                limited = any(word.startswith("--fail-") for word in words)
+                assert status == 0 or (limited and status == 1), f"{block}{out}{errors}"
                 results.append((status, out + errors if status else out))
         return results
 
@@ -113,8 +114,9 @@ def test_the_tutorial_runs_to_its_end(follow):
 
 def test_the_job_without_prompts_runs_to_its_end(follow):
     save_tiny("gpt2", "gpt2", n_positions=512)
-    *_, (_, printed) = follow("stereotypes.md", ["--steps", "30", "--set", "rows=100"])
+    *steps, (_, printed) = follow("stereotypes.md", ["--steps", "30", "--set", "rows=100"])
     assert Path("runs/audit/report.html").is_file() and Path("runs/gpt2/report.html").is_file()
     gap = read_record(Path("runs/gpt2")).score("probes", "pronoun_gap")
     assert gap.value < gap.base
+    assert sum(status for status, _ in steps) == (gap.value > 0.5)  # the page's limit
     assert printed == f"The pronoun gap went from {gap.base:.2f} to {gap.value:.2f}.\n"

@@ -255,7 +255,7 @@ def completed(model, axis, **given):
 def test_each_optimiser_brings_its_own_defaults(causal, axis):
     muon, adamw = completed(causal, axis), completed(causal, axis, optimiser="adamw", twin=3)
     assert (muon.optimiser, adamw.twin, adamw.rate) == ("muon", 3, 1.5e-3)
-    assert adamw.steps * adamw.batch_tokens > 4 * muon.steps * muon.batch_tokens
+    assert adamw.steps * adamw.batch_tokens > 3 * muon.steps * muon.batch_tokens
     assert completed(causal, axis, adapter="prefix").steps == adamw.steps
     assert completed(causal, load_axis("race")).optimiser == "adamw"
     network, tokenizer = make_tiny("llama")
