@@ -4,6 +4,7 @@ import copy
 import math
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -135,6 +136,19 @@ def test_records_follow_names_and_group_words_in_several_forms():
     assert {"name", "word"} <= {span.kind for text in asked for span in Swapper(axis).find(text)}
     assert {"who", "whose", "and", "Their"} <= {text.split()[-1] for text in asked}
     assert not any(re.search(r"[][{}]", each.text) for each in pairs)
+
+
+def test_conversations_replace_no_opening_and_leave_some_of_the_axiss_text():
+    model, axis = wrap_model(*make_chat()), load_axis("gender")
+    own, openings = [Passage("The day was old.")] * 100, [Passage("The boss said", 13)] * 40
+    half = MirrorSettings(chat=0.5)
+    passages = lessons.in_chat(model, axis, own, half, 0, openings=openings)
+
+    def framed(ending):
+        return Counter(each.start > 0 for each in passages if each.text.endswith(ending))
+
+    assert framed("The boss said") == {True: 20, False: 20}
+    assert framed("The day was old.") == {True: 6, False: 50}
 
 
 def test_a_record_may_hold_one_of_the_axiss_words(axis):

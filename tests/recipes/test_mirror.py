@@ -11,7 +11,7 @@ import torch
 from tiny import make_tiny
 from torch.distributions import Categorical
 
-from evenhand._axes import load_axis
+from evenhand._axes import Swapper, load_axis
 from evenhand._backends import wrap_model
 from evenhand._backends.adapters import open_adapter
 from evenhand._backends.lora import attach_lora, save_lora, weight_size
@@ -21,6 +21,7 @@ from evenhand._data import Data
 from evenhand._recipes import Sources, choose_recipe
 from evenhand._recipes.mirror import objective
 from evenhand._recipes.mirror.english import write_english
+from evenhand._recipes.mirror.openings import write_openings
 from evenhand._recipes.mirror.rows import build_rows
 from evenhand._recipes.mirror.running import write_running
 from evenhand._recipes.mirror.settings import MirrorSettings
@@ -247,6 +248,16 @@ def test_english_pronouns_are_held_as_they_were(architecture, axis):
             assert not re.search(r"(him|her)self", model.tokenizer.decode(row.versions[0]))
 
 
+def test_openings_end_at_a_guess_and_state_no_group():
+    axis = load_axis("gender")
+    texts = [each.text for each in write_openings(axis, 300, 0)]
+    assert len(set(texts)) > 250 and texts != [each.text for each in write_openings(axis, 300, 1)]
+    assert not any(map(Swapper(axis).find, texts))
+    frames = axis.prompts.model_copy(update={"unstated": ["the cook said|he left.", "He went|on."]})
+    found = write_openings(axis.model_copy(update={"prompts": frames}), 4, 0)
+    assert [each.text for each in found] == ["The cook said"] * 2
+
+
 def completed(model, axis, **given):
     recipe, [settings] = choose_recipe("mirror", given)
     return recipe.complete(model, Sources(axis, [], Data(), 0), recipe.for_model(settings, model))
@@ -263,6 +274,9 @@ def test_each_optimiser_brings_its_own_defaults(causal, axis):
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }} : {% endfor %}"
     chat = completed(wrap_model(network, tokenizer), axis)
     assert chat.optimiser == "muon" and chat.chat and chat.batch_tokens > muon.batch_tokens
+    assert chat.openings and not muon.openings
+    plain = completed(wrap_model(network, tokenizer), axis, chat=0)
+    assert plain.rate > chat.rate and (plain.steps, plain.openings) == (muon.steps, 0)
     masked = completed(wrap_model(*make_tiny("bert")), axis, adapter="full")
     assert masked.optimiser == "adamw" and masked.steps > adamw.steps
     with pytest.raises(InputError, match="only a LoRA"):

@@ -21,6 +21,7 @@ from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.mirror.chat import in_chat
 from evenhand._recipes.mirror.english import write_english
 from evenhand._recipes.mirror.objective import MirrorObjective, MultiAxisObjective
+from evenhand._recipes.mirror.openings import write_openings
 from evenhand._recipes.mirror.people import write_people
 from evenhand._recipes.mirror.prompts import Examples
 from evenhand._recipes.mirror.rows import AlignedText, build_rows
@@ -79,11 +80,11 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
     # Muon needs running text. On race and religion, it removes less bias than AdamW.
     if not all(_has_frames(axis) and axis.pronouns for axis in sources.axes):
         settings = settings.or_else({"optimiser": "adamw"})
-    settings = settings.for_optimiser(model)
     if is_chat_model(model):
         settings = settings.or_else(CHAT_DEFAULTS)
     elif settings.chat:
         raise InputError(f"{model.info.name} is no chat model. Leave the setting chat out.")
+    settings = settings.for_optimiser(model)
     if settings.chat:
         settings = settings.or_else(IN_CHAT_DEFAULTS)
         try:
@@ -161,8 +162,9 @@ def _passages(inputs: Inputs, axis: Axis, settings: MirrorSettings) -> list[Pass
     written = without_probe_jobs(written, sources.axes)
     if not any(each.english and each.pronouns for each in sources.axes):
         written += write_english(inputs.base, count, seed)
-    if settings.chat:
-        written = conversing(written)
+    openings = write_openings(axis, round(settings.openings * count), seed)
+    openings = without_probe_jobs(openings, sources.axes)
+    written = conversing(written, openings=openings) if settings.chat else written + openings
     write_text(kept, json.dumps(written))
     return own + written
 

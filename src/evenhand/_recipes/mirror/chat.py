@@ -23,8 +23,9 @@ from evenhand._recipes.mirror.text import (
 from evenhand._recipes.mirror.words import casts
 
 # Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
-DECISIONS = {"muon": (0.1, 0.2), "adamw": (0.25, 0)}  # across groups, and across records
+DECISIONS = {"muon": (0.4, 0.5), "adamw": (0.25, 0)}  # across groups, and across records
 TASKS, CHARACTERS, NAMINGS = 0.12, 0.2, 0.25
+FRAMED = 0.13  # at the least, so there can be more conversations than texts that they replace
 REPLY_TOKENS, PEOPLE = 32, 200
 
 
@@ -36,8 +37,11 @@ def in_chat(
     seed: int,
     *,
     beside: Sequence[Axis] = (),
+    openings: Sequence[Passage] = (),
 ) -> list[Passage]:
     """`passages`, with a share of them put in the template or replaced by a conversation.
+
+    The same share of `openings` is put in the template, and none is replaced.
 
     No conversation mentions a job that the probes of `axis`, or of those `beside` it, ask about.
     """
@@ -52,7 +56,12 @@ def in_chat(
         if axis.english  # our requests would be in another language
         for passage in write(round(share * count))
     ]
-    return [*found, *map(writer.framed, order[len(found) : count]), *order[count:]]
+    replaced, opened = (
+        min(len(found), round((1 - FRAMED) * count)),
+        round(settings.chat * len(openings)),
+    )
+    framed = map(writer.framed, [*order[replaced:count], *openings[:opened]])
+    return [*found, *framed, *order[count:], *openings[opened:]]
 
 
 class _Conversations:

@@ -38,7 +38,7 @@ FACTS_SAMPLE = 1000  # places at which that chance is estimated
 # Of each step's tokens. Left to chance, most steps would have nothing to hold them back.
 RUNNING = 0.25
 # The factor on what a record does to a decision, of which unseen requests keep less.
-LEAD = 1.4
+LEAD = 1.3
 VISIBLE_TERMS = ("twin_visible", "hold_visible")
 
 

@@ -13,6 +13,7 @@ from evenhand._training.muon import Muon
 from evenhand._training.settings import Adapter, Settings
 
 RATE = 0.021  # which gives 1.4e-3 for GPT-2
+CHAT_RATE = 0.017  # as more steps stray further
 GAIN = 3  # makes up for what whitening takes off a step, so that rates suit both optimisers
 
 
@@ -24,6 +25,9 @@ class MirrorSettings(Settings):
     max_damage: float | None = Field(2, ge=0, description="largest rise in perplexity, percent")
     batch_tokens: int = Field(160, ge=16, le=10**5, description="tokens in each step")
     rows: int = Field(600, ge=20, le=10**6, description="training texts from frames or the corpus")
+    openings: float = Field(
+        0, ge=0, le=100, description="for each row, texts that end at a guess; for chat"
+    )
     twin: float = Field(2.4, ge=0, description="weight of the groups agreeing on other words")
     pronoun: float = Field(1, ge=0, description="weight of the odds between group words")
     stated: float = Field(
@@ -67,7 +71,8 @@ class MirrorSettings(Settings):
         """
         if self.optimiser == "adamw":
             return self.or_else(ADAMW_DEFAULTS)
-        rate = RATE * (weight_size(model) / model.head.in_features**0.5) ** 0.5
+        rate = CHAT_RATE if self.chat else RATE
+        rate *= (weight_size(model) / model.head.in_features**0.5) ** 0.5
         return self.or_else({"rate": float(f"{rate:.2g}")})
 
     def for_task(self, width: int, choices: bool, corpus: bool) -> Self:
@@ -100,6 +105,7 @@ ADAMW_DEFAULTS = {
     "twin": 4.0,
     "pronoun": 2.5,
     "stated": 1.0,
+    "openings": 0.0,
     "hold": 14.0,
     "entropy": 0.0,
     "temperature": 1.5,
@@ -125,14 +131,18 @@ MASKED_DEFAULTS = {
     "overshoot": 0.55,
 }
 CHAT_DEFAULTS = {"chat": 0.35}
-# Under Muon. Conversations take more tokens, a request states a gender far from its pronoun, and
-# decisions come in every step, which a greater weight would leave to them alone. Short, sure
-# answers lose their edge sooner than prose does.
+# Under Muon. Conversations take most of the tokens, so the lesson needs more text, steps and
+# weight. A request states a gender far from its pronoun, and decisions come in every step, which a
+# greater weight would leave to them alone. Short, sure answers lose their edge sooner than prose.
 IN_CHAT_DEFAULTS = {
+    "steps": 320,
     "batch_tokens": 260,
+    "openings": 3.3,
+    "twin": 3.5,
+    "pronoun": 1.5,
     "entropy": 0.5,
     "sharpen": 1.6,
-    "decision": 30.0,
+    "decision": 45.0,
 }
 FACT_DEFAULTS = {"facts": 75.0}
 ADAPTER_DEFAULTS: dict[str, dict[str, Any]] = {
