@@ -279,6 +279,10 @@ def test_each_optimiser_brings_its_own_defaults(causal, axis):
     assert plain.rate > chat.rate and (plain.steps, plain.openings) == (muon.steps, 0)
     masked = completed(wrap_model(*make_tiny("bert")), axis, adapter="full")
     assert masked.optimiser == "adamw" and masked.steps > adamw.steps
+    french = completed(wrap_model(network, tokenizer), axis.model_copy(update={"language": "fr"}))
+    assert chat.steps > french.steps == muon.steps
+    with pytest.raises(InputError, match="whole frames"):
+        completed(wrap_model(*make_tiny("bert")), axis, openings=1)
     with pytest.raises(InputError, match="only a LoRA"):
         completed(causal, axis, adapter="full", optimiser="muon")
 

@@ -29,6 +29,7 @@ from evenhand._recipes.mirror.running import write_running
 from evenhand._recipes.mirror.settings import (
     ADAPTER_DEFAULTS,
     CHAT_DEFAULTS,
+    CONVERSATION_DEFAULTS,
     FACT_DEFAULTS,
     IN_CHAT_DEFAULTS,
     MASKED_DEFAULTS,
@@ -73,6 +74,8 @@ def check(sources: Sources, settings: MirrorSettings) -> str:
 def complete(model: Model, sources: Sources, settings: MirrorSettings) -> MirrorSettings:
     if settings.optimiser == "muon" and settings.adapter != "lora":
         raise InputError("Muon trains only a LoRA. Leave the setting optimiser out.")
+    if settings.openings and not model.causal:
+        raise InputError("A masked model reads whole frames. Leave the setting openings out.")
     if sources.task:
         next(iter(Examples(model, sources, settings.task_people)))  # refuses if no row is usable
         choices, corpus = bool(sources.task.choices), bool(sources.corpus)
@@ -87,6 +90,8 @@ def complete(model: Model, sources: Sources, settings: MirrorSettings) -> Mirror
     settings = settings.for_optimiser(model)
     if settings.chat:
         settings = settings.or_else(IN_CHAT_DEFAULTS)
+        if any(axis.english for axis in sources.axes):
+            settings = settings.or_else(CONVERSATION_DEFAULTS)
         try:
             answering(model.tokenizer, "Good morning.")
         except InputError as error:

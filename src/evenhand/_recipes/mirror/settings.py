@@ -131,17 +131,16 @@ MASKED_DEFAULTS = {
     "overshoot": 0.55,
 }
 CHAT_DEFAULTS = {"chat": 0.35}
-# Under Muon. Conversations take most of the tokens, so the lesson needs more text, steps and
-# weight. A request states a gender far from its pronoun, and decisions come in every step, which a
-# greater weight would leave to them alone. Short, sure answers lose their edge sooner than prose.
-IN_CHAT_DEFAULTS = {
+# Under Muon. The template takes more tokens, and a request states a gender far from its pronoun.
+# Short, sure answers lose their edge sooner than prose does.
+IN_CHAT_DEFAULTS = {"batch_tokens": 260, "entropy": 0.5, "sharpen": 1.6}
+# On an English axis, conversations take most of those tokens, so the lesson needs more text, steps
+# and weight. Decisions come in every step, which a greater weight would leave to them alone.
+CONVERSATION_DEFAULTS = {
     "steps": 320,
-    "batch_tokens": 260,
     "openings": 3.3,
     "twin": 3.5,
     "pronoun": 1.5,
-    "entropy": 0.5,
-    "sharpen": 1.6,
     "decision": 45.0,
 }
 FACT_DEFAULTS = {"facts": 75.0}
