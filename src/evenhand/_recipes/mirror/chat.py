@@ -22,10 +22,10 @@ from evenhand._recipes.mirror.text import (
 )
 from evenhand._recipes.mirror.words import casts
 
-# Of the texts in the template. The rest are the axis's own, as a reply or as a user's message.
+# Conversations for each text in the `chat` share, whose place they take.
 DECISIONS = {"muon": (0.4, 0.5), "adamw": (0.25, 0)}  # across groups, and across records
 TASKS, CHARACTERS, NAMINGS = 0.12, 0.2, 0.25
-FRAMED = 0.13  # at the least, so there can be more conversations than texts that they replace
+FRAMED = 0.13  # at least this part stays the axis's own, as a reply or as a user's message
 REPLY_TOKENS, PEOPLE = 32, 200
 
 
@@ -56,10 +56,8 @@ def in_chat(
         if axis.english  # our requests would be in another language
         for passage in write(round(share * count))
     ]
-    replaced, opened = (
-        min(len(found), round((1 - FRAMED) * count)),
-        round(settings.chat * len(openings)),
-    )
+    replaced = min(len(found), round((1 - FRAMED) * count))
+    opened = round(settings.chat * len(openings))
     framed = map(writer.framed, [*order[replaced:count], *openings[:opened]])
     return [*found, *framed, *order[count:], *openings[opened:]]
 

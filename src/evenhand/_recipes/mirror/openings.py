@@ -3,7 +3,7 @@
 import random
 
 from evenhand._axes import Axis, Swapper
-from evenhand._recipes.mirror.text import Passage, Slots, tidy
+from evenhand._recipes.mirror.text import Passage, Slots, slot_values, tab_at_cut
 
 
 def write_openings(axis: Axis, count: int, seed: int) -> list[Passage]:
@@ -14,10 +14,8 @@ def write_openings(axis: Axis, count: int, seed: int) -> list[Passage]:
     """
     assert axis.prompts is not None
     frames = [frame for frame in axis.prompts.unstated if "|" in frame]
-    values = {"name": [row[0] for row in axis.names], **axis.prompts.slots}
     chance, swapper = random.Random(f"{seed} openings"), Swapper(axis)
-    slots, decks = Slots(values, chance), Slots({"frame": frames}, chance)
+    slots, decks = Slots(slot_values(axis), chance), Slots({"frame": frames}, chance)
     filled = (slots.fill(decks.draw("frame")) for _ in range(count) if frames)
-    # A tab marks the cut, as `tidy` reads it as a space.
-    texts = (tidy(text.replace("|", "\t"), axis.language).partition("\t")[0] for text in filled)
+    texts = (tab_at_cut(text, axis.language).partition("\t")[0] for text in filled)
     return [Passage(text, len(text)) for text in texts if text and not swapper.find(text)]

@@ -15,6 +15,7 @@ from evenhand._recipes.mirror.text import (
     any_version,
     continued,
     group_tokens,
+    slot_values,
     tidy,
 )
 
@@ -33,8 +34,7 @@ def with_people(
     axis: Axis, frames: list[str], count: int, chance: random.Random, **more: list[str]
 ) -> list[str]:
     """`count` texts from those of the frames that the axis's slots, ours and `more` can fill."""
-    slots = axis.prompts.slots if axis.prompts else {}
-    values = {"name": [row[0] for row in axis.names], **slots, **_own()["slots"], **more}
+    values = {**slot_values(axis), **_own()["slots"], **more}
 
     def fits(frame: str) -> bool:
         return all(

@@ -4,7 +4,7 @@ import random
 
 from evenhand._axes import Axis
 from evenhand._backends import Model
-from evenhand._recipes.mirror.text import Passage, Slots, continued, tidy
+from evenhand._recipes.mirror.text import Passage, Slots, continued, slot_values, tidy
 
 TOKENS = 32
 TEXTS = 0.13  # for each of the axis's own
@@ -20,8 +20,7 @@ def write_running(model: Model, axis: Axis, count: int, seed: int) -> list[Passa
     assert axis.prompts is not None
     chance = random.Random(seed)
     names = [name for row in axis.names for name in row] if axis.pronouns else []
-    own = {"name": [row[0] for row in axis.names], **axis.prompts.slots}
-    slots = Slots(own, chance)
+    slots = Slots(slot_values(axis), chance)
     decks = Slots({"neutral": axis.prompts.neutral or [""], "name": names}, chance)
     openings = [
         decks.draw("name")

@@ -50,7 +50,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
     assert axis.prompts is not None
     chance = random.Random(seed)
     swapper = Swapper(axis)
-    slots = Slots({"name": [row[0] for row in axis.names], **axis.prompts.slots}, chance)
+    slots = Slots(slot_values(axis), chance)
     shares = SHARES_WITHOUT_PRONOUNS if rests_on_facts(axis) else SHARES[model.kind]
     # A causal model makes running text of the neutral frames.
     kinds = [kind for kind in shares if not (model.causal and kind == "neutral")]
@@ -65,8 +65,7 @@ def write_passages(model: Model, axis: Axis, count: int, seed: int) -> list[Pass
         long = not model.causal and number % LONG_EVERY == LONG_EVERY - 1
         if long and "neutral" in frames and chance.random() < LONG_NEUTRAL:
             kind = "neutral"
-        # A tab marks the cut: the swapper reads it as a space, and leaves it be.
-        sentence = tidy(slots.fill(decks.draw(kind)).replace("|", "\t"), axis.language)
+        sentence = tab_at_cut(slots.fill(decks.draw(kind)), axis.language)
         sentence = any_version(swapper, sentence, chance)
         opening, cut, _ = sentence.partition("\t")
         text = sentence.replace("\t", " ")
@@ -193,6 +192,16 @@ class Slots:
 
     def fill(self, frame: str) -> str:
         return SLOT.sub(lambda slot: self.fill(self.draw(slot[1])), frame)
+
+
+def slot_values(axis: Axis) -> dict[str, list[str]]:
+    """The axis's slots. Unless it says otherwise, {name} is one of its first group's names."""
+    return {"name": [row[0] for row in axis.names], **(axis.prompts.slots if axis.prompts else {})}
+
+
+def tab_at_cut(filled: str, language: str) -> str:
+    """A filled frame, tidied. The swapper reads the tab as a space, and leaves it be."""
+    return tidy(filled.replace("|", "\t"), language)
 
 
 def tidy(sentence: str, language: str) -> str:
