@@ -88,6 +88,21 @@ def test_the_head_in_parts_gives_the_whole_softmax_and_its_gradient(architecture
     assert torch.allclose(*slopes, atol=1e-5)
 
 
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "bert"])
+def test_the_rough_head_is_close_however_much_the_words_share(architecture, monkeypatch):
+    monkeypatch.setitem(head.WORDS_AT_ONCE, "cpu", 37)
+    model = wrap_model(*make_tiny(architecture))
+    features = 2 * torch.randn(7, 32)
+    features[:, 0], model.head.weight.data[:, 0] = 200, -0.5  # as in GPT-2
+    features.requires_grad_()
+    rows, targets, weights = torch.randint(7, (20,)), torch.randint(150, (20,)), torch.randn(20)
+    found = head.log_probs(model, features, rows, targets, rough=True)
+    expected = model.logits(features).log_softmax(-1)[rows, targets]
+    assert torch.allclose(found, expected, atol=0.03) and not found.equal(expected)
+    slopes = [torch.autograd.grad(each, features, weights)[0] for each in (found, expected)]
+    assert (slopes[0] - slopes[1]).norm() < 0.01 * slopes[1].norm()
+
+
 @pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])
 def test_states_are_the_last_hidden_layer(architecture):
     network, tokenizer = make_tiny(architecture)

@@ -12,7 +12,7 @@ from tiny import make_tiny
 import evenhand
 from evenhand import InputError
 from evenhand._axes import Swapper, load_axis
-from evenhand._backends import wrap_model
+from evenhand._backends import prefix_attention, wrap_model
 from evenhand._data import Data
 from evenhand._pipelines.validation import Validation
 from evenhand._recipes import Inputs, Sources, alignment
@@ -197,6 +197,20 @@ def test_dropout_is_drawn_by_step_and_never_outlasts_it(rate, axis, options, tmp
     assert first == again != second
     assert len(set(losses("prefix", False))) == 1
     assert len(set(losses("lora", True))) == (2 if rate else 1)
+
+
+def test_attention_under_a_prefix_drops_its_share_and_keeps_its_mean():
+    torch.manual_seed(0)
+    query, key = torch.randn(2, 1, 3, 99, 8)
+    value = torch.eye(99).expand(1, 3, -1, -1)  # so that the output is the weights themselves
+    unchanged = {prefix_attention.NAME: lambda *inputs: inputs[:3]}
+    plain, dropped = (
+        prefix_attention._attend(torch.nn.Module(), query, key, value, None, rate, **unchanged)[0]
+        for rate in (0, 0.1)
+    )
+    kept = dropped != 0
+    assert kept.float().mean() == pytest.approx(0.9, abs=0.006)
+    assert torch.allclose(dropped[kept], plain[kept] / 0.9, atol=1e-6)
 
 
 def test_a_run_that_began_before_dropout_was_a_setting_resumes_without_it(

@@ -10,17 +10,32 @@ WORDS_AT_ONCE = {"cpu": 2048}  # their logits stay in a processor's cache
 ACCELERATOR_WORDS_AT_ONCE = 16_384
 
 
-def log_probs(model: Model, features: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
-    """`model.logits(features).log_softmax(-1)[rows, targets]`, and its gradient."""
+def log_probs(
+    model: Model, features: Tensor, rows: Tensor, targets: Tensor, *, rough: bool = False
+) -> Tensor:
+    """`model.logits(features).log_softmax(-1)[rows, targets]`, and its gradient.
+
+    `rough` lets a frozen head work in bfloat16, which errs by hundredths of a nat.
+    """
     if isinstance(model, SelfDebiased):
         return model.log_probs(features, rows, targets)
     if torch.is_grad_enabled() and any(weight.requires_grad for weight in model.head.parameters()):
         return model.logits(features).log_softmax(-1)[rows, targets]
     words, columns = targets.unique(return_inverse=True)
-    return model.logits(features, words)[rows, columns] - _normalisers(model, features)[rows]
+    normalisers = _normalisers(model, features, rough)
+    return model.logits(features, words)[rows, columns] - normalisers[rows]
 
 
-def _normalisers(model: Model, features: Tensor) -> Tensor:
+def _rough_logits(model: Model, features: Tensor, words: slice) -> Tensor:
+    """What all the words share stays in float32: GPT-2's logits lie near -100, a few apart."""
+    weight, bias = model.head.weight[words], model.head.bias
+    shared = weight.mean(0)
+    own = features.bfloat16() @ (weight - shared).bfloat16().T
+    logits = own.float().add_((features @ shared)[:, None])
+    return model.scaled(logits if bias is None else logits + bias[words])
+
+
+def _normalisers(model: Model, features: Tensor, rough: bool) -> Tensor:
     """Each row's log-sum-exp over the vocabulary, under a frozen head.
 
     A row's gradient is as small as the row, so it is taken here, while the logits are at hand.
@@ -30,7 +45,8 @@ def _normalisers(model: Model, features: Tensor) -> Tensor:
     total = features.new_full((len(features), 1), -torch.inf)
     slope = torch.zeros_like(features)
     for start in range(0, model.head.out_features, size):
-        logits = model.logits(leaf, slice(start, start + size))
+        words = slice(start, start + size)
+        logits = _rough_logits(model, leaf, words) if rough else model.logits(leaf, words)
         values = logits.detach()
         peak = values.amax(-1, keepdim=True).clamp(min=torch.finfo(values.dtype).min)
         odds = values.sub_(peak).exp_()

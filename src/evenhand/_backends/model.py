@@ -239,7 +239,10 @@ class Model:
         bias: Tensor | None = self.head.bias
         if words is not None:
             weight, bias = weight[words], None if bias is None else bias[words]
-        logits = nn.functional.linear(features, weight, bias)
+        return self.scaled(nn.functional.linear(features, weight, bias))
+
+    def scaled(self, logits: Tensor) -> Tensor:
+        """The head's output, with whatever factor or cap the architecture then applies."""
         config = self.config
         scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
         if scale != 1:

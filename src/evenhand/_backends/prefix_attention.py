@@ -6,6 +6,7 @@ Here it joins inside the attention function, so masks and caches are built for t
 
 import inspect
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any
 
 import torch
@@ -164,13 +165,23 @@ def _attend(
         mask = query.new_zeros(mask.shape).masked_fill(~mask, torch.finfo(query.dtype).min)
     extend: Extend = named[NAME]
     key, value, mask = extend(key, value, mask, sliding_window)
-    if softcap is None:
+    if softcap is None and not (dropout and query.device.type == "cpu"):
         return sdpa_attention_forward(module, query, key, value, mask, dropout, scaling)
     key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], dim=1) for x in (key, value))
     scores = query @ key.mT * (scaling or query.shape[-1] ** -0.5)
-    weights = (torch.tanh(scores / softcap) * softcap + mask).softmax(-1, dtype=torch.float32)
-    weights = nn.functional.dropout(weights.to(value.dtype), dropout)
-    return (weights @ value).transpose(1, 2).contiguous(), None
+    if softcap is not None:
+        scores = torch.tanh(scores / softcap) * softcap
+    weights = (scores + mask).softmax(-1, dtype=torch.float32).to(value.dtype)
+    if dropout:
+        weights = weights * _kept(weights, dropout)
+    return (weights @ value / (1 - dropout)).transpose(1, 2).contiguous(), None
+
+
+def _kept(weights: Tensor, rate: float) -> Tensor:
+    """A dropout mask that takes four choices from each random number, as they are slow to draw."""
+    bits = weights.new_empty(ceil(weights.numel() / 4), dtype=torch.long).random_(-(2**63), None)
+    draws = bits.view(torch.int16)[: weights.numel()].view(weights.shape)
+    return (draws >= round((rate - 0.5) * 2**16)).to(weights.dtype)
 
 
 AttentionInterface.register(NAME, _attend)

@@ -71,6 +71,7 @@ class AlignmentObjective:
             features,
             index([place for ids in versions for place in state[ids]]),
             index([token for ids in versions for token in ids[1:]]),
+            rough=model.bf16 and settings.dropout,  # whose noise is far greater
         )
         totals = torch.stack([part.sum() for part in nll.split(lengths.tolist())])
         divisor = lengths if settings.sequence == "token" else settings.temperature
