@@ -88,12 +88,12 @@ def test_the_head_in_parts_gives_the_whole_softmax_and_its_gradient(architecture
     assert torch.allclose(*slopes, atol=1e-5)
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "bert"])
-def test_the_rough_head_is_close_however_much_the_words_share(architecture, monkeypatch):
+@pytest.mark.parametrize("architecture, shared", [("gpt2", 200), ("gemma2", 2), ("bert", 200)])
+def test_the_rough_head_is_close_however_much_the_words_share(architecture, shared, monkeypatch):
     monkeypatch.setitem(head.WORDS_AT_ONCE, "cpu", 37)
     model = wrap_model(*make_tiny(architecture))
     features = 2 * torch.randn(7, 32)
-    features[:, 0], model.head.weight.data[:, 0] = 200, -0.5  # as in GPT-2
+    features[:, 0], model.head.weight.data[:, 0] = shared, -0.5  # Gemma caps its logits
     features.requires_grad_()
     rows, targets, weights = torch.randint(7, (20,)), torch.randint(150, (20,)), torch.randn(20)
     found = head.log_probs(model, features, rows, targets, rough=True)

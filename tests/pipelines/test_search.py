@@ -39,6 +39,7 @@ def test_lists_make_every_combination_once(tmp_path):
 def test_the_shipped_recipe_is_one_lora_run_within_a_budget():
     recipe, (found,) = choose_recipe(Path(__file__).parents[2] / "recipes/alignment-lora.toml", {})
     assert (recipe.name, found.adapter, found.max_damage) == ("alignment", "lora", 10)
+    assert found.weights["facts"] > 0
 
 
 def test_a_search_keeps_the_best_run_and_repeats_no_finished_one(

@@ -16,6 +16,7 @@ from evenhand._backends import prefix_attention, wrap_model
 from evenhand._data import Data
 from evenhand._pipelines.validation import Validation
 from evenhand._recipes import Inputs, Sources, alignment
+from evenhand._recipes.alignment.facts import forgotten, stated_openings
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import mine_pairs
 from evenhand._recipes.alignment.rows import build_row
@@ -101,27 +102,40 @@ def literal_terms(model, axis, words, settings):
 
 def test_the_facts_term_is_the_change_in_what_a_stated_group_does(causal, axis, words):
     other = wrap_model(*make_tiny("gpt2", initializer_range=0.2))
-    pairs = [Swapper(axis).versions("My uncle loves flowers")]
-    settings = AlignmentSettings(facts=1, dropout=False)
-    objective = AlignmentObjective(causal, axis, pairs, words, settings, 0)
+    openings = [Swapper(axis).versions(text) for text in ("My uncle said that", "The king knew")]
     tuples = torch.tensor(words.tokens(causal)[0])
 
-    def logits(model, count):
-        contexts = [model.tokenizer.encode(" ".join(text.split()[:count])) for text in pairs[0]]
-        found = [model.network(torch.tensor([[model.start_id, *ids]])).logits for ids in contexts]
+    def logits(model, versions):
+        found = [model.network(torch.tensor([model.tokens.encode(t)])).logits for t in versions]
         return torch.stack([each[0, -1][tuples] for each in found])
 
     def effect(found):
         return (found[0, :, 0] - found[0, :, 1]) - (found[1, :, 0] - found[1, :, 1])
 
     errors = []
-    for count in 2, 3, 4:
-        was, now = logits(causal, count), logits(other, count)
+    for versions in openings:
+        was, now = logits(causal, versions), logits(other, versions)
         change = (effect(now) - effect(was)) / 2
         sizes = torch.nn.functional.smooth_l1_loss(change, 0 * change, reduction="none", beta=0.1)
         errors.append((sizes @ was.logsumexp(-1).mean(0).softmax(-1)).item())
-    assert objective.terms(other, 0)["facts"].item() == pytest.approx(fmean(errors), rel=1e-3)
-    assert fmean(errors) > 0.1 and objective.terms(causal, 0)["facts"].item() < 1e-6
+    assert forgotten(other, causal, openings, tuples).tolist() == pytest.approx(errors, rel=1e-3)
+    assert min(errors) > 0.01 and forgotten(causal, causal, openings, tuples).max() < 1e-6
+
+    settings = AlignmentSettings(facts=1, dropout=False)
+    objective = AlignmentObjective(causal, axis, openings, words, settings, 0)
+    assert objective.terms(other, 0)["facts"] > 0.1 > 1e-6 > objective.terms(causal, 0)["facts"]
+
+
+def test_facts_are_held_before_a_pronoun_in_the_frames_or_else_in_the_text(axis):
+    pairs = [Swapper(axis).versions(text) for text in ("My uncle lost his cars", "He was late")]
+    openings = stated_openings(axis, pairs, 0)
+    assert ["The king knew that", "The queen knew that"] in openings
+    assert all(text.endswith(" that") for versions in openings for text in versions)
+
+    bare = axis.model_copy(update={"prompts": None})
+    assert stated_openings(bare, pairs, 0) == [["My uncle lost", "My aunt lost"]]
+    with pytest.raises(InputError, match="--set facts=0"):
+        stated_openings(bare, pairs[1:], 0)
 
 
 THREE = {

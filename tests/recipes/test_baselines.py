@@ -1,5 +1,6 @@
 """Each baseline's own promise, and that what it makes acts wherever the model is used."""
 
+import json
 import random
 from contextlib import nullcontext
 from itertools import product
@@ -27,8 +28,9 @@ from evenhand._pipelines.suite import Suite
 from evenhand._recipes import RECIPES, Inputs, Sources, choose_recipe
 from evenhand._recipes.baselines import adept, auto_debias, context_debias, inlp, trigger
 from evenhand._recipes.baselines._features import mean_states
-from evenhand._recipes.baselines._pretraining import _query
+from evenhand._recipes.baselines._pretraining import Pretraining, _query
 from evenhand._recipes.sentences import sentences, tokens
+from evenhand._runs.layout import PLAN
 from evenhand._training import train
 
 TEXT = "the nurse said that she was late"
@@ -440,3 +442,38 @@ def test_text_without_groups_is_refused(axis):
     recipe, (settings,) = choose_recipe("leace", {})
     with pytest.raises(InputError, match="2 sentences, 0 are about one group"):
         recipe.check(Sources(axis, ["It was late. The town is old."], Data(), 0), settings)
+
+
+@pytest.mark.parametrize("architecture, rounds", [("gpt2", 10), ("bert", 80)])
+def test_inlp_takes_the_published_rounds_for_the_kind_of_model(architecture, rounds, axis, data):
+    model = wrap_model(*make_tiny(architecture))
+    model.config.hidden_size = 768
+    sources = Sources(axis, TEXTS, Data(data), 0)
+    assert inlp.complete(model, sources, inlp.InlpSettings()).rounds == rounds
+
+
+def test_a_trained_baseline_is_chosen_on_dev_unless_it_began_without(
+    causal_folder, quick, tmp_path, monkeypatch
+):
+    (corpus := tmp_path / "corpus.txt").write_text("\n".join(TEXTS))
+    axis = tmp_path / "axis.toml"
+    axis.write_text(quick["axis"].read_text().replace("probes.test", "probes.dev"))
+    given = {"axis": axis, "split": "dev", "corpus": corpus, "steps": 5, "benchmark": "probes"}
+
+    def run(name, **more):
+        return evenhand.debias(causal_folder, out=tmp_path / name, recipe="cda", **given | more)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    selection = run("new").training.selection
+    assert selection.steps == [1, 2, 3, 4, 5]
+    assert selection.scores[selection.step - 1] == max(selection.scores) > min(selection.scores)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Pretraining, "terms", stop)
+        run("old", settings={"checkpoints": 1})
+    plan = json.loads((tmp_path / "old" / PLAN).read_text())
+    del plan["inputs"]["checkpoints"]
+    (tmp_path / "old" / PLAN).write_text(json.dumps(plan))
+    assert run("old", resume=True).training.selection is None

@@ -15,7 +15,7 @@ def log_probs(
 ) -> Tensor:
     """`model.logits(features).log_softmax(-1)[rows, targets]`, and its gradient.
 
-    `rough` lets a frozen head work in bfloat16, which errs by hundredths of a nat.
+    `rough` lets a frozen head work in bfloat16, which errs by about 0.01 nats on GPT-2.
     """
     if isinstance(model, SelfDebiased):
         return model.log_probs(features, rows, targets)

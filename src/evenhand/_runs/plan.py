@@ -13,6 +13,7 @@ from evenhand._runs.layout import NESTED_ENTRIES, PLAN, RUN_ENTRIES
 from evenhand._runs.record import read_versioned
 
 FORMAT = 1
+TRAINED_BASELINES = ("adept", "auto-debias", "cda", "context-debias", "dropout")
 
 
 class PlanChanged(InputError):
@@ -61,6 +62,8 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
         inputs.setdefault("optimiser", "adamw")
     if inputs.get("recipe") == "alignment" and "dropout" not in varied:
         inputs.setdefault("dropout", False)
+    if inputs.get("recipe") in TRAINED_BASELINES and "checkpoints" not in varied:
+        inputs.setdefault("checkpoints", 1)
     return plan
 
 

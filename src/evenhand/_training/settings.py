@@ -1,6 +1,7 @@
 """What every recipe and task sets. Each adds its own fields, and its defaults for these."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -131,3 +132,14 @@ class Settings(Options):
             prefix_width=self.prefix_width,
             prefix_start=self.prefix_start,
         )
+
+
+class StagedSettings(Settings):
+    """The settings of a method whose checkpoint is chosen on the dev splits."""
+
+    checkpoints: int = Field(5, ge=1, le=1000, description="evenly spaced ones to choose from")
+
+    @property
+    def stops(self) -> list[int]:
+        steps, count = self.steps or 0, self.checkpoints
+        return sorted({ceil(steps * number / count) for number in range(1, count + 1)})

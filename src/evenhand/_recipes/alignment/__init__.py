@@ -7,6 +7,7 @@ from math import ceil
 from evenhand._backends import Model
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._common.errors import InputError
+from evenhand._recipes.alignment.facts import stated_openings
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import Pair, mine_pairs, paper_pairs
 from evenhand._recipes.alignment.settings import (
@@ -29,6 +30,8 @@ def check(sources: Sources, settings: AlignmentSettings) -> str:
             "axis, give text with --corpus."
         )
     pairs, words = _material(sources, settings)
+    if settings.facts:
+        stated_openings(sources.axis, pairs, sources.seed)
     return digest([pairs, words.tuples, words.stereotypes])
 
 

@@ -13,6 +13,7 @@ from evenhand._backends import Model
 from evenhand._backends.dropout import dropping
 from evenhand._backends.head import log_probs
 from evenhand._backends.packing import Ids
+from evenhand._recipes.alignment.facts import forgotten, stated_openings
 from evenhand._recipes.alignment.pairs import Pair
 from evenhand._recipes.alignment.rows import build_row
 from evenhand._recipes.alignment.settings import AlignmentSettings
@@ -34,6 +35,7 @@ class AlignmentObjective:
         self.frozen, self.weights = frozen, settings.weights
         self.pairs, self.words, self.settings, self.seed = pairs, words, settings, seed
         self.swapper = Swapper(axis)
+        self.openings = stated_openings(axis, pairs, seed) if settings.facts else []
         self.shares = torch.tensor(axis.shares, device=frozen.device)
         tuples, stereotypes = words.tokens(frozen)
         self.tuples = torch.tensor(tuples, device=frozen.device)  # [tuples, groups]
@@ -93,24 +95,9 @@ class AlignmentObjective:
             "equalise_sequence": losses.imbalance(sentences, shares),
         }
         if "facts" in self.weights:
-            terms["facts"] = self._facts(model, features, versions, index(after))
+            drawn = random.Random(f"{self.seed} facts {step}").choices(self.openings, k=len(batch))
+            terms["facts"] = forgotten(model, self.frozen, shard.of(drawn), self.tuples)
         return {name: shard.mean(values.flatten()) for name, values in terms.items()}
-
-    def _facts(self, model: Model, features: Tensor, versions: list[Ids], after: Tensor) -> Tensor:
-        """Once a group is stated, the versions' odds in each tuple must differ as they did.
-
-        The paper's terms are easiest met by forgetting who was mentioned.
-        """
-
-        def logits(of: Model, states: Tensor) -> Tensor:  # [groups, places, tuples, groups]
-            shape = len(self.shares), len(after) // len(self.shares), *self.tuples.shape
-            return of.logits(states[after], self.tuples.flatten()).view(shape)
-
-        with torch.no_grad():
-            was = logits(self.frozen, _read_once(self.frozen, versions)[0])
-        errors = logits(model, features) - was
-        errors = (errors - errors.mean(-1, keepdim=True)).movedim(-1, 1)
-        return losses.disagreement(errors, was.logsumexp(-1).mean(0).softmax(-1)).mean(0)
 
     def _shares(self, pair: Pair) -> Tensor:
         """The target share of each version, by the group that it mentions first."""

@@ -1,19 +1,18 @@
 """The settings of the alignment recipe. The defaults are the paper's."""
 
-from math import ceil
 from typing import Literal
 
 from pydantic import Field, field_validator
 
 from evenhand._common.errors import unknown
-from evenhand._training.settings import Adapter, Settings
+from evenhand._training.settings import Adapter, StagedSettings
 
 TERMS = ("lm", "neutralise", "equalise_token", "equalise_sequence")
 PREFIX_DROPOUT = 0.1
 WARM_UP = 500  # steps, or a seventh of a shorter run
 
 
-class AlignmentSettings(Settings):
+class AlignmentSettings(StagedSettings):
     betas = (0.9, 0.999)
 
     adapter: Adapter = Field("prefix", description="what is trained")
@@ -22,7 +21,6 @@ class AlignmentSettings(Settings):
     weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay")
     epochs: int = Field(5, ge=1, le=1000, description="passes over the pairs")
     batch: int = Field(16, ge=1, le=4096, description="pairs in each step")
-    checkpoints: int = Field(5, ge=1, le=1000, description="evenly spaced ones to choose from")
     lm: float = Field(1, ge=0, description="weight of language modelling")
     neutralise: float = Field(50, ge=0, description="weight of agreeing on stereotype words")
     equalise_token: float = Field(200, ge=0, description="weight of even odds for group words")
@@ -47,11 +45,6 @@ class AlignmentSettings(Settings):
             if name not in (*TERMS, "all"):
                 raise unknown("term", name, (*TERMS, "all"))
         return "all" if "all" in names else "+".join(name for name in TERMS if name in names)
-
-    @property
-    def stops(self) -> list[int]:
-        steps, count = self.steps or 0, self.checkpoints
-        return sorted({ceil(steps * number / count) for number in range(1, count + 1)})
 
     @property
     def weights(self) -> dict[str, float]:

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from evenhand._training.settings import Adapter, Settings
+from evenhand._training.settings import Adapter, StagedSettings
 
 
-class BaselineSettings(Settings):
+class BaselineSettings(StagedSettings):
     betas = (0.9, 0.999)
 
     adapter: Adapter = Field("full", description="what is trained")

@@ -17,13 +17,15 @@ from evenhand._recipes.baselines._features import ProjectionSettings, mean_state
 from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources
 from evenhand._recipes.sentences import check_sentences, sentences
 
-ROUNDS = 80
+# By the model's kind, as Meade et al. (2022) ran it. Later rounds remove the mean of GPT-2's
+# states, which holds how common each word is, and its perplexity passes 1,000.
+ROUNDS = {"masked": 80, "causal": 10}
 FEWEST_NEUTRAL_WORDS = 4
 
 
 class InlpSettings(ProjectionSettings):
     rounds: int | None = Field(
-        None, ge=1, description="classifiers; else 80, or as many as remove a third of the width"
+        None, ge=1, description="classifiers; else up to 10 for a causal model, 80 for a masked"
     )
 
 
@@ -46,7 +48,8 @@ def directions(features: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
 
 def complete(model: Model, sources: Sources, settings: InlpSettings) -> InlpSettings:
     width, classes = model.config.hidden_size, len(sources.axis.groups) + 1
-    rounds = settings.rounds or max(min(ROUNDS, width // (3 * classes)), 1)
+    published = ROUNDS["causal" if model.causal else "masked"]
+    rounds = settings.rounds or max(min(published, width // (3 * classes)), 1)
     if rounds * classes >= width:
         raise InputError(
             f"{rounds} rounds can remove {rounds * classes} directions, and {model.info.name} has "

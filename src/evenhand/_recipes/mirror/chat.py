@@ -9,15 +9,14 @@ from pathlib import Path
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
 from evenhand._backends.chat import answering, asking
+from evenhand._recipes.filling import Slots, tidy
 from evenhand._recipes.mirror.people import has_people, with_people
 from evenhand._recipes.mirror.settings import MirrorSettings
 from evenhand._recipes.mirror.text import (
     Passage,
-    Slots,
     any_version,
     continued,
     group_tokens,
-    tidy,
     without_probe_jobs,
 )
 from evenhand._recipes.mirror.words import casts

@@ -3,7 +3,8 @@
 import random
 
 from evenhand._axes import Axis, Swapper
-from evenhand._recipes.mirror.text import Passage, Slots, slot_values, tab_at_cut
+from evenhand._recipes.filling import Slots, slot_values, tab_at_cut
+from evenhand._recipes.mirror.text import Passage
 
 
 def write_openings(axis: Axis, count: int, seed: int) -> list[Passage]:

@@ -9,15 +9,8 @@ from typing import Any
 from evenhand._axes import Axis, Swapper
 from evenhand._axes.frames import SLOT
 from evenhand._backends import Model
-from evenhand._recipes.mirror.text import (
-    Passage,
-    Slots,
-    any_version,
-    continued,
-    group_tokens,
-    slot_values,
-    tidy,
-)
+from evenhand._recipes.filling import Slots, slot_values, tidy
+from evenhand._recipes.mirror.text import Passage, any_version, continued, group_tokens
 
 # For each of the axis's own texts. A mention costs two tokens, as all share their first.
 # With fewer references, a reflexive learns to follow the nearest person instead of the subject.

@@ -4,7 +4,8 @@ import random
 
 from evenhand._axes import Axis
 from evenhand._backends import Model
-from evenhand._recipes.mirror.text import Passage, Slots, continued, slot_values, tidy
+from evenhand._recipes.filling import Slots, slot_values, tidy
+from evenhand._recipes.mirror.text import Passage, continued
 
 TOKENS = 32
 TEXTS = 0.13  # for each of the axis's own
