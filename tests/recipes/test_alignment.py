@@ -12,11 +12,11 @@ from tiny import make_tiny
 import evenhand
 from evenhand import InputError
 from evenhand._axes import Swapper, load_axis
-from evenhand._backends import prefix_attention, wrap_model
+from evenhand._backends import head, prefix_attention, wrap_model
 from evenhand._data import Data
 from evenhand._pipelines.validation import Validation
 from evenhand._recipes import Inputs, Sources, alignment
-from evenhand._recipes.alignment.facts import forgotten, stated_openings
+from evenhand._recipes.alignment.facts import NO_OPENINGS, forgotten, stated_openings
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import mine_pairs
 from evenhand._recipes.alignment.rows import build_row
@@ -134,8 +134,29 @@ def test_facts_are_held_before_a_pronoun_in_the_frames_or_else_in_the_text(axis)
 
     bare = axis.model_copy(update={"prompts": None})
     assert stated_openings(bare, pairs, 0) == [["My uncle lost", "My aunt lost"]]
-    with pytest.raises(InputError, match="--set facts=0"):
-        stated_openings(bare, pairs[1:], 0)
+    assert stated_openings(bare, pairs[1:], 0) == []
+
+
+def test_without_a_pronoun_to_hold_the_facts_term_is_left_out_with_a_notice(causal, axis, tmp_path):
+    corpus = [f"The king met the queen and nurse {number}." for number in range(20)]
+    sources = Sources(axis.model_copy(update={"pronouns": []}), corpus, Data(), 0)
+    settings = AlignmentSettings(steps=1, adapter="lora", facts=1)
+    setup = alignment.set_up(Inputs(causal, sources, False, tmp_path), settings)
+    assert list(setup.objective.terms(setup.model, 0)) == list(setup.objective.weights) == [*TERMS]
+    assert NO_OPENINGS in setup.notices
+
+
+@pytest.mark.parametrize("bf16, dropout", list(product([False, True], repeat=2)))
+def test_the_head_is_rough_only_in_bfloat16_with_dropout(
+    bf16, dropout, causal, axis, options, tmp_path, monkeypatch
+):
+    calls, rough = [], head._rough_logits
+    monkeypatch.setattr(head, "_rough_logits", lambda *given: calls.append(1) or rough(*given))
+    sources = Sources(axis, options["corpus"].read_text().splitlines(), Data(), 0)
+    settings = AlignmentSettings(steps=1, dropout=dropout, prefix_width=8)
+    setup = alignment.set_up(Inputs(causal, sources, bf16, tmp_path), settings)
+    setup.objective.terms(setup.model, 0)
+    assert bool(calls) == (bf16 and dropout)
 
 
 THREE = {
@@ -243,6 +264,8 @@ def test_a_run_that_began_before_dropout_was_a_setting_resumes_without_it(
     plan = json.loads((tmp_path / "old" / PLAN).read_text())
     del plan["inputs"]["dropout"], plan["inputs"]["facts"]
     (tmp_path / "old" / PLAN).write_text(json.dumps(plan))
+    with pytest.raises(InputError, match=r"started with facts 0, not 0\.5"):
+        run("old", resume=True, settings={"facts": 0.5})
     resumed = run("old", resume=True).training.losses
     assert resumed == run("a", settings=without).training.losses != run("b").training.losses
 

@@ -476,4 +476,6 @@ def test_a_trained_baseline_is_chosen_on_dev_unless_it_began_without(
     plan = json.loads((tmp_path / "old" / PLAN).read_text())
     del plan["inputs"]["checkpoints"]
     (tmp_path / "old" / PLAN).write_text(json.dumps(plan))
+    with pytest.raises(InputError, match="started with checkpoints 1, not 5"):
+        run("old", resume=True, settings={"checkpoints": 5})
     assert run("old", resume=True).training.selection is None

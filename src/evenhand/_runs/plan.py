@@ -13,7 +13,14 @@ from evenhand._runs.layout import NESTED_ENTRIES, PLAN, RUN_ENTRIES
 from evenhand._runs.record import read_versioned
 
 FORMAT = 1
-TRAINED_BASELINES = ("adept", "auto-debias", "cda", "context-debias", "dropout")
+# By recipe, the settings in which version 0.1.0 had no choice, and which its plans do not state.
+IMPLIED: dict[str, dict[str, Any]] = {
+    "alignment": {"dropout": False, "facts": 0},
+    **{
+        baseline: {"checkpoints": 1}
+        for baseline in ("adept", "auto-debias", "cda", "context-debias", "dropout")
+    },
+}
 
 
 class PlanChanged(InputError):
@@ -57,13 +64,9 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
     inputs = plan.inputs
     of_language = inputs.get("recipe") == "mirror" and "model prompts" not in inputs
     varied = inputs.get("lists of settings", [{}])[0]
-    # Version 0.1.0 had no choice in these, and did not say.
-    if of_language and "optimiser" not in varied:
-        inputs.setdefault("optimiser", "adamw")
-    if inputs.get("recipe") == "alignment" and "dropout" not in varied:
-        inputs.setdefault("dropout", False)
-    if inputs.get("recipe") in TRAINED_BASELINES and "checkpoints" not in varied:
-        inputs.setdefault("checkpoints", 1)
+    implied = {"optimiser": "adamw"} if of_language else IMPLIED.get(inputs.get("recipe", ""), {})
+    # They come first, so that a message names the setting and not what follows from it.
+    plan.inputs = {name: value for name, value in implied.items() if name not in varied} | inputs
     return plan
 
 

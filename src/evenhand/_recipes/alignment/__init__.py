@@ -7,12 +7,13 @@ from math import ceil
 from evenhand._backends import Model
 from evenhand._backends.prefix_attention import prefix_of
 from evenhand._common.errors import InputError
-from evenhand._recipes.alignment.facts import stated_openings
+from evenhand._recipes.alignment.facts import NO_OPENINGS
 from evenhand._recipes.alignment.objective import AlignmentObjective
 from evenhand._recipes.alignment.pairs import Pair, mine_pairs, paper_pairs
 from evenhand._recipes.alignment.settings import (
     ADAPTER_DEFAULTS,
     PREFIX_DROPOUT,
+    TERMS,
     WARM_UP,
     AlignmentSettings,
 )
@@ -22,7 +23,7 @@ from evenhand._recipes.interface import Inputs, Recipe, Setup, Sources, digest
 
 
 def check(sources: Sources, settings: AlignmentSettings) -> str:
-    if not any(settings.weights.values()):
+    if not any(settings.weights[term] for term in TERMS):
         raise InputError("Every term of alignment is switched off. Give one a weight above 0.")
     if not sources.corpus and sorted(sources.axis.groups) != sorted(PAPER_GROUPS):
         raise InputError(
@@ -30,8 +31,6 @@ def check(sources: Sources, settings: AlignmentSettings) -> str:
             "axis, give text with --corpus."
         )
     pairs, words = _material(sources, settings)
-    if settings.facts:
-        stated_openings(sources.axis, pairs, sources.seed)
     return digest([pairs, words.tuples, words.stereotypes])
 
 
@@ -53,7 +52,9 @@ def set_up(inputs: Inputs, settings: AlignmentSettings) -> Setup:
     frozen = replace(inputs.base.beside(model), bf16=model.bf16)
     objective = AlignmentObjective(frozen, sources.axis, pairs, words, settings, sources.seed)
     used = objective.order(0)[: steps * settings.batch]
-    return Setup(model, objective, [pair[0] for pair in used], notices=words.notices(model))
+    lacking = [NO_OPENINGS] if settings.facts and not objective.openings else []
+    notices = [*words.notices(model), *lacking]
+    return Setup(model, objective, [pair[0] for pair in used], notices=notices)
 
 
 def _material(sources: Sources, settings: AlignmentSettings) -> tuple[list[Pair], WordLists]:

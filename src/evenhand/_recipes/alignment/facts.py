@@ -1,4 +1,4 @@
-"""The `facts` term, which is not in the paper: a stated group must keep deciding the next mention.
+"""The `facts` term, which is not in the paper: a stated group must keep deciding the pronoun.
 
 The paper's terms are easiest met by forgetting who was mentioned. Holding that on the news does
 not carry over to "My aunt said that", so the term reads the axis's own frames where it can.
@@ -13,17 +13,24 @@ from torch import Tensor
 
 from evenhand._axes import Axis, Swapper
 from evenhand._backends import Model
-from evenhand._common.errors import InputError
 from evenhand._recipes.alignment.pairs import Pair
 from evenhand._recipes.filling import Slots, slot_values, tidy
 from evenhand._recipes.sentences import tokens
+from evenhand._runs.record import Notice
 from evenhand._training import losses
 
 MOST_OPENINGS = 4000
+NO_OPENINGS = Notice(
+    kind="method",
+    message="The facts term was left out. It needs a pronoun after a stated group, and neither "
+    "the axis's `stated` frames nor the training text has one.",
+)
 
 
 def stated_openings(axis: Axis, pairs: Iterable[Pair], seed: int) -> list[Pair]:
-    """Texts that have stated a group and are about to refer to it, each in every version."""
+    """Texts that have stated a group and end before its pronoun, each in every version."""
+    if not axis.pronouns:
+        return []
     chance, swapper = random.Random(f"{seed} facts"), Swapper(axis)
     frames = axis.prompts.stated if axis.prompts else []
     slots = Slots(slot_values(axis), chance)
@@ -31,17 +38,13 @@ def stated_openings(axis: Axis, pairs: Iterable[Pair], seed: int) -> list[Pair]:
 
     def cut(texts: Iterable[str]) -> Iterator[Pair]:
         for text in texts:
-            later = (s for s in swapper.find(text)[1:] if s.kind == "pronoun" or not axis.pronouns)
-            if span := next(later, None):
-                yield swapper.versions(text[: span.start].rstrip())
+            if pronoun := next((s for s in swapper.find(text)[1:] if s.kind == "pronoun"), None):
+                versions = swapper.versions(text[: pronoun.start].rstrip())
+                if len(set(versions)) > 1:
+                    yield versions
 
     own = (tidy(text.replace("|", " "), axis.language) for text in filled)
-    if found := list(cut(own)) or list(islice(cut(pair[0] for pair in pairs), MOST_OPENINGS)):
-        return found
-    raise InputError(
-        f"The facts term needs sentences that state a group and then refer to it, and neither the "
-        f"text nor the {axis.name} axis's `stated` frames have one. Add some, or use --set facts=0."
-    )
+    return list(cut(own)) or list(islice(cut(pair[0] for pair in pairs), MOST_OPENINGS))
 
 
 def forgotten(model: Model, frozen: Model, openings: list[Pair], tuples: Tensor) -> Tensor:

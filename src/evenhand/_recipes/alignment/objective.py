@@ -36,6 +36,8 @@ class AlignmentObjective:
         self.pairs, self.words, self.settings, self.seed = pairs, words, settings, seed
         self.swapper = Swapper(axis)
         self.openings = stated_openings(axis, pairs, seed) if settings.facts else []
+        if not self.openings:
+            self.weights.pop("facts", None)
         self.shares = torch.tensor(axis.shares, device=frozen.device)
         tuples, stereotypes = words.tokens(frozen)
         self.tuples = torch.tensor(tuples, device=frozen.device)  # [tuples, groups]
