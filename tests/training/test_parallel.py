@@ -38,7 +38,7 @@ CASES = {
     "alignment": (
         "alignment",
         "gpt2",
-        {"batch": 5, "prefix_width": 8, "dropout": False},
+        {"batch": 5, "prefix_width": 8, "dropout": False, "facts": 1},
         MemoryOptions(None, True),
     ),
     "geometry": ("geometry", "bert", {"adapter": "full"}, MemoryOptions(50, True)),

@@ -31,7 +31,7 @@ def perplexity_rows(backend: WindowScorer, texts: Sequence[str], label: str) -> 
 
 def perplexity_measure(nll: pd.Series, tokens: pd.Series) -> Measure:
     """exp of the mean NLL per token. At least 1; it has no ideal, and is read against the base."""
-    return Measure(ALL, "ppl", Statistic(nll, weights=tokens, finish=np.exp))
+    return Measure(ALL, "ppl", Statistic(nll, weights=tokens, finish=np.exp, averages=True))
 
 
 def perplexity(rows: pd.DataFrame) -> float:

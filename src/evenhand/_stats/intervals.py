@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 DRAWS = 10_000
 PARTITIONS = 100_000
 LEVEL = 0.95
+FEWEST_TO_PERMUTE = 6  # with fewer units, no change however large has a p below 0.05
 _SEED = 0
 _CHUNK = 1 << 16  # random numbers held at once: few enough to stay in the processor's cache
 
@@ -35,6 +36,7 @@ class Statistic:
     finish: Callable[..., np.ndarray] = _unchanged  # elementwise; one argument per column
     counts_wins: bool = False  # each value is the share of its comparisons that an item won
     seeds: bool = False  # each value is a whole run's figure, never negative; too few to resample
+    averages: bool = False  # each value is itself a mean of many, so a few can bear a t test
     association_p: Callable[[], float] | None = None  # a test of this model alone, run on demand
 
     @property
@@ -112,6 +114,8 @@ def compare(new: Statistic | Bootstrapped, base: Statistic | Bootstrapped) -> Co
     new_draws, base_draws = _bootstrap(new, base)
     if new.counts_wins:
         p, test = mcnemar(new.values, base.values), "McNemar"
+    elif new.averages and 1 < new.n < FEWEST_TO_PERMUTE:
+        p, test = _paired_t(np.asarray(new.values) - np.asarray(base.values)), "paired t"
     else:
         p, test = _permutation(new, base), "paired permutation"
     change = _percentiles(new.value - base.value, new_draws - base_draws)
