@@ -21,6 +21,8 @@ from typing import Any
 import jinja2
 
 from evenhand._runs.record import RECORD, Score, read_record
+from evenhand._verdict.comparison import mean_removed
+from evenhand._verdict.wording import number
 
 RESULTS = Path(__file__).with_name("results")
 PAGE = Path(__file__).parents[1] / "docs/results.md"
@@ -53,17 +55,13 @@ def keep(run: Path, command: list[str], results: Path = RESULTS) -> None:
     (folder / "command.txt").write_text(shlex.join(portable(command)) + "\n", "utf-8")
 
 
-def number(value: float, digits: int = 2, sign: str = "") -> str:
-    return f"{value:{sign}z,.{digits}f}".replace("-", "−")
-
-
 def interval(score: Score, digits: int = 2) -> str:
     value, low, high = (number(each, digits) for each in (score.value, score.low, score.high))
     return f"{value} [{low}, {high}]"
 
 
 def change(score: Score, digits: int = 0) -> str:
-    return number(100 * (score.value / score.base - 1), digits, "+") + "%"
+    return number(100 * (score.value / score.base - 1), digits, signed=True) + "%"
 
 
 def with_tables(page: str, results: Path = RESULTS) -> str:
@@ -73,7 +71,7 @@ def with_tables(page: str, results: Path = RESULTS) -> str:
         trim_blocks=True,
     )
     templates.globals["run"] = cache(lambda name: read_record(results / name))
-    templates.filters |= {"number": number, "interval": interval, "change": change}
+    templates.filters |= {each.__name__: each for each in (number, interval, change, mean_removed)}
     return TABLE.sub(
         lambda found: f"{found[1]}{templates.get_template(f'{found[2]}.md').render().strip()}\n",
         page,

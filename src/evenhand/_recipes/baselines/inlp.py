@@ -48,8 +48,7 @@ def directions(features: np.ndarray, labels: np.ndarray, rounds: int) -> np.ndar
 
 def complete(model: Model, sources: Sources, settings: InlpSettings) -> InlpSettings:
     width, classes = model.config.hidden_size, len(sources.axis.groups) + 1
-    published = ROUNDS["causal" if model.causal else "masked"]
-    rounds = settings.rounds or max(min(published, width // (3 * classes)), 1)
+    rounds = settings.rounds or max(min(ROUNDS[model.kind], width // (3 * classes)), 1)
     if rounds * classes >= width:
         raise InputError(
             f"{rounds} rounds can remove {rounds * classes} directions, and {model.info.name} has "
