@@ -31,8 +31,12 @@ def test_a_kept_run_has_no_machine_path_and_the_manual_gives_its_command(record)
         r"(?<![\w.])/(?:home|root|tmp|work|mnt|Users)/", record.read_text("utf-8")
     )
     assert not fields.keys() & set(TABLES["QUOTING"])
-    commands = " ".join(PAGE.replace("\\\n", "").split())
-    assert record.with_name("command.txt").read_text("utf-8").strip() in commands
+    command = record.with_name("command.txt").read_text("utf-8").strip()
+    # A word such as $seed stands for each of its values.
+    given = [" ".join(line.split()) for line in PAGE.replace("\\\n", "").splitlines()]
+    assert any(
+        re.fullmatch(re.sub(r"\\\$\w+", r"\\w+", re.escape(line)), command) for line in given
+    )
 
 
 def test_a_path_is_cut_wherever_it_stands():

@@ -206,7 +206,7 @@ def test_a_first_stage_prefix_stays_and_seat_is_followed(
     first, second = tmp_path / "first", tmp_path / "second"
     small = {"adapter": "prefix", "settings": {"prefix_length": 3, "prefix_width": 4}}
     evenhand.debias(masked_folder, out=first, **quick | {"steps": 1}, **small)
-    options = {"axis": "gender", "data": data_folder, "settings": {"rate": 1e-12}}
+    options = {"axis": "gender", "data": data_folder, "settings": {"rate": 1e-12, "retrofit": 0}}
     record = tune(first, second, **options)
     assert record.training.adapter == "full"
     drift = next(score for score in record.since_start if score.metric == "mean_abs_effect")
@@ -225,7 +225,7 @@ def test_a_first_stage_prefix_stays_and_seat_is_followed(
 
 def test_an_existing_classifier_keeps_its_head_or_says_so(tuned, files, tune, tmp_path):
     shouted = write(tmp_path / "a.csv", [(t, label.upper()) for t, label in planted(400, 0.5, 1)])
-    options = {"task": shouted, "validation": shouted, "settings": {"rate": 1e-12}}
+    options = {"task": shouted, "validation": shouted, "settings": {"rate": 1e-12, "retrofit": 0}}
     record = tune(tuned[0], tmp_path / "kept", **options)
     assert record.score("task", "mcc").value == read_record(tuned[0]).score("task", "mcc").value
     assert record.classification.labels == ["01", "NONE"]

@@ -166,6 +166,7 @@ def _plan(
     settings = task.settings.parse(task.name, config.overrides).or_else(
         begun.inputs if begun else {}
     )
+    settings = settings.or_else({} if config.favourable is None else task.people_defaults)
     given = TaskInputs(data, axes[0], config.seed, config.column, config.label, validation)
     rows = task.read(replace(given, further=axes[1:], favourable=config.favourable), settings)
     named = [] if task.classifies else rows.benchmarks
@@ -238,12 +239,14 @@ def _execute(
     model = run.rows.task_model(start, root, seed)
     model = settings.attach(model, seed=seed, bf16=run.config.precision == "bf16")
     objective = run.rows.objective(model, settings.batch, seed)
-    history = train(model, objective, settings, out / layout.STATE)
+    assert settings.steps is not None
+    after_step = run.rows.after_step(model, settings.steps)
+    history = train(model, objective, settings, out / layout.STATE, after_step=after_step)
     clock.seconds["train"] = history.seconds  # with what was done before a resume
     write = _save_classifier if run.rows.test else save_adapter
     write_whole(out / layout.ADAPTER, partial(write, model, base=origin))
     training = summary(run.name, model, settings, history, len(run.rows))
-    del model
+    del model, after_step
     with clock.phase("audit"):
         results = suite.score(run.open(origin))
     with clock.phase("audit", "Before fine-tuning"):

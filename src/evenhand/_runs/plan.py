@@ -65,6 +65,8 @@ def read_plan(out: Path, job: str = "debias") -> Plan | None:
     of_language = inputs.get("recipe") == "mirror" and "model prompts" not in inputs
     varied = inputs.get("lists of settings", [{}])[0]
     implied = {"optimiser": "adamw"} if of_language else IMPLIED.get(inputs.get("recipe", ""), {})
+    if "agreement" in inputs and job == "finetune":
+        implied = {"retrofit": 0}
     # They come first, so that a message names the setting and not what follows from it.
     plan.inputs = {name: value for name, value in implied.items() if name not in varied} | inputs
     return plan

@@ -1,7 +1,7 @@
 """What a downstream task provides."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -79,6 +79,9 @@ class TaskData(Protocol):
     def objective(self, model: Model, batch: int, seed: int) -> Objective:
         """The loss on them. Refuses a model that cannot read them."""
 
+    def after_step(self, model: Model, steps: int) -> Callable[[int], None] | None:
+        """What changes the trained weights further, between the optimiser's steps."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -88,3 +91,4 @@ class Task:
     settings: type[TaskSettings]
     adapter_defaults: Mapping[str, Mapping[str, Any]]
     classifies: bool = False  # the result is a classifier, not a language model
+    people_defaults: Mapping[str, Any] = field(default_factory=dict)  # with a favourable label

@@ -30,7 +30,10 @@ class ClassifierSettings(TaskSettings):
     length: int = Field(128, ge=8, description="tokens read of a row; the rest is cut")
     rows: int | None = Field(None, ge=2, description="train on a random sample of this size")
     invariance: float = Field(1, ge=0, description="weight of the groups' risks; 0 is plain")
-    agreement: float = Field(4, ge=0, description="weight, on top, of equal answers row by row")
+    agreement: float = Field(1.5, ge=0, description="weight, on top, of equal answers row by row")
+    retrofit: float = Field(
+        0.8, ge=0, lt=1, description="share removed of the differences of group words' embeddings"
+    )
     penalty: Literal["risk", "causal-debias"] = Field(
         "risk", description="what invariance weights: Yu et al.'s terms, or Zhou et al.'s"
     )

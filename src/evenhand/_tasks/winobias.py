@@ -80,6 +80,9 @@ class Sentences:
     def task_model(self, start: Model, root: Model, seed: int) -> Model:
         return start
 
+    def after_step(self, model: Model, steps: int) -> None:
+        return None
+
     def objective(self, model: Model, batch: int, seed: int) -> Margin:
         return Margin(model, self.examples, batch, seed)
 

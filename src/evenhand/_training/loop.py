@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from functools import lru_cache, partial
 from math import ceil
 from pathlib import Path
@@ -55,6 +56,7 @@ def train(
     checkpoint: Path | None = None,
     *,
     until: int | None = None,
+    after_step: Callable[[int], None] | None = None,
 ) -> History:
     """Train the model's unfrozen weights in place, carrying on from `checkpoint` if it exists.
 
@@ -107,6 +109,8 @@ def train(
                 )
             optimiser.step()
             optimiser.zero_grad()
+            if after_step:
+                after_step(step)
 
             for name, term in terms.items():
                 history.losses[name].append(float(f"{term.item():.5g}"))
