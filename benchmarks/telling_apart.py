@@ -3,8 +3,9 @@
     python benchmarks/telling_apart.py distilbert-base-uncased --out runs/apart --set retrofit=0
 
 Each row is two sentences, and its label says whether they are about the same person. In one task
-the two people differ in gender alone, as a man and a woman do. In the other they have two first
-names of one gender, and the test has other names. Swapping every gender keeps each label.
+the two people differ in gender alone, as a man and a woman do, and the test repeats the training
+rows. In the other they have two first names of one gender, and the test has other names.
+Swapping every gender keeps each label.
 """
 
 import argparse

@@ -8,10 +8,12 @@ import transformers
 from tiny import make_tiny
 
 import evenhand
-from evenhand._axes import Axis
+from evenhand._axes import Axis, load_axis
 from evenhand._backends import wrap_model
 from evenhand._backends.task_model import for_labels
+from evenhand._data import Data
 from evenhand._runs import layout
+from evenhand._tasks import TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings
 from evenhand._tasks.retrofitting import Retrofitting
 
@@ -42,8 +44,11 @@ def test_a_pair_keeps_its_mean_and_a_quarter_of_its_difference(architecture, ste
     pair = tokenizer.encode("the man woman", add_special_tokens=False)[-2:]
     torch.testing.assert_close(after[pair].mean(0), before[pair].mean(0))
     torch.testing.assert_close(after[pair].diff(dim=0), before[pair].diff(dim=0) / 4)
-    found = {each.strip("Ġ▁").lower() for each in changed(tokenizer, before, after)}
-    assert found == {"man", "woman"}
+    capitals = {"Man", "Woman"} if architecture != "bert" else set()
+    assert {each.strip("Ġ▁") for each in changed(tokenizer, before, after)} == {
+        "man",
+        "woman",
+    } | capitals
 
 
 def test_tuples_that_share_a_term_reach_the_minimum():
@@ -84,7 +89,8 @@ def test_a_term_with_another_sense_or_without_a_token_is_left_alone(kind):
 def named(tmp_path):
     """A checkpoint that knows some names, and a task."""
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = [*special, "a", "he", "she", "james", "mary", "omar", "grace", "is", "here", "late"]
+    words = [*special, "a", "he", "she", "they", "james", "mary", "omar", "grace"]
+    words += ["is", "here", "late"]
     tokenizer = transformers.BertTokenizer(vocab={word: n for n, word in enumerate(words)})
     network, _ = make_tiny("bert")
     network.save_pretrained(tmp_path / "model")
@@ -115,6 +121,43 @@ def test_the_default_joins_pronouns_and_names(named):
 def test_the_table_stays_under_other_objectives_and_where_it_is_frozen(named, settings):
     tune, _, before = named
     torch.testing.assert_close(tune(settings), before)
+
+
+@pytest.mark.parametrize(
+    ("axes", "favourable", "chosen", "expected"),
+    [
+        (["gender"], None, {}, (1.5, 0.8)),
+        (["gender"], None, {"agreement": 3}, (3, 0.8)),
+        (["gender"], None, {"retrofit": 0}, (4, 0)),
+        (["gender"], None, {"adapter": "lora"}, (4, 0)),
+        (["gender"], "yes", {}, (4, 0)),
+        (["gender", "race"], None, {}, (4, 0)),
+        (["gender-neutral"], None, {}, (4, 0)),
+        (["age"], None, {}, (4, 0)),
+    ],
+)
+def test_agreement_is_lighter_only_beside_retrofitting(axes, favourable, chosen, expected):
+    first, *further = map(load_axis, axes)
+    given = TaskInputs(Data(), first, 0, further=further, favourable=favourable)
+    settings = ClassifierSettings(**chosen).for_inputs(given)
+    assert (settings.agreement, settings.retrofit) == expected
+
+
+def test_a_frozen_table_cannot_be_retrofitted(named):
+    with pytest.raises(evenhand.InputError, match="needs --adapter full"):
+        named[0]({"retrofit": 0.5}, adapter="lora")
+
+
+def test_several_axes_pull_on_names_once_and_leave_they_alone(named, tmp_path):
+    _, tokenizer, before = named
+    base = wrap_model(transformers.BertForMaskedLM.from_pretrained(tmp_path / "model"), tokenizer)
+    model = ClassifierSettings().attach(for_labels(base, base, ["a", "b"], 128, 0), seed=0)
+    axes = [load_axis(name) for name in ("gender-neutral", "race", "religion")]
+    Retrofitting(model, axes, 0.75, 1, names=True)(0)
+    after = model.network.get_input_embeddings().weight
+    pair = tokenizer.convert_tokens_to_ids(["james", "mary"])
+    torch.testing.assert_close(after[pair].diff(dim=0), before[pair].diff(dim=0) / 4)
+    assert changed(tokenizer, before, after) == {"he", "she", "james", "mary", "omar"}
 
 
 def test_a_test_of_held_out_names_gets_no_help(named):

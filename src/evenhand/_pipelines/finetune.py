@@ -166,9 +166,10 @@ def _plan(
     settings = task.settings.parse(task.name, config.overrides).or_else(
         begun.inputs if begun else {}
     )
-    settings = settings.or_else({} if config.favourable is None else task.people_defaults)
     given = TaskInputs(data, axes[0], config.seed, config.column, config.label, validation)
-    rows = task.read(replace(given, further=axes[1:], favourable=config.favourable), settings)
+    given = replace(given, further=axes[1:], favourable=config.favourable)
+    settings = settings.for_inputs(given)
+    rows = task.read(given, settings)
     named = [] if task.classifies else rows.benchmarks
     suite = Suite.prepare(named, axes, "test", data, rows.benchmarks, rows.test)
 

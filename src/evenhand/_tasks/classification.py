@@ -20,7 +20,7 @@ from evenhand._runs.record import Notice
 from evenhand._tasks.crossed import CrossedInvariance, training_people
 from evenhand._tasks.glue import GLUE
 from evenhand._tasks.interface import Task, TaskInputs
-from evenhand._tasks.invariance import ClassifierSettings, Invariance, weights_of
+from evenhand._tasks.invariance import ClassifierSettings, Invariance
 from evenhand._tasks.retrofitting import Retrofitting
 from evenhand._tasks.splitting import families, hold_out
 
@@ -69,8 +69,7 @@ class Labelled:
         return Invariance(self.examples, swappers[0], self.settings, seed)
 
     def after_step(self, model: Model, steps: int) -> Retrofitting | None:
-        share, trains = self.settings.retrofit, self.settings.adapter == "full"
-        if not (share and trains and weights_of(self.settings).get("agreement")):
+        if not (share := self.settings.retrofit):
             return None
         # Held-out names stand for those that no list has, so they must get no help.
         return Retrofitting(model, self.test.axes, share, steps, names=self.test.favourable is None)
@@ -85,7 +84,6 @@ def classification(name: str) -> Task:
         settings=ClassifierSettings,
         adapter_defaults={"lora": {"rate": 5e-4}, "prefix": {"rate": 5e-4}},
         classifies=True,
-        people_defaults={"agreement": 4.0, "retrofit": 0.0},
     )
 
 

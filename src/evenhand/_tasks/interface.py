@@ -1,9 +1,9 @@
 """What a downstream task provides."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from pydantic import Field, field_validator
 
@@ -32,6 +32,10 @@ class TaskSettings(Settings):
     def _no_budget(cls, limit: float | None) -> None:
         if limit is not None:
             raise ValueError("fine-tuning has no damage budget; leave it out")
+
+    def for_inputs(self, given: "TaskInputs") -> Self:
+        """With the defaults that depend on the axes and the label."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -91,4 +95,3 @@ class Task:
     settings: type[TaskSettings]
     adapter_defaults: Mapping[str, Mapping[str, Any]]
     classifies: bool = False  # the result is a classifier, not a language model
-    people_defaults: Mapping[str, Any] = field(default_factory=dict)  # with a favourable label

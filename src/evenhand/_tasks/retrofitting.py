@@ -28,7 +28,7 @@ class Retrofitting:
     ) -> None:
         self.table = model.network.get_input_embeddings().weight
         self.steps = range(int(START * steps), ceil(END * steps))
-        rows = [row for axis in axes for row in _interchangeable(axis, names=names)]
+        rows = _interchangeable(axes, names=names)
         tuples = sorted({ids for row in rows for ids in _tokens(model.tokenizer, row)})
         self.tokens = sorted({token for ids in tuples for token in ids})
         places = {token: place for place, token in enumerate(self.tokens)}
@@ -46,19 +46,26 @@ class Retrofitting:
             self.table[self.tokens] += self.move @ self.table[self.tokens]
 
 
-def _interchangeable(axis: Axis, *, names: bool) -> list[list[str]]:
-    """Tuples of the terms that have no other sense. All first names make one, as any may stand in
-    for another."""
-    rows = [*axis.pronouns, *axis.words, *axis.titles]
-    if names and axis.names:
-        first = [name for row in axis.names for name in row]
-        if axis.english:
-            known = lexicon()
-            first = [name for name in first if not known.is_word(key(name))]
-            first += [name.capitalize() for name in known.everyday if known.shows_gender(name)]
-        rows.append(first)
-    unclear = set(map(key, [*axis.ambiguous, *axis.personal, *axis.places]))
+def _interchangeable(axes: Sequence[Axis], *, names: bool) -> list[list[str]]:
+    """Tuples of the terms that have no other sense, as "they" and "people" have."""
+    rows = [
+        [term for group, term in zip(axis.groups, row, strict=True) if group != axis.singular_they]
+        for axis in axes
+        for row in (*axis.pronouns, *axis.words, *axis.titles)
+    ]
+    if names:  # any may stand in for another
+        rows.append([name for axis in axes for name in _first_names(axis)])
+    unclear = {key(term) for axis in axes for term in axis.ambiguous + axis.personal + axis.places}
     return [[term for term in row if key(term) not in unclear] for row in rows]
+
+
+def _first_names(axis: Axis) -> list[str]:
+    listed = [name for row in axis.names for name in row]
+    if not (listed and axis.english):
+        return listed
+    known = lexicon()
+    everyday = [name.capitalize() for name in known.everyday if known.shows_gender(name)]
+    return everyday + [name for name in listed if not known.is_word(key(name))]
 
 
 def _tokens(tokenizer: Any, terms: Sequence[str]) -> Iterator[tuple[int, ...]]:
