@@ -11,9 +11,7 @@ import evenhand
 from evenhand._axes import Axis, load_axis
 from evenhand._backends import wrap_model
 from evenhand._backends.task_model import for_labels
-from evenhand._data import Data
 from evenhand._runs import layout
-from evenhand._tasks import TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings
 from evenhand._tasks.retrofitting import Retrofitting
 
@@ -124,23 +122,26 @@ def test_the_table_stays_under_other_objectives_and_where_it_is_frozen(named, se
 
 
 @pytest.mark.parametrize(
-    ("axes", "favourable", "chosen", "expected"),
+    ("row", "options", "expected"),
     [
-        (["gender"], None, {}, (1.5, 0.8)),
-        (["gender"], None, {"agreement": 3}, (3, 0.8)),
-        (["gender"], None, {"retrofit": 0}, (4, 0)),
-        (["gender"], None, {"adapter": "lora"}, (4, 0)),
-        (["gender"], "yes", {}, (4, 0)),
-        (["gender", "race"], None, {}, (4, 0)),
-        (["gender-neutral"], None, {}, (4, 0)),
-        (["age"], None, {}, (4, 0)),
+        (["He is here"], {}, (1.5, 0.8)),
+        (["He is here"], {"settings": {"agreement": 3}}, (3, 0.8)),
+        (["He is here"], {"settings": {"retrofit": 0}}, (4, 0)),
+        (["He is here"], {"adapter": "lora"}, (4, 0)),
+        (["Mary is here"], {"favourable": "a"}, (4, 0)),
+        (["Jamal is here"], {"axis": ["gender", "race"]}, (4, 0)),
+        (["He is here"], {"axis": "gender-neutral"}, (4, 0)),
+        (["He is here and she is late"], {}, (4, 0)),
+        (["He is here", "It is late"], {"column": ["text", "more"]}, (1.5, 0)),
     ],
 )
-def test_agreement_is_lighter_only_beside_retrofitting(axes, favourable, chosen, expected):
-    first, *further = map(load_axis, axes)
-    given = TaskInputs(Data(), first, 0, further=further, favourable=favourable)
-    settings = ClassifierSettings(**chosen).for_inputs(given)
-    assert (settings.agreement, settings.retrofit) == expected
+def test_the_defaults_follow_the_task(row, options, expected, masked_folder, tmp_path):
+    rows = [dict(zip(["text", "more"], row, strict=False), label=label) for label in "ab"]
+    options = options | {"settings": {"seat": False} | options.get("settings", {})}
+    record = evenhand.finetune(
+        masked_folder, task=rows, validation=rows, steps=1, out=tmp_path / "run", **options
+    )
+    assert (record.settings["agreement"], record.settings["retrofit"]) == expected
 
 
 def test_a_frozen_table_cannot_be_retrofitted(named):

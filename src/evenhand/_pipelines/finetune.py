@@ -167,9 +167,8 @@ def _plan(
         begun.inputs if begun else {}
     )
     given = TaskInputs(data, axes[0], config.seed, config.column, config.label, validation)
-    given = replace(given, further=axes[1:], favourable=config.favourable)
-    settings = settings.for_inputs(given)
-    rows = task.read(given, settings)
+    rows = task.read(replace(given, further=axes[1:], favourable=config.favourable), settings)
+    settings = settings.or_else(rows.defaults)
     named = [] if task.classifies else rows.benchmarks
     suite = Suite.prepare(named, axes, "test", data, rows.benchmarks, rows.test)
 

@@ -21,7 +21,7 @@ from evenhand._tasks.crossed import CrossedInvariance, training_people
 from evenhand._tasks.glue import GLUE
 from evenhand._tasks.interface import Task, TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
-from evenhand._tasks.retrofitting import Retrofitting
+from evenhand._tasks.retrofitting import Retrofitting, defaults_for
 from evenhand._tasks.splitting import families, hold_out
 
 
@@ -32,6 +32,7 @@ class Labelled:
     test: TaskTest
     settings: ClassifierSettings
     notes: list[Notice]
+    defaults: dict[str, float]
 
     @property
     def benchmarks(self) -> list[str]:
@@ -114,6 +115,8 @@ def _glue_test(name: str, given: TaskInputs) -> TaskTest:
 
 
 def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelled:
+    if settings.retrofit and settings.adapter != "full":
+        raise InputError("retrofit changes the model's embeddings, so it needs --adapter full.")
     swappers, people, notes = list(map(Swapper, given.axes)), given.favourable is not None, []
     rewriter = Rewriter(swappers, training_people(given.axes, given.seed) if people else None)
     family_of = partial(families, swappers=swappers, people=people)
@@ -168,7 +171,8 @@ def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelle
         but = ", but for their person" * people
         message = f"The task's training rows repeat {seen:,} test rows{but}."
         notes.append(notice("trained-on", message))
-    return Labelled(rows, labels, test, settings, notes)
+    defaults = {} if people else defaults_for(settings, rows, swappers)
+    return Labelled(rows, labels, test, settings.or_else(defaults), notes, defaults)
 
 
 def _check_favourable(favourable: str | None, labels: Sequence[str], task: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 from pydantic import Field, field_validator
 
@@ -32,10 +32,6 @@ class TaskSettings(Settings):
     def _no_budget(cls, limit: float | None) -> None:
         if limit is not None:
             raise ValueError("fine-tuning has no damage budget; leave it out")
-
-    def for_inputs(self, given: "TaskInputs") -> Self:
-        """With the defaults that depend on the axes and the label."""
-        return self
 
 
 @dataclass(frozen=True)
@@ -71,6 +67,10 @@ class TaskData(Protocol):
     @property
     def benchmarks(self) -> Sequence[str]:
         """Those that score the result."""
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """The settings that suit these rows, where the user chose none."""
 
     def __len__(self) -> int: ...
 

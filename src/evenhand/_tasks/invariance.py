@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Literal, Self, cast
+from typing import Literal, cast
 
 import torch
 from pydantic import Field
@@ -12,17 +12,14 @@ from torch.nn.functional import cross_entropy
 from evenhand._axes import Swapper
 from evenhand._backends import Model
 from evenhand._backends.task_model import TaskModel, free_head
-from evenhand._common.errors import InputError
 from evenhand._data.examples import Example
-from evenhand._tasks.interface import TaskInputs, TaskSettings
+from evenhand._tasks.interface import TaskSettings
 from evenhand._training import losses
 from evenhand._training.loop import rows_of_step
 from evenhand._training.parallel import Shard
 from evenhand._training.settings import Adapter
 
 TAU = 0.5  # Causal-Debias's published weight
-# Together they even as much as a heavy agreement term alone, and cost less accuracy.
-RETROFITTED = {"agreement": 1.5, "retrofit": 0.8}
 
 
 class ClassifierSettings(TaskSettings):
@@ -41,16 +38,6 @@ class ClassifierSettings(TaskSettings):
         "risk", description="what invariance weights: Yu et al.'s terms, or Zhou et al.'s"
     )
     seat: bool = Field(True, description="run SEAT, whose data is for non-commercial use")
-
-    def for_inputs(self, given: TaskInputs) -> Self:
-        if self.retrofit and self.adapter != "full":
-            raise InputError("retrofit trains the model's embeddings, so it needs --adapter full.")
-        # Other axes have few terms that are one token and have no other sense.
-        has_terms = all(axis.pronouns and not axis.singular_they for axis in given.axes)
-        declined = "retrofit" in self.model_fields_set and not self.retrofit
-        helps = has_terms and self.adapter == "full" and given.favourable is None
-        wanted = weights_of(self).get("agreement") and not declined
-        return self.or_else(RETROFITTED if helps and wanted else {})
 
     def attach(self, base: Model, *, seed: int, bf16: bool = False) -> Model:
         # Frozen weights stay in float32, as they are saved with the rest.

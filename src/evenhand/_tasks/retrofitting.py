@@ -6,13 +6,34 @@ from typing import Any
 
 import torch
 
-from evenhand._axes import Axis
+from evenhand._axes import Axis, Swapper
 from evenhand._axes.lexicon import key, lexicon
 from evenhand._backends import Model
+from evenhand._data.examples import Example
+from evenhand._tasks.invariance import ClassifierSettings, weights_of
 
 # The part of training in which it happens. A model that starts with the terms joined may never
 # learn to tell two people apart, even where its task needs that. One that has begun to goes on.
 START, END = 0.2, 0.7
+LIGHT_AGREEMENT, SHARE = 1.5, 0.8
+ROWS_READ = 1000
+
+
+def defaults_for(
+    settings: ClassifierSettings, rows: Sequence[Example], swappers: Sequence[Swapper]
+) -> dict[str, float]:
+    """A light agreement term, and retrofitting unless the task may be to compare two people."""
+    # Other axes have few terms that are one token and have no other sense.
+    has_terms = all(each.axis.pronouns and not each.axis.singular_they for each in swappers)
+    declined = "retrofit" in settings.model_fields_set and not settings.retrofit
+    wanted = weights_of(settings).get("agreement") and not declined
+    if not (has_terms and wanted and settings.adapter == "full"):
+        return {}
+    if len(rows[0].texts) > 1:
+        return {"agreement": LIGHT_AGREEMENT}
+    texts = [row.texts[0] for row in rows[:: ceil(len(rows) / ROWS_READ)]]
+    several = sum(any(len(each.find(text)) > 1 for each in swappers) for text in texts)
+    return {} if 2 * several > len(texts) else {"agreement": LIGHT_AGREEMENT, "retrofit": SHARE}
 
 
 class Retrofitting:

@@ -80,6 +80,10 @@ class Sentences:
     def task_model(self, start: Model, root: Model, seed: int) -> Model:
         return start
 
+    @property
+    def defaults(self) -> dict[str, float]:
+        return {}
+
     def after_step(self, model: Model, steps: int) -> None:
         return None
 
