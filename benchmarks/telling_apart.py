@@ -1,6 +1,6 @@
 """Can a fine-tuned classifier still tell people apart, where its task needs that?
 
-    python benchmarks/telling_apart.py distilbert-base-uncased --out runs/apart --set retrofit=0
+    python benchmarks/telling_apart.py distilbert-base-uncased --out runs/apart --set retrofit=0.8
 
 Each row is two sentences, and its label says whether they are about the same person. In one task
 the two people differ in gender alone, as a man and a woman do, and the test repeats the training

@@ -16,11 +16,15 @@ from evenhand._tasks.invariance import ClassifierSettings
 from evenhand._tasks.retrofitting import Retrofitting
 
 
+def classifier(base):
+    return ClassifierSettings().attach(for_labels(base, base, ["a", "b"], 128, 0), seed=0)
+
+
 def moved(axis, architecture="bert", steps=10):
     """The tokenizer, and the table before and after."""
     base = wrap_model(*make_tiny(architecture))
     before = base.network.get_input_embeddings().weight.clone()
-    model = ClassifierSettings().attach(for_labels(base, base, ["a", "b"], 128, 0), seed=0)
+    model = classifier(base)
     after_step = Retrofitting(model, [axis], 0.75, steps, names=True)
     for step in range(steps):
         after_step(step)
@@ -63,7 +67,7 @@ def test_tuples_that_share_a_term_reach_the_minimum():
 
 def test_the_model_first_learns_with_the_terms_apart_and_last_with_them_at_rest():
     base = wrap_model(*make_tiny("bert"))
-    model = ClassifierSettings().attach(for_labels(base, base, ["a", "b"], 128, 0), seed=0)
+    model = classifier(base)
     after_step = Retrofitting(model, [toy(words=[["man", "woman"]])], 0.75, 10, names=True)
     table, moving = model.network.get_input_embeddings().weight, []
     for step in range(10):
@@ -152,7 +156,7 @@ def test_a_frozen_table_cannot_be_retrofitted(named):
 def test_several_axes_pull_on_names_once_and_leave_they_alone(named, tmp_path):
     _, tokenizer, before = named
     base = wrap_model(transformers.BertForMaskedLM.from_pretrained(tmp_path / "model"), tokenizer)
-    model = ClassifierSettings().attach(for_labels(base, base, ["a", "b"], 128, 0), seed=0)
+    model = classifier(base)
     axes = [load_axis(name) for name in ("gender-neutral", "race", "religion")]
     Retrofitting(model, axes, 0.75, 1, names=True)(0)
     after = model.network.get_input_embeddings().weight

@@ -10,6 +10,7 @@ from evenhand._axes import Axis, Swapper
 from evenhand._axes.lexicon import key, lexicon
 from evenhand._backends import Model
 from evenhand._data.examples import Example
+from evenhand._stats.sampling import evenly_spaced
 from evenhand._tasks.invariance import ClassifierSettings, weights_of
 
 # The part of training in which it happens. A model that starts with the terms joined may never
@@ -31,7 +32,7 @@ def defaults_for(
         return {}
     if len(rows[0].texts) > 1:
         return {"agreement": LIGHT_AGREEMENT}
-    texts = [row.texts[0] for row in rows[:: ceil(len(rows) / ROWS_READ)]]
+    texts = [row.texts[0] for row in evenly_spaced(rows, ROWS_READ)]
     several = sum(any(len(each.find(text)) > 1 for each in swappers) for text in texts)
     return {} if 2 * several > len(texts) else {"agreement": LIGHT_AGREEMENT, "retrofit": SHARE}
 
