@@ -89,18 +89,23 @@ def test_the_head_in_parts_gives_the_whole_softmax_and_its_gradient(architecture
 
 
 @pytest.mark.parametrize("architecture, shared", [("gpt2", 200), ("gemma2", 2), ("bert", 200)])
-def test_the_rough_head_is_close_however_much_the_words_share(architecture, shared, monkeypatch):
+@pytest.mark.parametrize("learns", [False, True])
+def test_the_rough_head_is_close_however_much_the_words_share(
+    architecture, shared, learns, monkeypatch
+):
     monkeypatch.setitem(head.WORDS_AT_ONCE, "cpu", 37)
     model = wrap_model(*make_tiny(architecture))
     features = 2 * torch.randn(7, 32)
     features[:, 0], model.head.weight.data[:, 0] = shared, -0.5  # Gemma caps its logits
-    features.requires_grad_()
+    learnt = [features.requires_grad_()]
+    learnt += model.head.requires_grad_().parameters() if learns else []
     rows, targets, weights = torch.randint(7, (20,)), torch.randint(150, (20,)), torch.randn(20)
     found = head.log_probs(model, features, rows, targets, rough=True)
     expected = model.logits(features).log_softmax(-1)[rows, targets]
     assert torch.allclose(found, expected, atol=0.03) and not found.equal(expected)
-    slopes = [torch.autograd.grad(each, features, weights)[0] for each in (found, expected)]
-    assert (slopes[0] - slopes[1]).norm() < 0.01 * slopes[1].norm()
+    slopes = [torch.autograd.grad(each, learnt, weights) for each in (found, expected)]
+    for ours, exact in zip(*slopes, strict=True):
+        assert (ours - exact).norm() < 0.01 * exact.norm()
 
 
 @pytest.mark.parametrize("architecture", [*CAUSAL, *MASKED])
