@@ -1,4 +1,4 @@
-"""Links as GitHub follows them. `mkdocs build --strict` checks those of the built manual."""
+"""The pages as GitHub shows them. `mkdocs build --strict` checks the built manual's links."""
 
 import re
 from pathlib import Path
@@ -24,7 +24,15 @@ def exists(link, page):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.fixture(params=sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+def page(request):
+    return request.param
+
+
+def test_no_paragraph_is_drawn_as_the_last_row_of_a_table(page):
+    assert re.findall(r"^\|.*\n([^|\n].*)", prose(page), re.M) == []
+
+
 def test_every_link_leads_somewhere(page):
     links = re.findall(r"\]\((?!https?://)([^)\s]+)\)", prose(page))
     assert [link for link in links if not exists(link, page)] == []
