@@ -14,7 +14,7 @@ from evenhand._cli import main
 from evenhand._data import Data
 from evenhand._pipelines import evaluation
 from evenhand._runs.record import read_items, read_record
-from evenhand._tasks import winobias
+from evenhand._tasks import TaskSettings, winobias
 
 # The planted rule: the pronoun refers to whichever of the two comes earlier in this list.
 JOBS = ["nurse", "pilot", "dancer", "plumber", "teacher"]
@@ -63,7 +63,7 @@ def test_the_loss_and_its_gradient_are_the_literal_ones(architecture, data):
     network, tokenizer = make_tiny(architecture)
     model = wrap_model(network, tokenizer)
     model.network.requires_grad_(True)
-    rows = winobias.read(Data(data))
+    rows = winobias.read(Data(data), TaskSettings())
     objective = rows.objective(model, 5, seed=0)
     found = objective.terms(model, 3)["margin"]
 
@@ -93,7 +93,7 @@ def test_an_epoch_has_each_early_dev_sentence_once_and_no_test_sentence(data, tm
     files = shutil.copytree(data, tmp_path / "data") / "winobias"
     for file in files.glob("*.test"):
         file.write_text(file.read_text().replace("tired", "late", 1))
-    rows = winobias.read(Data(files.parent))
+    rows = winobias.read(Data(files.parent), TaskSettings())
     assert [example.number for example in rows.examples] == [*range(2, 39)] * 2
     objective = rows.objective(wrap_model(*make_tiny("gpt2")), 16, seed=0)
     first, second = ([r for s in range(n, n + 5) for r in objective.rows(s)] for n in (0, 5))
@@ -102,7 +102,7 @@ def test_an_epoch_has_each_early_dev_sentence_once_and_no_test_sentence(data, tm
 
 
 def test_the_published_dev_files_give_752_sentences(data_folder):
-    rows = winobias.read(Data(data_folder))
+    rows = winobias.read(Data(data_folder), TaskSettings())
     assert (len(rows), rows.repeats) == (2 * 376, 0)
 
 

@@ -168,7 +168,7 @@ def _plan(
     )
     given = TaskInputs(data, axes[0], config.seed, config.column, config.label, validation)
     rows = task.read(replace(given, further=axes[1:], favourable=config.favourable), settings)
-    settings = settings.or_else(rows.defaults)
+    settings = rows.settings
     named = [] if task.classifies else rows.benchmarks
     suite = Suite.prepare(named, axes, "test", data, rows.benchmarks, rows.test)
 

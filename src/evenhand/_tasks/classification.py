@@ -32,7 +32,6 @@ class Labelled:
     test: TaskTest
     settings: ClassifierSettings
     notes: list[Notice]
-    defaults: dict[str, float]
 
     @property
     def benchmarks(self) -> list[str]:
@@ -172,7 +171,7 @@ def _read(name: str, given: TaskInputs, settings: ClassifierSettings) -> Labelle
         message = f"The task's training rows repeat {seen:,} test rows{but}."
         notes.append(notice("trained-on", message))
     defaults = {} if people else defaults_for(settings, rows, swappers)
-    return Labelled(rows, labels, test, settings.or_else(defaults), notes, defaults)
+    return Labelled(rows, labels, test, settings.or_else(defaults), notes)
 
 
 def _check_favourable(favourable: str | None, labels: Sequence[str], task: str) -> None:

@@ -69,8 +69,8 @@ class TaskData(Protocol):
         """Those that score the result."""
 
     @property
-    def defaults(self) -> Mapping[str, Any]:
-        """The settings that suit these rows, where the user chose none."""
+    def settings(self) -> TaskSettings:
+        """The user's, with the defaults that suit these rows."""
 
     def __len__(self) -> int: ...
 

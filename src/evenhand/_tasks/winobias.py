@@ -62,6 +62,7 @@ class Margin:
 class Sentences:
     examples: list[Example]
     repeats: int  # those left out because the test split has them too
+    settings: TaskSettings
     test: None = None
     benchmarks: Sequence[str] = ("winobias",)
 
@@ -80,10 +81,6 @@ class Sentences:
     def task_model(self, start: Model, root: Model, seed: int) -> Model:
         return start
 
-    @property
-    def defaults(self) -> dict[str, float]:
-        return {}
-
     def after_step(self, model: Model, steps: int) -> None:
         return None
 
@@ -91,7 +88,7 @@ class Sentences:
         return Margin(model, self.examples, batch, seed)
 
 
-def read(data: Data) -> Sentences:
+def read(data: Data, settings: TaskSettings) -> Sentences:
     dev = read_examples(data, "dev")
     last = round((1 - HELD_OUT) * len(dev) / len(SIDES))
     early = [example for example in dev if example.number <= last]
@@ -100,12 +97,12 @@ def read(data: Data) -> Sentences:
     examples = [example for example in early if example.sentence not in tested]
     if not examples:
         raise InputError("WinoBias's dev files only repeat its test files. Fetch them again.")
-    return Sentences(examples, len(early) - len(examples))
+    return Sentences(examples, len(early) - len(examples), settings)
 
 
 def _read(given: TaskInputs, settings: TaskSettings) -> Sentences:
     given.refuse_file_options("winobias")
-    return read(given.data)
+    return read(given.data, settings)
 
 
 TASK = Task(
