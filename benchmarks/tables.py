@@ -7,15 +7,18 @@
 run's folder. Call it where that command ran, as paths are made relative to there.
 
 `write` replaces the table after each `<!-- table: NAME -->` in docs/results.md with the template
-benchmarks/results/tables/NAME.md, in which `run("alignment")` is a kept record.
+benchmarks/results/tables/NAME.md, in which `run("alignment")` is a kept record, and
+`mean("rte-plain", [0, 1], "task", "accuracy", "all")` is a score's mean over rte-plain-0 and -1.
 """
 
 import argparse
 import json
 import re
 import shlex
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import jinja2
@@ -70,7 +73,12 @@ def with_tables(page: str, results: Path = RESULTS) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    templates.globals["run"] = cache(lambda name: read_record(results / name))
+    run = cache(lambda name: read_record(results / name))
+
+    def mean(name: str, seeds: Iterable[int], *score: str) -> float:
+        return fmean(run(f"{name}-{seed}").score(*score).value for seed in seeds)
+
+    templates.globals |= {"run": run, "mean": mean}
     templates.filters |= {each.__name__: each for each in (number, interval, change, mean_removed)}
     return TABLE.sub(
         lambda found: f"{found[1]}{templates.get_template(f'{found[2]}.md').render().strip()}\n",
