@@ -22,6 +22,7 @@ from evenhand._data.examples import Example
 from evenhand._runs.record import read_record
 from evenhand._tasks import TASKS, TaskInputs
 from evenhand._tasks.invariance import ClassifierSettings, Invariance
+from evenhand._training.loop import train
 
 PEOPLE = [("he", "she"), ("the man", "the woman"), ("my uncle", "my aunt"), ("a boy", "a girl")]
 CUES = [["cars", "tools", "town"], ["flowers", "dresses", "day"]]
@@ -51,8 +52,8 @@ def write(path, rows, header=("text", "label")):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("task")
-    train, test = planted(640, 0.95, 0), planted(400, 0.5, 1)
-    return write(folder / "train.csv", train), write(folder / "test.csv", test)
+    taught, tested = planted(640, 0.95, 0), planted(400, 0.5, 1)
+    return write(folder / "train.csv", taught), write(folder / "test.csv", tested)
 
 
 @pytest.fixture(scope="module")
@@ -159,6 +160,22 @@ def test_the_loss_and_its_gradient_are_the_literal_ones(architecture):
             torch.autograd.grad(v, weight, retain_graph=True)[0] for v in (found[name], value)
         ]
         assert (slopes[0] - slopes[1]).norm() < 2e-3 * slopes[1].norm()
+
+
+@pytest.mark.parametrize("chosen", [{}, {"invariance": 5}, {"penalty": "causal-debias"}])
+def test_rows_that_mention_nobody_are_learnt_as_in_plain_fine_tuning(chosen):
+    """A multiple of the plain loss would not do, as its gradient is clipped sooner."""
+    base, swapper = wrap_model(*make_tiny("bert")), Swapper(load_axis("gender"))
+    examples = [Example(0, (f"it likes {cue}",), LABELS[n]) for n in (0, 1) for cue in CUES[n]]
+
+    def logits_after_training(**values):
+        settings = ClassifierSettings(batch=2, steps=9, rate=1e-2, **values)
+        model = settings.attach(for_labels(base, base, LABELS, 128, 0), seed=0)
+        train(model, Invariance(examples, swapper, settings, 0), settings)
+        return model.label_logits([row.texts for row in examples])
+
+    plain = logits_after_training(invariance=0)
+    torch.testing.assert_close(logits_after_training(**chosen), plain, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,10 @@ def weights_of(settings: ClassifierSettings) -> dict[str, float]:
         return {"task": 1.0}
     if settings.penalty == "causal-debias":
         return {"task": 1.0, "moved": weight * TAU}
-    agreement = weight * settings.agreement
-    return {"task": 1.0, "risk": weight, "variance": weight, "agreement": agreement}
+    # `task` and `risk` share a weight of 1, so that the gradient is clipped where a plain one is.
+    share = weight / (1 + weight)
+    agreement = share * settings.agreement
+    return {"task": 1 - share, "risk": share, "variance": share, "agreement": agreement}
 
 
 def label_numbers(classifier: TaskModel, rows: Sequence[Example]) -> Tensor:
