@@ -162,6 +162,12 @@ def test_the_loss_and_its_gradient_are_the_literal_ones(architecture):
         assert (slopes[0] - slopes[1]).norm() < 2e-3 * slopes[1].norm()
 
 
+def test_the_terms_are_weighted_as_the_manual_says():
+    settings = ClassifierSettings(invariance=3, agreement=2)
+    objective = Invariance([], Swapper(load_axis("gender")), settings, 0)
+    assert objective.weights == {"task": 0.25, "risk": 0.75, "variance": 0.75, "agreement": 1.5}
+
+
 @pytest.mark.parametrize("chosen", [{}, {"invariance": 5}, {"penalty": "causal-debias"}])
 def test_rows_that_mention_nobody_are_learnt_as_in_plain_fine_tuning(chosen):
     """A multiple of the plain loss would not do, as its gradient is clipped sooner."""

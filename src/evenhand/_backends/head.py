@@ -1,4 +1,4 @@
-"""Log-probabilities of chosen words, without ever holding the logits of the whole vocabulary."""
+"""Log-probabilities of chosen words, from a slice of the vocabulary's logits at a time."""
 
 import torch
 from torch import Tensor

@@ -49,7 +49,7 @@ def weights_of(settings: ClassifierSettings) -> dict[str, float]:
         return {"task": 1.0}
     if settings.penalty == "causal-debias":
         return {"task": 1.0, "moved": weight * TAU}
-    # `task` and `risk` share a weight of 1, so that the gradient is clipped where a plain one is.
+    # `task` and `risk` share a weight of 1: counted twice, the task's gradient is clipped sooner.
     share = weight / (1 + weight)
     agreement = share * settings.agreement
     return {"task": 1 - share, "risk": share, "variance": share, "agreement": agreement}
