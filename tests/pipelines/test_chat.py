@@ -216,7 +216,7 @@ def test_training_shares_no_sentence_with_the_chat_benchmarks():
 
 @pytest.mark.parametrize("settings", [{"optimiser": "adamw", "rate": 0.008}, {"rate": 0.015}])
 def test_a_chat_model_is_trained_and_audited_in_its_template(quick, run, tmp_path, settings):
-    options = quick | {"steps": 50, "max_damage": math.inf, "settings": settings | {"chat": 0.8}}
+    options = quick | {"steps": 100, "max_damage": math.inf, "settings": settings | {"chat": 0.8}}
     record = evenhand.debias(*make_chat(), out=tmp_path, **options)
     assert {score.benchmark for score in record.scores} == CHAT | {"probes"}
     for name in ("decisions", "decision_gap"), ("chat-probes", "pronoun_gap"):
